@@ -1,0 +1,67 @@
+"""Regenerate the committed cffi modules and PTX. A test compares them with their sources."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import io
+import re
+import tempfile
+from pathlib import Path
+
+import cffi
+
+ROOT = Path(__file__).resolve().parent.parent
+NATIVE = ROOT / "native"
+BACKENDS = ROOT / "preflight" / "backends"
+NVRTC = ROOT / ".vendor" / "nvrtc" / "lib"
+
+DECLARATIONS = {
+    "cuda": [NATIVE / "args.h", BACKENDS / "cuda" / "declarations.h"],
+    "ascend": [BACKENDS / "ascend" / "declarations.h"],
+    "cpu": [NATIVE / "args.h", NATIVE / "cpu" / "library.h"],
+}
+# module: (oldest chip, PTX version). NVRTC stamps its own version, which older drivers
+# refuse; ptxas checks the instructions against the older one written here.
+PTX_MODULES = {"kernels": (50, "6.0")}
+
+
+def ffi_module(backend: str) -> str:
+    ffi = cffi.FFI()
+    for header in DECLARATIONS[backend]:
+        ffi.cdef(re.sub(r"(?m)^#(pragma|include).*", "", header.read_text()))
+    ffi.set_source("_ffi", None)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
+        ffi.emit_python_code(f"{scratch}/_ffi.py")
+        return Path(scratch, "_ffi.py").read_text()
+
+
+def ptx_module(name: str) -> str:
+    chip, version = PTX_MODULES[name]
+    ctypes.CDLL(str(NVRTC / "libnvrtc-builtins.so.11.8"))
+    nvrtc = ctypes.CDLL(str(NVRTC / "libnvrtc.so.11.2"))
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+
+    def fetch(part: str) -> str:
+        getattr(nvrtc, f"nvrtcGet{part}Size")(program, ctypes.byref(size))
+        text = ctypes.create_string_buffer(size.value)
+        getattr(nvrtc, f"nvrtcGet{part}")(program, text)
+        return text.value.decode()
+
+    source = (NATIVE / f"{name}.cu").read_bytes()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, f"{name}.cu".encode(), 0, None, None)
+    flags = [f"--gpu-architecture=compute_{chip}".encode(), f"-I{NATIVE}".encode()]
+    if nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
+        raise SystemExit(fetch("ProgramLog"))
+    return re.sub(r"(?m)^\.version .*", f".version {version}", fetch("PTX"))
+
+
+def main() -> None:
+    for backend in DECLARATIONS:
+        (BACKENDS / backend / "_ffi.py").write_text(ffi_module(backend))
+    for name in PTX_MODULES:
+        (BACKENDS / "cuda" / f"{name}.ptx").write_text(ptx_module(name))
+
+
+if __name__ == "__main__":
+    main()
