@@ -1,0 +1,1 @@
+"""References and comparisons that checks share."""

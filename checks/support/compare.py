@@ -1,0 +1,44 @@
+"""Compares a device's values with the host's."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from preflight.backends.protocol import Array
+
+
+class Mismatch(NamedTuple):
+    wrong: int
+    total: int
+    where: tuple[int, ...]  # of the first wrong value
+    expected: float
+    observed: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.wrong} of {self.total} values wrong, first at {list(self.where)}: "
+            f"expected {self.expected:.9g}, observed {self.observed:.9g}"
+        )
+
+    @property
+    def signature(self) -> str:
+        return f"{self.wrong} from {self.where}"
+
+    def data(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+def mismatch(expected: Array, observed: Array, tolerance: Array | float = 0) -> Mismatch | None:
+    if expected.dtype == observed.dtype and expected.tobytes() == observed.tobytes():
+        return None
+    with np.errstate(all="ignore"):
+        # Written so that NaN, which compares false, is wrong.
+        wrong = ~(np.abs(observed.astype(np.float64) - expected) <= tolerance)
+    if not wrong.any():
+        return None
+    where = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
+    return Mismatch(
+        int(wrong.sum()), wrong.size, where, float(expected[where]), float(observed[where])
+    )

@@ -1,0 +1,42 @@
+"""Judges a device's generator: value by value where its stream is known, else by statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from preflight.backends.protocol import Array, Device, Distribution, allocating, fetch
+from preflight.checks.support import compare
+from preflight.checks.support.statistics import Test
+from preflight.finding import Finding, failed, passed
+
+# Enough to put a standard deviation that is 10% off far outside its limits.
+COUNT = 1 << 16
+
+
+def judge(
+    device: Device,
+    distribution: Distribution,
+    seed: int,
+    reference: Callable[[int, int], Array],
+    statistics: Callable[[Array], list[Test]],
+    tolerance: float,
+) -> Finding:
+    with allocating(device) as arena:
+        out = arena.holding(np.full(COUNT, np.nan, np.float32))
+        device.draw(distribution, out, seed)
+        values = fetch(device, out)
+
+    if device.draws_philox:
+        if wrong := compare.mismatch(reference(seed, COUNT), values, tolerance):
+            return failed("wrong-result", str(wrong), data=wrong.data(), signature=wrong.signature)
+        return passed(f"{COUNT} values match the Philox reference", values=COUNT)
+
+    with np.errstate(all="ignore"):
+        tests = statistics(values.astype(np.float64))
+    data = {"values": COUNT, "tests": [test._asdict() for test in tests]}
+    if broken := [test for test in tests if not test.holds]:
+        summary = f"over {COUNT} values, " + "; ".join(map(str, broken))
+        return failed("wrong-result", summary, data=data, signature=summary)
+    return passed(f"{COUNT} values pass tests of range, moments and fit", **data)

@@ -1,0 +1,40 @@
+"""Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), in the order in which cuRAND emits it."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from preflight.backends.protocol import Array
+
+_MULTIPLIERS = np.array([[0xCD9E8D57], [0xD2511F53]], np.uint64)
+_KEY_STEPS = np.array([[0x9E3779B9], [0xBB67AE85]], np.uint32)
+
+
+@functools.lru_cache(maxsize=2)
+def bits(seed: int, count: int) -> Array:
+    """Block b gives four words from the counter (b // 65536, 0, b % 65536, 0)."""
+    blocks = np.arange(-(-count // 4), dtype=np.uint32)
+    even = np.stack(np.divmod(blocks, np.uint32(65536)))  # words 0 and 2 of each counter
+    odd = np.zeros_like(even)  # words 1 and 3
+    key = np.array([[seed & 0xFFFFFFFF], [seed >> 32]], np.uint32)
+    for _ in range(10):
+        products = even[::-1] * _MULTIPLIERS
+        even = (products >> np.uint64(32)).astype(np.uint32) ^ odd ^ key
+        odd = products.astype(np.uint32)
+        key += _KEY_STEPS
+    return np.stack([even.T, odd.T], axis=-1).ravel()[:count]
+
+
+def uniform(seed: int, count: int) -> Array:
+    """In (0, 1]: the highest words round to exactly 1."""
+    return np.ldexp(bits(seed, count).astype(np.float32), -32) + np.float32(2.0**-33)
+
+
+def normal(seed: int, count: int) -> Array:
+    """Box-Muller on consecutive pairs, sine first. `count` is even."""
+    pairs = uniform(seed, count).astype(np.float64).reshape(-1, 2)
+    turns = 2 * np.pi * pairs[:, 1]
+    circle = np.stack([np.sin(turns), np.cos(turns)], axis=-1)
+    return np.ravel(circle * np.sqrt(-2 * np.log(pairs[:, :1])))

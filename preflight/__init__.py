@@ -1,0 +1,32 @@
+"""A health gate for accelerators. The names in `__all__` are the whole public API."""
+
+from __future__ import annotations
+
+import importlib
+
+# Importing `typing` for this name alone would delay the command's first step.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from preflight.api import check
+    from preflight.model import CheckResult, DeviceReport, PreflightError, Report
+
+__version__ = "0.1.0"
+__all__ = ["CheckResult", "DeviceReport", "PreflightError", "Report", "__version__", "check"]
+
+_HOMES = {
+    "check": "api",
+    "CheckResult": "model",
+    "DeviceReport": "model",
+    "PreflightError": "model",
+    "Report": "model",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,87 @@
+"""What a worker does on the supervisor's behalf: one back end, and at most one device."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+
+from preflight import text
+from preflight.backends import module_of
+from preflight.backends.facts import Driver, Identity, Signs
+from preflight.backends.protocol import Backend, Device
+from preflight.checks import CHECKS, free_memory
+from preflight.errors import DeviceError, Unavailable
+from preflight.finding import Finding
+from preflight.host.turns import Turn
+from preflight.options import Options
+
+
+class Agent:
+    _backend: Backend
+    _device: Device
+
+    def __init__(self) -> None:
+        self._driver: Driver | None = None
+        self._is_open = False
+        self._turn = Turn()
+
+    def use(self, backend: str) -> None:
+        self._backend = importlib.import_module(module_of(backend)).create()
+
+    def signs(self) -> Signs:
+        return self._backend.signs()
+
+    def missing_environment(self) -> dict[str, str]:
+        return self._backend.missing_environment()
+
+    def start(self) -> Driver:
+        self._driver = self._driver or self._backend.start()
+        return self._driver
+
+    def identify(self, ordinal: int) -> Identity:
+        self.start()
+        return self._backend.identify(ordinal)
+
+    def attach(self, ordinal: int, identity: Identity) -> None:
+        self.start()
+        self._device = self._backend.device(ordinal, identity)
+
+    def take_turn(self, key: str) -> bool:
+        return self._turn.take(key)
+
+    def in_use(self) -> bool | None:
+        try:
+            return free_memory.in_use(self._device.occupancy())
+        except Unavailable:
+            return None
+
+    def check_host(self, name: str, options: Options) -> Finding:
+        finding: Finding = CHECKS[name].load()(options)
+        return finding
+
+    def check_device(self, name: str, options: Options, with_context: bool) -> Finding:
+        try:
+            if with_context:
+                self._open()
+            finding: Finding = CHECKS[name].load()(self._device, options)
+        except DeviceError as error:
+            if error.cause == "out-of-memory":
+                self._add_free_memory(error)
+            raise
+        return finding
+
+    def release(self) -> None:
+        self._open()  # so that a hang here can be repeated in a fresh worker
+        self._device.close()
+
+    def _open(self) -> None:
+        if not self._is_open:
+            self._device.open()
+            self._is_open = True
+
+    def _add_free_memory(self, error: DeviceError) -> None:
+        with contextlib.suppress(DeviceError, Unavailable):
+            now = self._device.occupancy()
+            note = f"{text.share(now.free, now.total)} free"
+            error.text = f"{error.text}; {note}" if error.text else note
+            error.data.update(free_bytes=now.free, total_bytes=now.total)

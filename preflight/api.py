@@ -1,0 +1,36 @@
+"""The Python entry point."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from preflight import options
+from preflight.model import Report
+from preflight.process.launcher import Launcher
+from preflight.process.watch import Watch
+from preflight.run import session
+
+
+def check(
+    device: str | int | Sequence[str | int] = "all",
+    *,
+    level: str = "quick",
+    expect: int | None = None,
+    min_free: str | int | None = None,
+    wait: str | float = 0,
+    on_busy: str = "fail",
+    timeout: str | float | None = None,
+    only: str | Sequence[str] | None = None,
+    skip: str | Sequence[str] | None = None,
+    seed: int | None = None,
+    strict: bool = False,
+) -> Report:
+    """Check devices, as the `preflight` command does, and return the report.
+
+    The arguments are the command's options; numbers are bytes and seconds. A bad one
+    raises `ValueError`. Every driver call runs in a child process, so this one's device
+    state, environment, signal handlers and output are left alone.
+    """
+    parsed = options.parse(**locals())
+    with Launcher() as launcher:
+        return session.run(parsed, launcher, Watch(parsed.timeout))

@@ -1,0 +1,103 @@
+/* The ACL, aclnn and DCMI interfaces in use. scripts/generate.py turns this into _ffi.py. */
+typedef int aclError;
+typedef int32_t aclnnStatus;
+typedef void *aclrtStream;
+typedef struct aclTensor aclTensor;
+typedef struct aclScalar aclScalar;
+typedef struct aclIntArray aclIntArray;
+typedef struct aclOpExecutor aclOpExecutor;
+typedef enum { ACL_DDR_MEM = 0, ACL_HBM_MEM = 1 } aclrtMemAttr;
+typedef enum { ACL_MEM_MALLOC_HUGE_FIRST = 0 } aclrtMemMallocPolicy;
+typedef enum {
+    ACL_MEMCPY_HOST_TO_DEVICE = 1,
+    ACL_MEMCPY_DEVICE_TO_HOST = 2
+} aclrtMemcpyKind;
+typedef enum { ACL_DT_UNDEFINED = -1, ACL_FLOAT = 0, ACL_FLOAT16 = 1 } aclDataType;
+typedef enum { ACL_FORMAT_UNDEFINED = -1, ACL_FORMAT_ND = 2 } aclFormat;
+
+/* libascendcl.so */
+aclError aclInit(const char *config_path);
+aclError aclFinalize(void);
+const char *aclGetRecentErrMsg(void);
+const char *aclrtGetSocName(void);
+aclError aclrtGetDeviceCount(uint32_t *count);
+aclError aclrtSetDevice(int32_t device);
+aclError aclrtResetDevice(int32_t device);
+aclError aclrtCreateStream(aclrtStream *stream);
+aclError aclrtDestroyStream(aclrtStream stream);
+aclError aclrtSynchronizeStream(aclrtStream stream);
+aclError aclrtGetMemInfo(aclrtMemAttr attribute, size_t *free, size_t *total);
+aclError aclrtMalloc(void **address, size_t size, aclrtMemMallocPolicy policy);
+aclError aclrtFree(void *address);
+aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind);
+aclError aclrtGetLogicDevIdByUserDevId(const int32_t user, int32_t *const logic); /* from 8.5 */
+
+/* libnnopbase.so */
+aclTensor *aclCreateTensor(const int64_t *dims, uint64_t rank, aclDataType type,
+                           const int64_t *strides, int64_t offset, aclFormat format,
+                           const int64_t *storage_dims, uint64_t storage_rank, void *data);
+aclScalar *aclCreateScalar(void *value, aclDataType type);
+aclIntArray *aclCreateIntArray(const int64_t *values, uint64_t size);
+aclnnStatus aclDestroyTensor(const aclTensor *tensor);
+aclnnStatus aclDestroyScalar(const aclScalar *scalar);
+aclnnStatus aclDestroyIntArray(const aclIntArray *array);
+
+/* The operator libraries. Uniform takes doubles and unsigned seeds; normal does not. */
+aclnnStatus aclnnInplaceUniformGetWorkspaceSize(const aclTensor *self, double from, double to,
+    uint64_t seed, uint64_t offset, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnInplaceNormalGetWorkspaceSize(const aclTensor *self, float mean, float std,
+    int64_t seed, int64_t offset, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnAddGetWorkspaceSize(const aclTensor *self, const aclTensor *other,
+    const aclScalar *alpha, aclTensor *out, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnMulGetWorkspaceSize(const aclTensor *self, const aclTensor *other,
+    aclTensor *out, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnTanhGetWorkspaceSize(const aclTensor *self, aclTensor *out, uint64_t *size,
+    aclOpExecutor **executor);
+aclnnStatus aclnnGeluV2GetWorkspaceSize(const aclTensor *x, int64_t approximate, aclTensor *y,
+    uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnAddcmulGetWorkspaceSize(const aclTensor *self, const aclTensor *first,
+    const aclTensor *second, const aclScalar *value, aclTensor *out, uint64_t *size,
+    aclOpExecutor **executor);
+aclnnStatus aclnnReduceSumGetWorkspaceSize(const aclTensor *self, const aclIntArray *dims,
+    bool keep_dims, aclDataType type, aclTensor *out, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnInplaceUniform(void *, uint64_t, aclOpExecutor *, aclrtStream);
+aclnnStatus aclnnInplaceNormal(void *, uint64_t, aclOpExecutor *, aclrtStream);
+aclnnStatus aclnnAdd(void *, uint64_t, aclOpExecutor *, aclrtStream);
+aclnnStatus aclnnMul(void *, uint64_t, aclOpExecutor *, aclrtStream);
+aclnnStatus aclnnTanh(void *, uint64_t, aclOpExecutor *, aclrtStream);
+aclnnStatus aclnnGeluV2(void *, uint64_t, aclOpExecutor *, aclrtStream);
+aclnnStatus aclnnAddcmul(void *, uint64_t, aclOpExecutor *, aclrtStream);
+aclnnStatus aclnnReduceSum(void *, uint64_t, aclOpExecutor *, aclrtStream);
+
+/* libdcmi.so */
+struct dcmi_hbm_info {
+    unsigned long long memory_size;
+    unsigned int freq;
+    unsigned long long memory_usage;
+    int temp;
+    unsigned int bandwith_util_rate;
+};
+struct dcmi_get_memory_info_stru {
+    unsigned long long memory_size, memory_available;
+    unsigned int freq;
+    unsigned long hugepagesize, hugepages_total, hugepages_free;
+    unsigned int utiliza;
+    unsigned char reserve[60];
+};
+struct dcmi_proc_mem_info {
+    int proc_id;
+    unsigned long proc_mem_usage;
+};
+struct dcmi_pcie_info_all {
+    unsigned int venderid, subvenderid, deviceid, subdeviceid;
+    int domain;
+    unsigned int bdf_busid, bdf_deviceid, bdf_funcid;
+    unsigned char reserve[32];
+};
+int dcmi_init(void);
+int dcmi_get_card_id_device_id_from_logicid(int *card, int *chip, unsigned int logic);
+int dcmi_get_device_phyid_from_logicid(unsigned int logic, unsigned int *physical);
+int dcmi_get_device_hbm_info(int card, int chip, struct dcmi_hbm_info *info);
+int dcmi_get_device_memory_info_v3(int card, int chip, struct dcmi_get_memory_info_stru *info);
+int dcmi_get_device_resource_info(int card, int chip, struct dcmi_proc_mem_info *list, int *count);
+int dcmi_get_device_pcie_info_v2(int card, int chip, struct dcmi_pcie_info_all *info);

@@ -1,0 +1,33 @@
+"""A vendor's table of error codes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from preflight.errors import DeviceError
+
+# The cause of a code that does not say whose fault it is.
+VAGUE = "driver-error"
+
+
+class Code(NamedTuple):
+    name: str
+    cause: str = VAGUE
+    fix: str | None = None  # None leaves it to the cause
+
+
+def translate(
+    table: Mapping[int, Code], call: str, code: int, text: str = "", *, starting: bool = False
+) -> DeviceError:
+    """While the driver is `starting`, even a vague code says that it cannot start."""
+    known = table.get(code)
+    cause = known.cause if known else VAGUE
+    return DeviceError(
+        call,
+        "init-failed" if starting and cause == VAGUE else cause,
+        text,
+        code=code,
+        name=known.name if known else None,
+        fix=known.fix if known else None,
+    )

@@ -1,0 +1,46 @@
+"""What back ends tell the supervisor and the checks. Plain data, with no judgement in it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class Signs(NamedTuple):
+    """Hints that a vendor's hardware is meant to be here, found without its driver's help."""
+
+    nodes: list[str]  # device nodes
+    driver: bool  # its driver library is installed
+    variables: dict[str, str]  # the visibility variables that are set
+    named: bool  # one of them names a device
+    hidden: bool  # one of them hides every device
+
+
+class Driver(NamedTuple):
+    devices: int
+    summary: str
+    data: dict[str, Any]
+
+
+class Identity(NamedTuple):
+    name: str
+    uuid: str | None = None
+    pci: str | None = None
+    # The same for one device in every process on the host; None where runs need no turns.
+    key: str | None = None
+
+
+class Holder(NamedTuple):
+    pid: int
+    held_bytes: int | None
+
+
+class Occupancy(NamedTuple):
+    free: int
+    total: int
+    source: str
+    # The most that the driver and our own context use on a device that is otherwise idle.
+    idle_bytes: int = 0
+    holders: tuple[Holder, ...] | None = None  # None where they cannot be listed
+    node_prefix: str = ""  # a real holder has a file of this name open
+    system_memory: bool = False  # the memory is the host's, which others always use
+    exclusive: bool = False  # the device admits one process at a time

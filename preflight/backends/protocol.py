@@ -1,0 +1,133 @@
+"""What a back end offers. It translates; the checks judge.
+
+Every method may raise `DeviceError`, or `Unavailable` for what a healthy device may lack.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from preflight.backends.facts import Driver, Identity, Occupancy, Signs
+
+Array = NDArray[Any]
+
+# Operands broadcast as in NumPy and have equal rank. A sum is over axis 0, which it keeps.
+Operation = Literal[
+    "add",
+    "multiply",
+    "tanh",
+    "sum",
+    "mul_add_sum",  # sum(a * b + a), fused as far as the vendor allows
+    "gelu_sum",  # sum(gelu(a)) in the tanh form, likewise
+]
+Distribution = Literal["uniform", "normal"]
+
+
+class Tensor(NamedTuple):
+    """Contiguous device memory."""
+
+    address: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def part(self, start: int, count: int) -> Tensor:
+        """A flat view of `count` elements."""
+        return Tensor(self.address + start * self.dtype.itemsize, (count,), self.dtype)
+
+
+class Device(Protocol):
+    """Operations have finished, and shown their errors, by the time that they return."""
+
+    # Its generators give Philox4x32-10 in cuRAND's layout, so each value can be checked.
+    draws_philox: bool
+    # Its float16 sums are known to accumulate in float32.
+    sums_in_float32: bool
+
+    def occupancy(self) -> Occupancy:
+        """From telemetry, or else from the context. Raises `ContextNeeded` with neither."""
+
+    def open(self) -> None:
+        """Make a context. The methods below need one."""
+
+    def close(self) -> None: ...
+
+    def alloc(self, nbytes: int) -> int: ...
+
+    def free(self, address: int) -> None: ...
+
+    def upload(self, to: Tensor, source: Array) -> None: ...
+
+    def download(self, source: Tensor, to: Array) -> None: ...
+
+    def fill_pattern(self, out: Tensor, seed: int, flip: int) -> None:
+        """Write `preflight.pattern.words`, XORed with `flip`."""
+
+    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> None:
+        """Fill float32 `out`, whose size is a multiple of 4, from a fresh generator."""
+
+    def compute(self, operation: Operation, out: Tensor, *operands: Tensor) -> None: ...
+
+
+class Backend(Protocol):
+    def signs(self) -> Signs: ...
+
+    def missing_environment(self) -> dict[str, str]:
+        """Variables without which the installed libraries cannot work; usually none."""
+
+    def start(self) -> Driver:
+        """Initialise the driver, making no context. Called once, before the methods below."""
+
+    def identify(self, ordinal: int) -> Identity: ...
+
+    def device(self, ordinal: int, identity: Identity) -> Device: ...
+
+
+class Arena:
+    """Allocates tensors, and remembers them for `allocating` to free."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.addresses: list[int] = []
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Tensor:
+        tensor = Tensor(0, shape, np.dtype(dtype))
+        self.addresses.append(self._device.alloc(tensor.nbytes))
+        return tensor._replace(address=self.addresses[-1])
+
+    def holding(self, array: Array) -> Tensor:
+        tensor = self.empty(array.shape, array.dtype)
+        self._device.upload(tensor, np.ascontiguousarray(array))
+        return tensor
+
+
+@contextlib.contextmanager
+def allocating(device: Device) -> Iterator[Arena]:
+    """Frees only on success: after an error more calls would bury it under their echoes.
+
+    The context's end takes the rest.
+    """
+    arena = Arena(device)
+    yield arena
+    for address in arena.addresses:
+        device.free(address)
+
+
+def fetch(device: Device, tensor: Tensor) -> Array:
+    # Filled first, so that a copy that never happens cannot pass on stale host memory.
+    array = np.full(tensor.nbytes, 0xFF, np.uint8).view(tensor.dtype).reshape(tensor.shape)
+    device.download(tensor, array)
+    return array

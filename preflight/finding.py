@@ -1,0 +1,65 @@
+"""What a check returns: a result, and what the supervisor needs to know about it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from preflight.causes import CAUSES, Verdict
+from preflight.model import CheckResult, Status
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    summary: str
+    cause: str | None = None
+    fix: str | None = None
+    data: dict[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
+    # False when the check could not do its work, whatever its status.
+    ran: bool = True
+    # Nothing more should be tried on this device.
+    halts: bool = False
+    # Equal on two devices when they failed a computation in the same way.
+    signature: str | None = None
+    # Whether anyone else is using the device; None when that was not or cannot be seen.
+    in_use: bool | None = None
+
+    def verdict(self, strict: bool = False) -> Verdict:
+        if self.status == "error":
+            return "error"
+        if self.status == "fail":
+            return CAUSES[self.cause or "internal"].verdict
+        return "environment" if strict and self.status == "warn" else "healthy"
+
+    def result(self, name: str) -> CheckResult:
+        fix = self.fix or (CAUSES[self.cause].fix if self.cause else None)
+        seconds = round(self.seconds, 3)
+        return CheckResult(
+            name, self.status, self.cause, self.summary, fix, seconds, _strict(self.data)
+        )
+
+
+def passed(summary: str, **data: Any) -> Finding:
+    return Finding("pass", summary, data=data)
+
+
+def skipped(reason: str) -> Finding:
+    return Finding("skip", reason, ran=False)
+
+
+def failed(cause: str, summary: str, fix: str | None = None, **fields: Any) -> Finding:
+    """A failure, or an `error` where the cause means that we could not tell."""
+    status: Status = "error" if CAUSES[cause].verdict == "error" else "fail"
+    return Finding(status, summary, cause, fix, **fields)
+
+
+def _strict(value: Any) -> Any:
+    """The value as strict JSON holds it: a wrong result is often NaN, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_strict(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

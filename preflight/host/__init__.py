@@ -1,0 +1,1 @@
+"""Readings of the host, from /proc and /sys. They run in workers."""

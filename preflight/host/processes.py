@@ -1,0 +1,54 @@
+"""Who a process id belongs to."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+from typing import NamedTuple
+
+from preflight.host.files import fields, read
+
+_HOST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
+
+
+class Process(NamedTuple):
+    user: str
+    command: str  # the name alone: arguments can hold secrets, and reports land in CI logs
+    age: float
+
+
+def in_container() -> bool:
+    try:
+        return os.readlink("/proc/self/ns/pid") != _HOST_PID_NAMESPACE
+    except OSError:
+        return True
+
+
+def _has_open(pid: int, prefix: str) -> bool:
+    with contextlib.suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):
+                if os.readlink(f"/proc/{pid}/fd/{descriptor}").startswith(prefix):
+                    return True
+    return False
+
+
+def describe(pid: int, node_prefix: str) -> Process | None:
+    """The process that a driver lists under this id, or None if it cannot be seen.
+
+    In a container the id may be the host's or another container's, and name an innocent
+    process here. So there it counts only if that process has a device node open.
+    """
+    if in_container() and not _has_open(pid, node_prefix):
+        return None
+    head, _, tail = read(f"/proc/{pid}/stat").rpartition(")")
+    uids = fields(f"/proc/{pid}/status").get("Uid")
+    uptime = read("/proc/uptime")
+    if not (head and uids and uptime):
+        return None
+    user = uids.split()[0]
+    with contextlib.suppress(KeyError):
+        user = pwd.getpwuid(int(user)).pw_name
+    started = int(tail.split()[19]) / os.sysconf("SC_CLK_TCK")
+    return Process(user, head.partition("(")[2], max(float(uptime.split()[0]) - started, 0))

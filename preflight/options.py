@@ -1,0 +1,94 @@
+"""A run's options, checked once for the command line and for Python."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from preflight import selector, values
+from preflight.checks import CHECKS, LEVELS, Check
+from preflight.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Options:
+    selector: selector.Selector
+    level: str
+    expect: int
+    min_free: values.Amount | None  # None leaves it to the kind of device
+    wait: float
+    skip_busy: bool
+    timeout: float | None
+    only: frozenset[str]
+    skip: frozenset[str]
+    seed: int
+    strict: bool
+
+    def why_not(self, check: Check) -> str | None:
+        """Why a check is left out of this run, or None if it is in."""
+        if check.name in self.skip:
+            return "left out by --skip"
+        if self.only and check.name not in self.only:
+            return "not named in --only"
+        if check.probes and self.level == "passive":
+            return "--level passive makes no context"
+        return None
+
+    def plan(self) -> list[Check]:
+        return [check for check in CHECKS.values() if self.why_not(check) is None]
+
+
+def parse(
+    *,
+    device: object = "all",
+    level: object = "quick",
+    expect: object = None,
+    min_free: object = None,
+    wait: object = 0,
+    on_busy: object = "fail",
+    timeout: object = None,
+    only: object = None,
+    skip: object = None,
+    seed: object = None,
+    strict: object = False,
+) -> Options:
+    if not isinstance(strict, bool):
+        raise values.refuse("--strict", strict, "give True or False")
+    if seed is None:
+        seed = int.from_bytes(os.urandom(4), "little")
+    options = Options(
+        selector=selector.parse(device),
+        level=values.choice("--level", level, LEVELS),
+        expect=1 if expect is None else values.whole("--expect", expect, 1, 65536),
+        min_free=None if min_free is None else values.amount("--min-free", min_free),
+        wait=0 if wait is None else values.duration("--wait", wait),
+        skip_busy=values.choice("--on-busy", on_busy, ("fail", "skip")) == "skip",
+        timeout=None if timeout is None else values.duration("--timeout", timeout),
+        only=_check_names("--only", only),
+        skip=_check_names("--skip", skip),
+        seed=values.whole("--seed", seed, 0, 2**63 - 1),
+        strict=strict,
+    )
+    if options.timeout == 0:
+        raise values.refuse("--timeout", timeout, "give a time above zero, or leave it out")
+    if only is not None and not options.only:
+        raise values.refuse("--only", only, "name at least one check, or leave it out")
+    _refuse_empty_plan(options)
+    return options
+
+
+def _check_names(option: str, value: object) -> frozenset[str]:
+    return frozenset(values.choice(option, name, CHECKS) for name in values.words(option, value))
+
+
+def _refuse_empty_plan(options: Options) -> None:
+    plan = options.plan()
+    for name in sorted(options.only):
+        if reason := options.why_not(CHECKS[name]):
+            raise UsageError(f"--only: {name} cannot run ({reason}); drop one of the two")
+    if options.only:
+        return
+    if all(check.on_host for check in plan):
+        raise UsageError("--skip: no device check is left to run; skip fewer")
+    if options.level != "passive" and not any(check.probes for check in plan):
+        raise UsageError("--skip: no probe is left to run; skip fewer, or pass --level passive")

@@ -1,0 +1,1 @@
+"""Child processes under deadlines: the only place where vendor code runs."""

@@ -1,0 +1,25 @@
+"""The helper's first lines, run by path: boot.py PARENT_PID PYTHONPATH IMPORT_PATH..."""
+
+import sys
+
+if __name__ == "__main__":
+    # Before any other import, so that nothing comes from a folder the caller does not use.
+    sys.path[:] = sys.argv[3:]
+
+    import importlib.util
+    import os
+
+    if sys.argv[2]:
+        os.environ["PYTHONPATH"] = sys.argv[2]
+
+    # By location, so that the helper is the caller's own copy wherever that was found.
+    package = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__init__.py")
+    spec = importlib.util.spec_from_file_location("preflight", package)
+    assert spec
+    assert spec.loader
+    sys.modules["preflight"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["preflight"])
+
+    from preflight.process import helper
+
+    helper.main(parent=int(sys.argv[1]))

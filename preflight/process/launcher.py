@@ -1,0 +1,78 @@
+"""Starts the helper that workers are forked from.
+
+The helper is exec'd, so it inherits no driver state from the caller, and it imports
+NumPy once for all workers. This module stays light: the command starts the helper first.
+"""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+
+_BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot.py")
+
+
+def socket_pair(kind: int = socket.SOCK_STREAM) -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair(socket.AF_UNIX, kind)
+    for end in pair:
+        end.setblocking(True)  # whatever the caller gave socket.setdefaulttimeout
+    return pair
+
+
+def _import_path() -> list[str]:
+    """The caller's import path without the working directory, which is under test."""
+    entries = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
+    try:
+        here = os.getcwd()
+    except OSError:
+        return entries
+    elsewhere = [entry for entry in entries if os.path.realpath(entry) != here]
+    # Unless the dependencies were installed right there, as by `pip install --target .`.
+    installed_here = len(elsewhere) < len(entries) and os.path.isdir(os.path.join(here, "numpy"))
+    return [*elsewhere, here] if installed_here else elsewhere
+
+
+class Launcher:
+    """The helper dies with the thread that made this, and its workers die with it."""
+
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._failure: OSError | None = None
+        variables = {**os.environ, **(environment or {})}
+        python_path = variables.pop("PYTHONPATH", "")
+        command = [sys.executable, _BOOT, str(os.getpid()), python_path, *_import_path()]
+        try:
+            self._control, theirs = socket_pair(socket.SOCK_SEQPACKET)
+            with theirs:
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    env=variables,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            self._failure = error
+
+    def fork(self, preload: str, descriptors: Sequence[int]) -> None:
+        """Ask for a worker on these descriptors. The helper imports `preload` first."""
+        if self._failure:
+            raise self._failure
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))
+        self._control.sendmsg([preload.encode()], [rights], socket.MSG_NOSIGNAL)
+
+    def __enter__(self) -> Launcher:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._process:
+            self._control.close()
+            self._process.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)

@@ -1,0 +1,35 @@
+"""Messages between the supervisor and a worker. Both ends are this package, on private pipes."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any, NamedTuple
+
+HEADER = 4
+
+
+class Call(NamedTuple):
+    """A worker has entered a call that may never return. `None` says that it has left."""
+
+    name: str
+    slow: bool  # start-up work, which takes long on a healthy cold machine
+    on_device: bool  # if it never returns, the device may be to blame
+
+
+class Reply(NamedTuple):
+    value: Any = None
+    error: Exception | None = None
+
+
+def pack(message: object) -> bytes:
+    body = pickle.dumps(message)
+    return len(body).to_bytes(HEADER, "little") + body
+
+
+def unpack(buffer: bytearray) -> list[Any]:
+    """Take the whole messages off the front of the buffer."""
+    messages = []
+    while len(buffer) >= (end := HEADER + int.from_bytes(buffer[:HEADER], "little")):
+        messages.append(pickle.loads(buffer[HEADER:end]))
+        del buffer[:end]
+    return messages
