@@ -27,6 +27,11 @@ class Check(NamedTuple):
         """Whether it needs a context on the device."""
         return self.level != "passive"
 
+    @property
+    def core(self) -> bool:
+        """Whether the table explains its skips unasked."""
+        return self.probes or self.name == "free-memory"
+
     def load(self) -> Any:
         return importlib.import_module(f"{__name__}.{self.name.replace('-', '_')}").run
 

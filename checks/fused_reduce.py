@@ -53,7 +53,7 @@ def _unfused(
 
 
 def _repeat(device: Device, case: Case, out: Tensor, launch: Callable[[], None]) -> _Trial:
-    wrong = []
+    wrong: list[compare.Mismatch] = []
     for repeat in range(_REPEATS):
         # NaN shows a value that was never written, and a number one that was added to.
         device.upload(out, np.full(out.shape, 1000 if repeat % 2 else np.nan, out.dtype))
@@ -77,7 +77,9 @@ def _try(device: Device, case: Case) -> tuple[_Trial, _Trial]:
 def run(device: Device, options: Options) -> Finding:
     cases = reductions.cases(options.seed, device.sums_in_float32)
     trials = [(case, *_try(device, case)) for case in cases]
-    bad = [(case, fused, unfused) for case, fused, unfused in trials if fused.wrong or unfused.wrong]
+    bad = [
+        (case, fused, unfused) for case, fused, unfused in trials if fused.wrong or unfused.wrong
+    ]
     if bad:
         # A fault often spoils several cases. The smallest is the easiest to read.
         case, fused, unfused = min(bad, key=lambda trial: trial[0].expected.size)

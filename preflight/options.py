@@ -34,6 +34,10 @@ class Options:
             return "--level passive makes no context"
         return None
 
+    def lists(self, check: Check) -> bool:
+        """Whether a report names the check. Those of the quick level show even as skips."""
+        return LEVELS.index(check.level) <= max(LEVELS.index(self.level), LEVELS.index("quick"))
+
     def plan(self) -> list[Check]:
         return [check for check in CHECKS.values() if self.why_not(check) is None]
 

@@ -55,7 +55,8 @@ def amount(option: str, value: object) -> Amount:
             raise refuse(option, value, "give a share from 0% to 100%")
         return Amount(number, True)
     if not unit and 0 < number < _FEWEST_BARE_BYTES:
-        raise refuse(option, value, f"add a unit, as in {match[1]}% or {match[1]}GiB")
+        unit = "%" if number <= 100 else "MiB"
+        raise refuse(option, value, f"add a unit, as in {match[1]}{unit} or {match[1]}GiB")
     power = " kmgt".find(unit[:1]) if unit[:1] != "b" else 0
     base = 1000 if unit[1:] == "b" else 1024
     return Amount(round(number * base**power), False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -25,17 +26,19 @@ def judge(
 ) -> Finding:
     with allocating(device) as arena:
         out = arena.holding(np.full(COUNT, np.nan, np.float32))
-        device.draw(distribution, out, seed)
+        library = device.draw(distribution, out, seed)
         values = fetch(device, out)
 
+    data: dict[str, Any] = {"values": COUNT, "library": library}
     if device.draws_philox:
         if wrong := compare.mismatch(reference(seed, COUNT), values, tolerance):
-            return failed("wrong-result", str(wrong), data=wrong.data(), signature=wrong.signature)
-        return passed(f"{COUNT} values match the Philox reference", values=COUNT)
+            data.update(wrong.data())
+            return failed("wrong-result", str(wrong), data=data, signature=wrong.signature)
+        return passed(f"{COUNT} values match the Philox reference", **data)
 
     with np.errstate(all="ignore"):
         tests = statistics(values.astype(np.float64))
-    data = {"values": COUNT, "tests": [test._asdict() for test in tests]}
+    data["tests"] = [test._asdict() for test in tests]
     if broken := [test for test in tests if not test.holds]:
         summary = f"over {COUNT} values, " + "; ".join(map(str, broken))
         return failed("wrong-result", summary, data=data, signature=summary)

@@ -17,11 +17,16 @@ class Code(NamedTuple):
     fix: str | None = None  # None leaves it to the cause
 
 
+def table(prefix: str, rows: Mapping[int, tuple[str, ...]]) -> dict[int, Code]:
+    """From rows of (name without the prefix, cause, fix), of which the last two may be left out."""
+    return {code: Code(prefix + name, *rest) for code, (name, *rest) in rows.items()}
+
+
 def translate(
-    table: Mapping[int, Code], call: str, code: int, text: str = "", *, starting: bool = False
+    codes: Mapping[int, Code], call: str, code: int, text: str = "", *, starting: bool = False
 ) -> DeviceError:
     """While the driver is `starting`, even a vague code says that it cannot start."""
-    known = table.get(code)
+    known = codes.get(code)
     cause = known.cause if known else VAGUE
     return DeviceError(
         call,

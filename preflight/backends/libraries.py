@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from _cffi_backend import FFI
+
 from preflight import text
 from preflight.process.calls import calling
 
@@ -36,6 +38,16 @@ class Library(NamedTuple):
     handle: Any  # the library is unloaded when this is dropped
     path: str
     found_by: str
+
+    def symbol(self, name: str) -> Any:
+        """The function, or None where this release lacks it."""
+        try:
+            return getattr(self.handle, name)
+        except (AttributeError, FFI.error):
+            return None
+
+    def data(self) -> dict[str, str]:
+        return {"library": self.path, "found_by": self.found_by}
 
 
 class NotLoaded(Exception):

@@ -76,8 +76,11 @@ class Device(Protocol):
     def fill_pattern(self, out: Tensor, seed: int, flip: int) -> None:
         """Write `preflight.pattern.words`, XORed with `flip`."""
 
-    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> None:
-        """Fill float32 `out`, whose size is a multiple of 4, from a fresh generator."""
+    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
+        """Fill float32 `out`, whose size is a multiple of 4, from a fresh generator.
+
+        Returns the file that the generator came from.
+        """
 
     def compute(self, operation: Operation, out: Tensor, *operands: Tensor) -> None: ...
 

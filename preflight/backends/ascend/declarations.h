@@ -96,7 +96,6 @@ struct dcmi_pcie_info_all {
 };
 int dcmi_init(void);
 int dcmi_get_card_id_device_id_from_logicid(int *card, int *chip, unsigned int logic);
-int dcmi_get_device_phyid_from_logicid(unsigned int logic, unsigned int *physical);
 int dcmi_get_device_hbm_info(int card, int chip, struct dcmi_hbm_info *info);
 int dcmi_get_device_memory_info_v3(int card, int chip, struct dcmi_get_memory_info_stru *info);
 int dcmi_get_device_resource_info(int card, int chip, struct dcmi_proc_mem_info *list, int *count);

@@ -1,0 +1,1 @@
+"""Huawei Ascend NPUs: ACL, aclnn and DCMI through cffi."""

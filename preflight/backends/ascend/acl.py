@@ -1,0 +1,74 @@
+"""Calls into the ACL runtime."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from preflight import text
+from preflight.backends import codes, libraries
+from preflight.backends.ascend import errors, install
+from preflight.backends.ascend._ffi import ffi
+from preflight.errors import DeviceError
+from preflight.process.calls import calling
+
+_STARTING = ("aclInit", "aclrtGetDeviceCount", "aclrtSetDevice")
+_LONGEST_MESSAGE = 400
+_INSTALL = "Install CANN and source its set_env.sh. With no NPU, pass --device cpu."
+
+
+def _load() -> libraries.Library:
+    try:
+        library = libraries.load(ffi, install.ACL)
+    except libraries.NotLoaded as error:
+        if "libascend_hal" in str(error):
+            raise DeviceError("dlopen", "driver-missing", str(error)) from None
+        raise DeviceError("dlopen", "library-missing", str(error), fix=_INSTALL) from None
+    # set_env.sh falls back on link-time stubs where it finds no driver, and those load well.
+    for path in (library.path, libraries.mapped("libascend_hal.so")):
+        if path and install.is_stub(path):
+            raise DeviceError("dlopen", "driver-missing", f"{path} is a stub, not the driver")
+    return library
+
+
+class Acl:
+    def __init__(self) -> None:
+        self.library = _load()
+        self.root = os.environ.get("ASCEND_HOME_PATH") or install.root_of(self.library.path)
+
+    def call(self, name: str, *arguments: object) -> None:
+        function = self.library.symbol(name)
+        if function is None:
+            message = f"{self.library.path} lacks {name}"
+            raise DeviceError(name, "library-missing", message, fix="Install CANN 8.1 or newer.")
+        self.check(name, function, *arguments, slow=name in _STARTING)
+
+    def check(self, name: str, function: Any, *arguments: object, slow: bool = False) -> None:
+        """Call a function of any CANN library that returns a status."""
+        with calling(name, slow=slow):
+            code = function(*arguments)
+        if code:
+            raise self._error(name, code)
+
+    def get(self, kind: str, name: str, *arguments: object) -> Any:
+        """The result of a call whose first argument points at it."""
+        result = ffi.new(f"{kind} *")
+        self.call(name, result, *arguments)
+        return result[0]
+
+    def text(self, name: str) -> str:
+        with calling(name):
+            result = getattr(self.library.handle, name)()
+        return str(ffi.string(result).decode(errors="replace")) if result else ""
+
+    def _error(self, name: str, code: int) -> DeviceError:
+        # Asking for the message adds a complaint of its own while no device is set.
+        lines = self.text("aclGetRecentErrMsg").splitlines()
+        message = " ".join(" ".join(line for line in lines if "rtGetDevMsg" not in line).split())
+        shown = text.clip(message, _LONGEST_MESSAGE)
+        error = codes.translate(errors.ACL, name, code, shown, starting=name in _STARTING)
+        inner = next((known for mark, known in errors.IN_TEXT.items() if mark in message), None)
+        # 561103 is also what an operator gives when its own allocation fails.
+        if inner and error.cause in (codes.VAGUE, "init-failed", "library-missing"):
+            error.cause, error.fix = inner.cause, inner.fix
+        return error

@@ -1,0 +1,112 @@
+"""Launches aclnn operators: describe the arguments, size the workspace, run, and wait."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from preflight.backends import libraries
+from preflight.backends.ascend import errors, install
+from preflight.backends.ascend._ffi import ffi
+from preflight.backends.ascend.acl import Acl
+from preflight.backends.protocol import Device, Tensor
+from preflight.errors import DeviceError
+from preflight.process.calls import calling
+
+_TYPES = {"float32": "ACL_FLOAT", "float16": "ACL_FLOAT16"}
+
+
+class Scalar(NamedTuple):
+    value: float
+
+
+class Axes(NamedTuple):
+    axes: tuple[int, ...]
+
+
+def data_type(dtype: np.dtype[Any]) -> int:
+    return int(ffi.integer_const(_TYPES[dtype.name]))
+
+
+class Operators:
+    def __init__(self, acl: Acl, device: Device, stream: Any) -> None:
+        self._acl = acl
+        self._device = device
+        self._stream = stream
+        self._opened: dict[str, libraries.Library | OSError] = {}
+        self._homes: dict[str, libraries.Library] = {}
+        self._has_run: set[str] = set()
+
+    def home(self, symbol: str) -> libraries.Library:
+        """The library that has a symbol. They are large, so each is opened only when needed."""
+        if symbol not in self._homes:
+            self._homes[symbol] = self._search(symbol)
+        return self._homes[symbol]
+
+    def _search(self, symbol: str) -> libraries.Library:
+        is_operator = symbol.startswith("aclnn")
+        base = [f"{self._acl.root}/lib64/libnnopbase.so"]
+        paths = install.operator_libraries(self._acl.root) if is_operator else base
+        problems = []
+        for path in paths:
+            library = self._open(path)
+            if isinstance(library, OSError):
+                problems.append(str(library))
+            elif library.symbol(symbol):
+                return library
+        message = "; ".join([f"no library in {self._acl.root}/lib64 has {symbol}", *problems[:1]])
+        raise DeviceError(symbol, "library-missing", message, fix=errors.OPERATORS)
+
+    def _open(self, path: str) -> libraries.Library | OSError:
+        if path not in self._opened:
+            try:
+                self._opened[path] = libraries.Library(libraries.open_file(ffi, path), path, "CANN")
+            except OSError as error:
+                self._opened[path] = error
+        return self._opened[path]
+
+    def _describe(self, argument: object) -> tuple[str, tuple[object, ...]] | None:
+        """The kind of descriptor that an argument needs, and what to make it from."""
+        if isinstance(argument, Scalar):
+            return "Scalar", (ffi.new("float *", argument.value), data_type(np.dtype(np.float32)))
+        if isinstance(argument, Axes):
+            return "IntArray", (ffi.new("int64_t[]", argument.axes), len(argument.axes))
+        if not isinstance(argument, Tensor):
+            return None
+        shape, rank = ffi.new("int64_t[]", argument.shape), len(argument.shape)
+        steps = ffi.new("int64_t[]", [math.prod(argument.shape[i + 1 :]) for i in range(rank)])
+        layout = (data_type(argument.dtype), steps, 0, ffi.integer_const("ACL_FORMAT_ND"))
+        return "Tensor", (shape, rank, *layout, shape, rank, ffi.cast("void *", argument.address))
+
+    def _create(self, kind: str, parts: tuple[object, ...]) -> Any:
+        name = f"aclCreate{kind}"
+        create = self.home(name).symbol(name)
+        with calling(name, on_device=False):
+            descriptor = create(*parts)
+        if not descriptor:
+            raise DeviceError(name, "driver-error", f"{name} returned NULL")
+        return descriptor
+
+    def _call(self, name: str, *arguments: object, slow: bool = False) -> None:
+        self._acl.check(name, self.home(name).symbol(name), *arguments, slow=slow)
+
+    def run(self, operator: str, *arguments: object) -> None:
+        name, is_first = f"aclnn{operator}", operator not in self._has_run
+        # Kept to the end, since a descriptor may point into what it was made from.
+        recipes = [self._describe(argument) for argument in arguments]
+        values = [self._create(*how) if how else raw for how, raw in zip(recipes, arguments)]
+        size, executor = ffi.new("uint64_t *"), ffi.new("aclOpExecutor **")
+        # An operator's first use reads its binaries from disk.
+        self._call(f"{name}GetWorkspaceSize", *values, size, executor, slow=is_first)
+        workspace = self._device.alloc(size[0]) if size[0] else 0
+        launch = (ffi.cast("void *", workspace), size[0], executor[0], self._stream)
+        self._call(name, *launch, slow=is_first)
+        self._has_run.add(operator)
+        self._acl.call("aclrtSynchronizeStream", self._stream)
+        if workspace:
+            self._device.free(workspace)
+        for how, descriptor in zip(recipes, values):
+            if how:
+                self._call(f"aclDestroy{how[0]}", descriptor)

@@ -1,0 +1,93 @@
+"""Finds the NPUs that the job can see. ACL itself applies ASCEND_RT_VISIBLE_DEVICES."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from preflight import text
+from preflight.backends import signs
+from preflight.backends.ascend import install
+from preflight.backends.ascend._ffi import ffi
+from preflight.backends.ascend.acl import Acl
+from preflight.backends.ascend.dcmi import Telemetry
+from preflight.backends.ascend.device import AscendDevice
+from preflight.backends.facts import Driver, Identity, Signs
+from preflight.backends.protocol import Backend, Device
+from preflight.errors import DeviceError, Unavailable
+
+VARIABLE = "ASCEND_RT_VISIBLE_DEVICES"
+# Frameworks pass a file too, and aclInit does more with one than without.
+_CONFIG = Path(__file__).with_name("acl.json")
+
+
+def _nodes() -> list[str]:
+    return signs.nodes("/dev/davinci[0-9]*", "/dev/vdavinci[0-9]*")
+
+
+def _explain(error: DeviceError) -> None:
+    """ACL gives the same vague codes for a deleted directory, a missing NPU and a bad one."""
+    try:
+        os.getcwd()
+    except OSError:
+        if error.code == 500000:
+            error.cause, error.fix = "workdir-missing", None
+            error.text = "the working directory has been deleted; no NPU is at fault"
+            return
+    if error.cause == "init-failed" and not _nodes():
+        error.cause = "no-device"
+        error.text = "; ".join(filter(None, ("there is no /dev/davinci<N>", error.text)))
+
+
+class AscendBackend:
+    _acl: Acl
+
+    def signs(self) -> Signs:
+        return signs.look(ffi, install.hal(), _nodes(), VARIABLE, "ASCEND_VISIBLE_DEVICES")
+
+    def missing_environment(self) -> dict[str, str]:
+        return install.missing_environment()
+
+    def start(self) -> Driver:
+        self._acl = acl = Acl()
+        try:
+            acl.call("aclInit", os.fsencode(_CONFIG))
+            count = acl.get("uint32_t", "aclrtGetDeviceCount")
+        except DeviceError as error:
+            _explain(error)
+            error.data.update(acl.library.data())
+            raise
+        release = install.release(acl.root)
+        summary = f"{text.counted(count, 'NPU')}, through {acl.library.path}"
+        data = {**acl.library.data(), "version": release}
+        return Driver(count, summary + (f" (CANN {release})" if release else ""), data)
+
+    def _logic_id(self, ordinal: int) -> int:
+        if convert := self._acl.library.symbol("aclrtGetLogicDevIdByUserDevId"):
+            result = ffi.new("int32_t *")
+            with contextlib.suppress(DeviceError):
+                self._acl.check("aclrtGetLogicDevIdByUserDevId", convert, ordinal, result)
+                return int(result[0])
+        # Before 8.5. ACL has read the same list, and has counted no further than it is valid.
+        listed = re.findall("[0-9]+", os.environ.get(VARIABLE, ""))
+        return int(listed[ordinal]) if ordinal < len(listed) else ordinal
+
+    def identify(self, ordinal: int) -> Identity:
+        logic_id, pci = self._logic_id(ordinal), None
+        with contextlib.suppress(Unavailable):
+            pci = Telemetry(logic_id).pci()
+        # Nodes bear physical ids, which unlike logic ids are the same in every container.
+        nodes = sorted(_nodes(), key=lambda node: (len(node), node))
+        key = pci or (nodes[logic_id] if logic_id < len(nodes) else logic_id)
+        return Identity(
+            self._acl.text("aclrtGetSocName") or "Ascend NPU", None, pci, f"ascend/{key}"
+        )
+
+    def device(self, ordinal: int, identity: Identity) -> Device:
+        return AscendDevice(self._acl, ordinal, identity.name, Telemetry(self._logic_id(ordinal)))
+
+
+def create() -> Backend:
+    return AscendBackend()

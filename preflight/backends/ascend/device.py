@@ -1,0 +1,127 @@
+"""One NPU, in its default context."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from preflight import pattern
+from preflight.backends.ascend._ffi import ffi
+from preflight.backends.ascend.acl import Acl
+from preflight.backends.ascend.aclnn import Axes, Operators, Scalar, data_type
+from preflight.backends.ascend.dcmi import Telemetry
+from preflight.backends.facts import Occupancy
+from preflight.backends.protocol import Array, Distribution, Operation, Tensor, allocating
+from preflight.errors import ContextNeeded, DeviceError, Unavailable
+
+_TANH_FORM = 1
+_PARAM_INVALID = 161002
+# The inference chips lack some operators by design; the first addition is not among them.
+_REDUCED_CHIPS = "Ascend310"
+
+
+def _idle_bytes(total: int) -> int:
+    """An idle A2 shows about 3 of 32 GiB in use, or 4 of 64."""
+    return min(total // 8, 17 << 28)
+
+
+class AscendDevice:
+    draws_philox = False  # its streams differ by chip
+    sums_in_float32 = False  # no document promises it
+    _operators: Operators
+    _stream: Any = None
+
+    def __init__(self, acl: Acl, user_id: int, chip: str, telemetry: Telemetry) -> None:
+        self._acl = acl
+        self._user_id = user_id
+        self._chip = chip
+        self._telemetry = telemetry
+
+    def occupancy(self) -> Occupancy:
+        try:
+            free, total, source = (*self._telemetry.memory(), "DCMI")
+        except Unavailable as reason:
+            if self._stream is None:
+                raise ContextNeeded(str(reason)) from None
+            free, total, source = (*self._context_memory(), "ACL")
+        holders = self._telemetry.holders()
+        return Occupancy(free, total, source, _idle_bytes(total), holders, "/dev/davinci")
+
+    def _context_memory(self) -> tuple[int, int]:
+        free, total = ffi.new("size_t *"), ffi.new("size_t *")
+        for kind in ("ACL_HBM_MEM", "ACL_DDR_MEM"):
+            self._acl.call("aclrtGetMemInfo", ffi.integer_const(kind), free, total)
+            if total[0]:
+                return free[0], total[0]
+        raise DeviceError("aclrtGetMemInfo", "driver-error", "ACL reports no memory on this NPU")
+
+    def open(self) -> None:
+        self._acl.call("aclrtSetDevice", self._user_id)
+        self._stream = self._acl.get("aclrtStream", "aclrtCreateStream")
+        self._operators = Operators(self._acl, self, self._stream)
+
+    def close(self) -> None:
+        stream, self._stream = self._stream, None
+        self._acl.call("aclrtDestroyStream", stream)
+        self._acl.call("aclrtResetDevice", self._user_id)  # only this process's share of it
+        self._acl.call("aclFinalize")
+
+    def alloc(self, nbytes: int) -> int:
+        policy = ffi.integer_const("ACL_MEM_MALLOC_HUGE_FIRST")
+        return int(ffi.cast("uintptr_t", self._acl.get("void *", "aclrtMalloc", nbytes, policy)))
+
+    def free(self, address: int) -> None:
+        self._acl.call("aclrtFree", ffi.cast("void *", address))
+
+    def upload(self, to: Tensor, source: Array) -> None:
+        self._copy(ffi.cast("void *", to.address), ffi.from_buffer(source), to, "HOST_TO_DEVICE")
+
+    def download(self, source: Tensor, to: Array) -> None:
+        self._copy(
+            ffi.from_buffer(to), ffi.cast("void *", source.address), source, "DEVICE_TO_HOST"
+        )
+
+    def _copy(self, to: Any, source: Any, tensor: Tensor, way: str) -> None:
+        kind = ffi.integer_const(f"ACL_MEMCPY_{way}")
+        self._acl.call("aclrtMemcpy", to, tensor.nbytes, source, tensor.nbytes, kind)
+
+    def fill_pattern(self, out: Tensor, seed: int, flip: int) -> None:
+        """From the host: a kernel of our own would need the vendor's compiler."""
+        for start, words in pattern.words(seed, out.size, flip):
+            self.upload(out.part(start, words.size), words)
+
+    def _run(self, operator: str, *arguments: object) -> None:
+        try:
+            self._operators.run(operator, *arguments)
+        except DeviceError as error:
+            refused = error.cause == "library-missing" or error.code == _PARAM_INVALID
+            if refused and operator != "Add" and self._chip.startswith(_REDUCED_CHIPS):
+                raise Unavailable(f"{self._chip} does not offer aclnn{operator}") from None
+            raise
+
+    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
+        operator = f"Inplace{distribution.title()}"
+        self._run(operator, out, 0, 1, seed, 0)
+        return self._operators.home(f"aclnn{operator}").path
+
+    def compute(self, operation: Operation, out: Tensor, *operands: Tensor) -> None:
+        if operation == "add":
+            self._run("Add", *operands, Scalar(1), out)
+        elif operation == "multiply":
+            self._run("Mul", *operands, out)
+        elif operation == "tanh":
+            self._run("Tanh", *operands, out)
+        elif operation == "sum":
+            self._run("ReduceSum", *operands, Axes((0,)), True, data_type(out.dtype), out)
+        else:
+            self._fused_sum(operation, out, operands)
+
+    def _fused_sum(self, operation: Operation, out: Tensor, operands: tuple[Tensor, ...]) -> None:
+        """Two launches: aclnn fuses the arithmetic, but has no operator that sums it too."""
+        rows = max(operand.shape[0] for operand in operands)
+        with allocating(self) as arena:
+            terms = arena.empty((rows, *out.shape[1:]), out.dtype)
+            if operation == "mul_add_sum":
+                self._run("Addcmul", operands[0], *operands, Scalar(1), terms)
+            else:
+                self._run("GeluV2", *operands, _TANH_FORM, terms)
+            self.compute("sum", out, terms)

@@ -1,0 +1,153 @@
+"""Huawei's error codes: ACL's, its runtime's and aclnn's in one table, and DCMI's."""
+
+from __future__ import annotations
+
+from preflight.backends.codes import VAGUE, Code, table
+
+_SOURCE = "Source CANN's set_env.sh in the job, and check that ASCEND_OPP_PATH is right."
+_VISIBLE = (
+    "Check that the job was given an NPU, and that ASCEND_RT_VISIBLE_DEVICES counts the NPUs "
+    "here from 0, in ascending order. With no NPU, pass --device cpu."
+)
+_MOUNTS = (
+    "In a container, pass /dev/davinci<N>, /dev/davinci_manager, /dev/devmm_svm and "
+    "/dev/hisi_hdc, and mount /usr/local/Ascend/driver. Else read the logs in ~/ascend/log."
+)
+_CONFIG = "aclInit could not use its configuration file. Check the path, and the JSON in it."
+_STUCK = "A task did not finish in time. Run again; if it recurs, reset the NPU."
+_PERMISSION = "Add this user to the group that owns /dev/davinci* (usually HwHiAiUser)."
+_CONTAINER = "Stop the container that has this NPU, or give the job another."
+OPERATORS = (
+    "Install CANN's operator package for this chip and release: Ascend-cann-<chip>-ops, "
+    "or Ascend-cann-kernels-<chip> before 8.5."
+)
+
+_ACL = table(
+    "ACL_ERROR_",
+    {
+        100000: ("INVALID_PARAM",),
+        100001: ("UNINITIALIZE", "init-failed"),
+        100002: ("REPEAT_INITIALIZE", VAGUE, "This is harmless: call aclInit once a process."),
+        100003: ("INVALID_FILE", "init-failed", _CONFIG),
+        100006: ("PARSE_FILE", "init-failed", _CONFIG),
+        100009: ("INVALID_DUMP_CONFIG", "init-failed", _CONFIG),
+        100037: ("REPEAT_FINALIZE", VAGUE, "This is harmless: call aclFinalize once a process."),
+        148049: ("INVALID_OPP_PATH", "library-missing", _SOURCE),
+        200000: ("BAD_ALLOC", "out-of-memory", "Free some of the host's memory."),
+        500000: ("INTERNAL_ERROR",),
+        500001: (
+            "FAILURE",
+            VAGUE,
+            "The operator compiler may have failed to start. Source CANN's set_env.sh, and "
+            "install the Python packages that CANN needs.",
+        ),
+        500002: ("GE_FAILURE",),
+        500003: ("RT_FAILURE",),
+        500004: ("DRV_FAILURE",),
+    },
+)
+_RUNTIME = table(
+    "ACL_ERROR_RT_",
+    {
+        107000: ("PARAM_INVALID",),
+        107001: ("INVALID_DEVICEID", "no-device", _VISIBLE),
+        107002: ("CONTEXT_NULL", VAGUE, "Call aclrtSetDevice on this thread first."),
+        107003: ("STREAM_CONTEXT", VAGUE, "Use a stream in the context that made it."),
+        107019: ("WAIT_TIMEOUT", "timeout", _STUCK),
+        107020: ("TASK_TIMEOUT", "timeout", _STUCK),
+        207000: ("FEATURE_NOT_SUPPORT", "arch-unsupported", "Upgrade the driver to match CANN."),
+        207001: ("MEMORY_ALLOCATION", "out-of-memory"),
+        207004: ("NO_DEVICE", "no-device", _VISIBLE),
+        207005: ("RESOURCE_ALLOC_FAIL", "device-occupied"),
+        207006: ("NO_PERMISSION", "no-permission", _PERMISSION),
+        207008: ("NO_STREAM_RESOURCE", "device-occupied"),
+        207018: ("DEVICE_OOM", "out-of-memory"),
+        507000: ("INTERNAL_ERROR",),
+        507001: ("TS_ERROR",),
+        507008: ("SOC_VERSION", "init-failed", _MOUNTS),
+        507010: ("LOST_HEARTBEAT", "device-lost"),
+        507011: ("MODEL_EXECUTE", "kernel-fault"),
+        507013: ("SYS_DMA", "kernel-fault"),
+        507014: ("AICORE_TIMEOUT", "kernel-fault"),
+        507015: ("AICORE_EXCEPTION", "kernel-fault"),
+        507017: ("AICPU_TIMEOUT", "kernel-fault"),
+        507018: ("AICPU_EXCEPTION", "kernel-fault"),
+        507033: (
+            "DEV_SETUP_ERROR",
+            "init-failed",
+            "The device's side did not start. Check that driver, firmware and CANN belong "
+            "together, and read the logs in ~/ascend/log.",
+        ),
+        507034: ("VECTOR_CORE_TIMEOUT", "kernel-fault"),
+        507035: ("VECTOR_CORE_EXCEPTION", "kernel-fault"),
+        507046: ("STREAM_SYNC_TIMEOUT", "timeout", _STUCK),
+        507047: ("EVENT_SYNC_TIMEOUT", "timeout", _STUCK),
+        507053: ("DEVICE_MEM_ERROR", "memory-fault"),
+        507054: ("HBM_MULTI_BIT_ECC_ERROR", "memory-fault"),
+        507055: ("SUSPECT_DEVICE_MEM_ERROR", "memory-fault"),
+        507056: ("LINK_ERROR", "link-fault"),
+        507057: ("SUSPECT_REMOTE_ERROR", VAGUE, "The fault may be a peer's: check the others."),
+        507899: ("DRV_INTERNAL_ERROR", VAGUE, _MOUNTS),
+    },
+)
+_ACLNN = table(
+    "ACLNN_ERR_",
+    {
+        161001: ("PARAM_NULLPTR",),
+        161002: ("PARAM_INVALID", VAGUE, "The operator refused a datatype or shape on this chip."),
+        361001: ("RUNTIME_ERROR",),
+        561000: ("INNER",),
+        561001: ("INNER_INFERSHAPE_ERROR",),
+        561002: ("INNER_TILING_ERROR",),
+        561003: ("INNER_FIND_KERNEL_ERROR", "library-missing", OPERATORS),
+        561103: ("INNER_NULLPTR", "library-missing", OPERATORS),
+        561107: ("INNER_OPP_PATH_NOT_FOUND", "library-missing", _SOURCE),
+        561108: ("INNER_LOAD_JSON_FAILED", "library-missing", OPERATORS),
+        561112: ("INNER_OPP_KERNEL_PKG_NOT_FOUND", "library-missing", OPERATORS),
+    },
+)
+ACL = {**_ACL, **_RUNTIME, **_ACLNN}
+
+# Codes inside the message, which say more than a vague return code does.
+IN_TEXT = {
+    "EL0004": Code("out of memory", "out-of-memory"),
+    "EL0005": Code("busy or resetting", "device-occupied"),
+    "E30003": Code("too many processes", "device-occupied"),
+    "drvRet=87": Code("resource occupied", "device-occupied"),
+    "EL0007": Code("no permission", "no-permission", _PERMISSION),
+    "EL0015": Code("bound to another container", "device-occupied", _CONTAINER),
+    "EL0001": Code("absent or abnormal", "no-device", _MOUNTS),
+    "EL0002": Code("bad device id", "no-device", _VISIBLE),
+    "EE2002": Code("bad environment variable", "no-device", _VISIBLE),
+    "EE1002": Code("stream timed out", "timeout", _STUCK),
+}
+
+DCMI = table(
+    "DCMI_ERR_CODE_",
+    {
+        -8001: ("INVALID_PARAMETER",),
+        -8002: ("OPER_NOT_PERMITTED", "no-permission", _PERMISSION),
+        -8003: ("MEM_OPERATE_FAIL",),
+        -8004: ("SECURE_FUN_FAIL",),
+        -8005: (
+            "INNER_ERR",
+            VAGUE,
+            "Check that no other container has this NPU, and that this user is in the group "
+            "that owns /dev/davinci*.",
+        ),
+        -8006: ("TIME_OUT", "timeout"),
+        -8007: ("INVALID_DEVICE_ID", "no-device", _VISIBLE),
+        -8008: ("DEVICE_NOT_EXIST", "no-device", _MOUNTS),
+        -8009: ("IOCTL_FAIL",),
+        -8010: ("SEND_MSG_FAIL",),
+        -8011: ("RECV_MSG_FAIL",),
+        -8012: ("NOT_REDAY", "device-occupied", "The NPU is starting. Wait, and run again."),
+        -8013: ("NOT_SUPPORT_IN_CONTAINER", VAGUE, "Run this query on the host."),
+        -8014: ("FILE_OPERATE_FAIL",),
+        -8015: ("RESET_FAIL",),
+        -8016: ("ABORT_OPERATE",),
+        -8017: ("IS_UPGRADING", "device-occupied", "Let the firmware upgrade finish."),
+        -8020: ("RESOURCE_OCCUPIED", "device-occupied", _CONTAINER),
+        -8255: ("NOT_SUPPORT", VAGUE, "This chip or driver lacks the query."),
+    },
+)

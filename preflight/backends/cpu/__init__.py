@@ -1,0 +1,1 @@
+"""The CPU, through the library that CMake builds."""

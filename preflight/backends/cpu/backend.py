@@ -1,0 +1,50 @@
+"""The cores that this process may use, as one device."""
+
+from __future__ import annotations
+
+import platform
+from pathlib import Path
+from typing import Any
+
+from preflight import text
+from preflight.backends import libraries
+from preflight.backends.cpu._ffi import ffi
+from preflight.backends.cpu.device import CpuDevice
+from preflight.backends.facts import Driver, Identity, Signs
+from preflight.backends.protocol import Backend, Device
+from preflight.errors import DeviceError
+from preflight.host import files, limits
+
+_LIBRARY = Path(__file__).with_name("libpreflight_cpu.so")
+_REBUILD = "Install a C compiler (gcc or clang), then reinstall preflight with --no-cache-dir."
+
+
+class CpuBackend:
+    _library: Any
+
+    def signs(self) -> Signs:
+        return Signs(nodes=[], driver=True, variables={}, named=True, hidden=False)
+
+    def missing_environment(self) -> dict[str, str]:
+        return {}
+
+    def start(self) -> Driver:
+        try:
+            self._library = libraries.open_file(ffi, str(_LIBRARY))
+        except OSError as error:
+            never_built = f"{_LIBRARY.name} was not built, since the install found no C compiler"
+            reason = str(error) if _LIBRARY.exists() else never_built
+            raise DeviceError("dlopen", "library-missing", reason, fix=_REBUILD) from None
+        isa, cores = ffi.string(self._library.pf_isa(0)).decode(), limits.cores()
+        summary = f"{text.counted(cores, 'core')}, with {isa} kernels"
+        return Driver(1, summary, {"library": str(_LIBRARY), "isa": isa, "cores": cores})
+
+    def identify(self, ordinal: int) -> Identity:
+        return Identity(files.fields("/proc/cpuinfo").get("model name") or platform.machine())
+
+    def device(self, ordinal: int, identity: Identity) -> Device:
+        return CpuDevice(self._library, str(_LIBRARY))
+
+
+def create() -> Backend:
+    return CpuBackend()

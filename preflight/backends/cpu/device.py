@@ -1,0 +1,69 @@
+"""The CPU's operations: host memory, and the native kernels on a pool of pinned threads."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+from typing import Any
+
+from preflight.backends.cpu._ffi import ffi
+from preflight.backends.facts import Occupancy
+from preflight.backends.kernels import KernelDevice
+from preflight.backends.protocol import Array, Distribution, Tensor
+from preflight.errors import DeviceError
+from preflight.host import limits
+from preflight.process.calls import calling
+
+
+class CpuDevice(KernelDevice):
+    def __init__(self, library: Any, path: str) -> None:
+        super().__init__(ffi)
+        self._library = library
+        self._path = path
+        self._maps: dict[int, mmap.mmap] = {}
+
+    def occupancy(self) -> Occupancy:
+        return Occupancy(*limits.memory(), "the host", holders=(), system_memory=True)
+
+    def open(self) -> None:
+        with calling("pf_start", on_device=False):
+            self._library.pf_start(0, limits.cores())
+
+    def close(self) -> None:
+        for address in list(self._maps):
+            self.free(address)
+
+    def alloc(self, nbytes: int) -> int:
+        try:
+            pages = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
+        except OSError as error:
+            raise DeviceError(
+                "mmap", "out-of-memory", str(error.strerror), code=error.errno
+            ) from None
+        with contextlib.suppress(OSError):  # far fewer page faults, where the kernel allows it
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        with ffi.from_buffer(pages) as view:
+            address = int(ffi.cast("uintptr_t", view))
+        self._maps[address] = pages
+        return address
+
+    def free(self, address: int) -> None:
+        self._maps.pop(address).close()
+
+    def upload(self, to: Tensor, source: Array) -> None:
+        ffi.memmove(ffi.cast("void *", to.address), source, to.nbytes)
+
+    def download(self, source: Tensor, to: Array) -> None:
+        ffi.memmove(to, ffi.cast("void *", source.address), source.nbytes)
+
+    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
+        self._run(f"pf_{distribution}", (out,), count=out.size // 4, seed=seed)
+        return self._path
+
+    def _launch(self, kernel: str, args: Any) -> None:
+        # The CPU is always shared, so a stall here can never be confirmed as its hang.
+        with calling(kernel, on_device=False):
+            missing = self._library.pf_launch(kernel.encode(), args)
+        if missing:
+            message = f"{self._path} lacks this kernel, so it is from another release"
+            raise DeviceError(kernel, "library-missing", message, fix="Reinstall preflight.")

@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: the driver API and cuRAND through cffi, NVML through pynvml."""

@@ -1,0 +1,62 @@
+"""Finds the GPUs that the job can see. The driver itself applies CUDA_VISIBLE_DEVICES."""
+
+from __future__ import annotations
+
+import contextlib
+
+from preflight import text
+from preflight.backends import signs
+from preflight.backends.cuda import driver
+from preflight.backends.cuda._ffi import ffi
+from preflight.backends.cuda.device import CudaDevice
+from preflight.backends.facts import Driver, Identity, Signs
+from preflight.backends.protocol import Backend, Device
+from preflight.errors import DeviceError
+
+
+class CudaBackend:
+    _cuda: driver.Cuda
+
+    def signs(self) -> Signs:
+        nodes = signs.nodes("/dev/nvidia[0-9]*", "/dev/nvgpu")
+        return signs.look(
+            ffi, driver.SEARCH, nodes, "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"
+        )
+
+    def missing_environment(self) -> dict[str, str]:
+        return {}
+
+    def start(self) -> Driver:
+        self._cuda = cuda = driver.Cuda()
+        try:
+            cuda.call("cuInit", 0)
+            count = cuda.get("int", "cuDeviceGetCount")
+            version = cuda.get("int", "cuDriverGetVersion")
+        except DeviceError as error:
+            error.text = f"{error.text} (in {cuda.library.path})".lstrip()
+            error.data.update(cuda.library.data())
+            raise
+        release = f"{version // 1000}.{version % 1000 // 10}"
+        summary = f"{text.counted(count, 'GPU')}, through {cuda.library.path} (CUDA {release})"
+        return Driver(count, summary, {**cuda.library.data(), "version": release})
+
+    def identify(self, ordinal: int) -> Identity:
+        handle = self._cuda.get("CUdevice", "cuDeviceGet", ordinal)
+        name, uuid, pci = self._cuda.text("cuDeviceGetName", handle), self._cuda.uuid(handle), None
+        with contextlib.suppress(DeviceError):  # not every GPU is on a bus
+            pci = self._cuda.text("cuDeviceGetPCIBusId", handle).lower()
+        kind = "MIG" if " MIG " in name else "GPU"
+        return Identity(name, f"{kind}-{uuid}", pci, key=f"cuda/{uuid}")
+
+    def device(self, ordinal: int, identity: Identity) -> Device:
+        """By UUID: should a GPU have dropped out since discovery, the others have moved up."""
+        count = self._cuda.get("int", "cuDeviceGetCount")
+        for candidate in sorted(range(count), key=lambda other: other != ordinal):
+            handle = self._cuda.get("CUdevice", "cuDeviceGet", candidate)
+            if (identity.uuid or "").endswith(self._cuda.uuid(handle)):
+                return CudaDevice(self._cuda, handle, identity)
+        raise DeviceError("cuDeviceGet", "device-lost", "the driver no longer lists this GPU")
+
+
+def create() -> Backend:
+    return CudaBackend()

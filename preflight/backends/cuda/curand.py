@@ -1,0 +1,80 @@
+"""cuRAND's device generator."""
+
+from __future__ import annotations
+
+from preflight.backends import codes, libraries
+from preflight.backends.cuda import errors
+from preflight.backends.cuda._ffi import ffi
+from preflight.backends.cuda.driver import Cuda
+from preflight.backends.protocol import Distribution, Tensor
+from preflight.errors import Unavailable
+from preflight.process.calls import calling
+
+SEARCH = libraries.Search(
+    "libcurand.so.10",
+    variables={"CUDA_HOME": ("lib64", "lib"), "CUDA_PATH": ("lib64",), "CONDA_PREFIX": ("lib",)},
+    wheels=("nvidia/curand/lib", "nvidia/cu13/lib"),
+    folders=("/usr/local/cuda/lib64", "/usr/local/cuda-*/lib64", "/opt/cuda/lib64"),
+    avoid=("stubs",),
+)
+_INSTALL = "Install cuRAND with preflight's [cuda] extra, or: pip install nvidia-curand-cu12"
+_OUT_OF_RANGE = 104
+
+
+def _driver_needed(version: int) -> int:
+    """Every release is libcurand.so.10, whichever CUDA it is built for."""
+    return 13000 if version >= 10400 else 12000 if version > 10300 else 11000
+
+
+def _find(driver_version: int) -> libraries.Library:
+    """The first copy that this driver can run."""
+    refused = []
+    for attempt in libraries.attempts(ffi, SEARCH):
+        if isinstance(attempt, libraries.NotLoaded):
+            refused.append(str(attempt))
+            continue
+        version = ffi.new("int *")
+        with calling("curandGetVersion", on_device=False):
+            attempt.handle.curandGetVersion(version)
+        if (needed := _driver_needed(version[0])) <= driver_version:
+            return attempt
+        refused.append(f"{attempt.path} needs a driver for CUDA {needed // 1000}")
+    reason = "; ".join(dict.fromkeys(refused)) or f"no {SEARCH.name} in {SEARCH.places()}"
+    raise Unavailable(reason, "library-missing", _INSTALL)
+
+
+class Curand:
+    def __init__(self, cuda: Cuda) -> None:
+        self._cuda = cuda
+        self.library = _find(cuda.get("int", "cuDriverGetVersion"))
+        self._has_drawn = False
+
+    def _call(self, name: str, *arguments: object, allow: int = 0) -> None:
+        # The first calls start its built-in runtime, and may compile its kernels.
+        with calling(name, slow=not self._has_drawn):
+            status = getattr(self.library.handle, name)(*arguments)
+        if status not in (0, allow):
+            error = codes.translate(errors.CURAND, name, status)
+            error.data.update(self.library.data())
+            if error.cause != "out-of-memory":
+                self._cuda.call("cuCtxSynchronize")  # raises the fault that this may only echo
+            raise error
+
+    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> None:
+        """From a fresh generator, since seeding a used one does not rewind it."""
+        made = ffi.new("curandGenerator_t *")
+        self._call(
+            "curandCreateGenerator", made, self._cuda.constant("CURAND_RNG_PSEUDO_PHILOX4_32_10")
+        )
+        # The only order that is promised to last. Releases that predate it have no other.
+        legacy = self._cuda.constant("CURAND_ORDERING_PSEUDO_LEGACY")
+        self._call("curandSetGeneratorOrdering", made[0], legacy, allow=_OUT_OF_RANGE)
+        self._call("curandSetPseudoRandomGeneratorSeed", made[0], seed)
+        values = ffi.cast("float *", out.address)
+        if distribution == "uniform":
+            self._call("curandGenerateUniform", made[0], values, out.size)
+        else:
+            self._call("curandGenerateNormal", made[0], values, out.size, 0, 1)
+        self._has_drawn = True
+        self._cuda.call("cuCtxSynchronize")
+        self._call("curandDestroyGenerator", made[0])

@@ -1,0 +1,67 @@
+"""Calls into libcuda."""
+
+from __future__ import annotations
+
+import uuid
+from typing import Any
+
+from preflight.backends import codes, libraries
+from preflight.backends.cuda import errors
+from preflight.backends.cuda._ffi import ffi
+from preflight.errors import DeviceError
+from preflight.process.calls import calling
+
+# The job gets the driver from the loader alone, so a copy anywhere else would prove nothing.
+SEARCH = libraries.Search("libcuda.so.1")
+
+_STARTING = ("cuInit", "cuDeviceGetCount", "cuDevicePrimaryCtxRetain")
+_SLOW = ("cuInit", "cuDevicePrimaryCtxRetain", "cuModuleLoadData")
+
+
+class Cuda:
+    def __init__(self) -> None:
+        try:
+            self.library = libraries.load(ffi, SEARCH)
+        except libraries.NotLoaded as error:
+            raise DeviceError("dlopen", "driver-missing", str(error)) from None
+
+    def constant(self, name: str) -> int:
+        return int(ffi.integer_const(name))
+
+    def call(self, name: str, *arguments: object) -> None:
+        function = self.library.symbol(name)
+        if function is None:
+            message = f"{self.library.path} lacks {name}, so it is older than R470"
+            raise DeviceError(name, "driver-mismatch", message, fix="Upgrade the NVIDIA driver.")
+        with calling(name, slow=name in _SLOW):
+            code = function(*arguments)
+        if code:
+            message = self._message(code)
+            raise codes.translate(errors.DRIVER, name, code, message, starting=name in _STARTING)
+
+    def get(self, kind: str, name: str, *arguments: object) -> Any:
+        """The result of a call whose first argument points at it."""
+        result = ffi.new(f"{kind} *")
+        self.call(name, result, *arguments)
+        return result[0]
+
+    def text(self, name: str, device: int) -> str:
+        buffer = ffi.new("char[256]")
+        self.call(name, buffer, len(buffer) - 1, device)
+        return str(ffi.string(buffer).decode(errors="replace"))
+
+    def attribute(self, name: str, device: int) -> int:
+        which = self.constant(f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(self.get("int", "cuDeviceGetAttribute", which, device))
+
+    def uuid(self, device: int) -> str:
+        result = ffi.new("CUuuid *")
+        self.call("cuDeviceGetUuid_v2", result, device)
+        return str(uuid.UUID(bytes=bytes(ffi.buffer(result))))
+
+    def _message(self, code: int) -> str:
+        result = ffi.new("const char **")
+        describe = self.library.symbol("cuGetErrorString")
+        with calling("cuGetErrorString", on_device=False):
+            known = describe is not None and describe(code, result) == 0 and result[0]
+        return str(ffi.string(result[0]).decode(errors="replace")) if known else ""

@@ -1,0 +1,34 @@
+"""Looks for hints of a vendor's hardware without starting its driver."""
+
+from __future__ import annotations
+
+import glob
+import os
+from typing import Any
+
+from preflight.backends import libraries
+from preflight.backends.facts import Signs
+
+_NOTHING = ("", "-1", "none", "void", "nodevfiles")
+
+
+def nodes(*patterns: str) -> list[str]:
+    return sorted(node for pattern in patterns for node in glob.glob(pattern))
+
+
+def look(
+    ffi: Any, driver: libraries.Search, found: list[str], job_variable: str, image_variable: str
+) -> Signs:
+    """The job's variable is read by the driver, the image's by a container runtime."""
+    variables = {
+        key: os.environ[key] for key in (job_variable, image_variable) if key in os.environ
+    }
+    tidy = {key: value.strip().lower() for key, value in variables.items()}
+    return Signs(
+        nodes=found,
+        driver=next(libraries.attempts(ffi, driver), None) is not None,
+        variables=variables,
+        # Vendors' images set `all` wherever they run, so it says nothing of this machine.
+        named=any(value not in (*_NOTHING, "all") for value in tidy.values()),
+        hidden=tidy.get(job_variable) in _NOTHING,
+    )

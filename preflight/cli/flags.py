@@ -1,0 +1,47 @@
+"""The options that commands share. Values stay text here: preflight.options reads them."""
+
+from typing import Annotated, Any, Optional
+
+import typer
+
+from preflight import reports, text
+from preflight.checks import LEVELS
+
+
+def option(name: str, metavar: Optional[str], about: str, *short: str, **more: Any) -> Any:
+    variable = "PREFLIGHT_" + name.partition("/")[0].upper().replace("-", "_")
+    more.update(metavar=metavar, help=about, show_default=False, show_envvar=False)
+    return typer.Option(f"--{name}", *short, envvar=variable, **more)
+
+
+Text = Optional[str]
+Texts = Optional[list[str]]
+
+Device = Annotated[
+    Texts,
+    option(
+        "device",
+        "DEVICES",
+        "all (default), auto, cuda, ascend, cpu, cuda:0, ascend:1,3, 0-3 or a UUID.",
+        "-d",
+    ),
+]
+Level = Annotated[Text, option("level", "LEVEL", f"{text.listed(LEVELS, 'or')}; quick by default.")]
+Expect = Annotated[Text, option("expect", "N", "Fail with fewer than N devices.")]
+MinFree = Annotated[
+    Text, option("min-free", "AMOUNT", "With less free, a device is busy: 50% (default) or 20GiB.")
+]
+Wait = Annotated[Text, option("wait", "TIME", "Give a busy device this long to drain.")]
+OnBusy = Annotated[
+    Text, option("on-busy", "ACTION", "fail (default), or skip a device that may be in use.")
+]
+Timeout = Annotated[Text, option("timeout", "TIME", "A bound on the whole run, as in 2m.")]
+Only = Annotated[Texts, option("only", "CHECKS", "Run only these checks; `list` names them.")]
+Skip = Annotated[Texts, option("skip", "CHECKS", "Leave these checks out.")]
+Seed = Annotated[Text, option("seed", "N", "Replay a run; fresh each time by default.")]
+Strict = Annotated[bool, option("strict/--no-strict", None, "Let a warning give exit 4.")]
+Format = Annotated[
+    str, option("format", "FORMAT", f"What goes to stdout: {text.listed(reports.FORMATS, 'or')}.")
+]
+Report = Annotated[Texts, option("report", "FORMAT=FILE", "Also write a report; repeatable.")]
+Verbose = Annotated[bool, option("verbose", None, "Show every check.", "-v")]

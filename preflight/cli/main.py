@@ -1,0 +1,21 @@
+"""The command's entry point. It starts the helper first, so that the two import in parallel."""
+
+from __future__ import annotations
+
+import signal
+import sys
+
+from preflight.process.launcher import Launcher
+
+
+def main() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # an early Ctrl-C is no traceback
+    with Launcher() as launcher:
+        from preflight.cli import app
+
+        code = app.run(sys.argv[1:], launcher)
+    if code < 0:  # die of the signal that interrupted the run, as shells expect
+        signal.signal(-code, signal.SIG_DFL)
+        signal.raise_signal(-code)
+    sys.exit(code)

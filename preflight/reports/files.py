@@ -1,0 +1,56 @@
+"""Writes a report so that a reader sees the old file or the new one, never part of either."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+
+
+def is_stream(path: str) -> bool:
+    """A pipe or a device such as /dev/stderr, which can be written to but not replaced."""
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return False
+    is_descriptor = path.startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    return is_descriptor or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def _overwrite(path: str, content: bytes, flags: int) -> None:
+    # Non-blocking only while opening, so that a pipe with no reader is an error, not a hang.
+    with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK | flags), "wb") as file:
+        os.set_blocking(file.fileno(), True)
+        file.write(content)
+
+
+def _replace(path: str, content: bytes) -> None:
+    folder, name = os.path.split(path)
+    os.makedirs(folder, exist_ok=True)
+    scratch = os.path.join(folder, f".{name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(scratch, "xb") as file:
+            file.write(content)
+            with contextlib.suppress(OSError):
+                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
+        os.replace(scratch, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(scratch)
+        raise
+
+
+def write(path: str, words: str) -> None:
+    content = words.encode(errors="backslashreplace")
+    if is_stream(path):
+        _overwrite(path, content, os.O_APPEND)
+        return
+    path = os.path.realpath(path)  # through a link, not over it
+    try:
+        _replace(path, content)
+    except OSError:
+        if not os.path.isfile(path):
+            raise
+        # A file mounted into a container cannot be replaced. On a full disk this fails too,
+        # but it still takes the older report away.
+        _overwrite(path, content, os.O_TRUNC)

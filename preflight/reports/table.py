@@ -1,0 +1,142 @@
+"""The table: a row for each device, then each problem with its fix, then the verdict."""
+
+from __future__ import annotations
+
+import re
+
+from preflight import text
+from preflight.checks import CHECKS
+from preflight.model import CheckResult, DeviceReport, Report
+from preflight.reports import PLAIN, Style, digest
+from preflight.reports.layout import WIDTH, columns, inert, paint, paragraph
+
+# In rising order of gravity.
+_MARKS = {
+    "skip": ("-", "dim"),
+    "pass": ("ok", "green"),
+    "warn": ("warn", "yellow"),
+    "error": ("ERR", "yellow"),
+    "fail": ("FAIL", "red"),
+}
+_NARROWEST_NAME = 8
+
+
+def _column(check: CheckResult) -> str | None:
+    return CHECKS[check.name].column if check.name in CHECKS else None
+
+
+def _cell(checks: list[CheckResult], style: Style) -> str:
+    if not checks:
+        return paint(*_MARKS["skip"], style)
+    check = max(checks, key=lambda check: list(_MARKS).index(check.status))
+    mark, colour = _MARKS[check.status]
+    if check.name == "free-memory" and check.status == "pass":
+        mark = f"{100 * check.data['free_bytes'] // check.data['total_bytes']}%"
+    return paint(mark, colour, style)
+
+
+def _verdict(verdict: str, is_fine: bool, style: Style) -> str:
+    colour = {"healthy": "green", "faulty": "red"}.get(verdict, "yellow")
+    return paint(verdict if is_fine else verdict.upper(), colour, style)
+
+
+def _grid(report: Report, style: Style) -> list[str]:
+    shown = {_column(check) for device in report.devices for check in device.checks}
+    heads = list(dict.fromkeys(c.column for c in CHECKS.values() if c.column and c.column in shown))
+
+    def rows(name_width: int, style: Style) -> list[str]:
+        def row(device: DeviceReport) -> list[str]:
+            cells = [_cell([c for c in device.checks if _column(c) == h], style) for h in heads]
+            is_fine = device.verdict == "healthy" or report.ok
+            name = _short_name(device.name, name_width)
+            return [device.id, name, *cells, _verdict(device.verdict, is_fine, style)]
+
+        return columns(["device", "name", *heads, "verdict"], [row(d) for d in report.devices])
+
+    room = WIDTH - max(map(len, rows(len("name"), PLAIN))) + len("name")
+    return rows(max(room, _NARROWEST_NAME), style)
+
+
+def _short_name(name: str, width: int) -> str:
+    name = inert(name)
+    if len(name) > width:
+        name = re.sub(r"^NVIDIA |\((R|TM)\)| (\d+-Core )?Processor", "", name)
+    return text.clip(name, width)
+
+
+def _sentence(words: str) -> str:
+    return words if words.endswith((".", "?", "!")) else f"{words}."
+
+
+def _problem(problem: digest.Problem, devices: dict[str, DeviceReport], style: Style) -> list[str]:
+    check = problem.check
+    mark, colour = _MARKS[check.status]
+    title = paragraph(f"{mark} {problem.who}, {check.name}: {check.cause}", "", "  ")
+    lines = [paint(line, colour, style) for line in title]
+    lines += paragraph(_sentence(check.summary), "  ")
+    # An index alone does not tell an operator which card to pull.
+    device = devices.get(problem.who)
+    if device and device.verdict == "faulty" and (device.uuid or device.pci):
+        lines += paragraph(" at ".join(filter(None, (device.uuid, device.pci))), "  Card: ")
+    return lines + paragraph(check.fix or "", "  Fix: ", "       ")
+
+
+def _notes(report: Report) -> list[str]:
+    """Why probes and vendors were passed over. Readings that a device lacks are left to -v."""
+    reasons: dict[str, dict[str, list[str]]] = {}
+    for device in report.devices:
+        for check in device.checks:
+            if check.status == "skip" and (check.name not in CHECKS or CHECKS[check.name].core):
+                reasons.setdefault(check.summary, {}).setdefault(device.id, []).append(check.name)
+    lines = []
+    for check in report.checks:
+        is_vendor = check.name.startswith("discover-")
+        if check.name == "auto" or (is_vendor and check.status == "skip" and not report.devices):
+            lines += paragraph(_sentence(f"{check.name}: {check.summary}"), "", "  ")
+    for reason, owners in reasons.items():
+        names = dict.fromkeys(name for names in owners.values() for name in names)
+        note = f"Skipped on {digest.fold_ids(owners)}: {', '.join(names)}; {reason}."
+        lines += paragraph(note, "", "  ")
+    return lines
+
+
+def _every_check(report: Report, style: Style) -> list[list[str]]:
+    sections = [(f"host {report.host}", report.checks)]
+    for device in report.devices:
+        title = ", ".join(filter(None, (device.id, device.name, device.uuid, device.pci)))
+        sections.append((title, device.checks))
+    blocks = []
+    for title, checks in sections:
+        lines = [paint(line, "bold", style) for line in paragraph(title, "", "  ")]
+        for check in checks:
+            mark, colour = _MARKS[check.status]
+            mark = "skip" if check.status == "skip" else mark
+            lead = f"  {mark:<5}{check.name:<16} "
+            first, *rest = paragraph(check.summary or "-", lead, " " * len(lead))
+            lines += [first.replace(mark, paint(mark, colour, style), 1), *rest]
+        blocks.append(lines)
+    return blocks
+
+
+def explanations(report: Report, style: Style) -> list[list[str]]:
+    devices = {device.id: device for device in report.devices}
+    return [_notes(report), *(_problem(p, devices, style) for p in digest.problems(report))]
+
+
+def join(blocks: list[list[str]]) -> str:
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+def render(report: Report, style: Style = PLAIN) -> str:
+    facts = f"exit {report.exit_code}, {report.seconds:.1f} s, seed {report.seed}"
+    word = report.verdict.upper()
+    last = paragraph(f"{word}: {digest.headline(report)} ({facts})", "", "  ")
+    last[0] = last[0].replace(word, _verdict(report.verdict, False, style), 1)
+    return join(
+        [
+            _grid(report, style) if report.devices else [],
+            *(_every_check(report, style) if style.verbose else []),
+            *explanations(report, style),
+            last,
+        ]
+    )

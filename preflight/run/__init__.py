@@ -1,0 +1,1 @@
+"""The supervisor: discovery, one worker a device, and the verdict."""

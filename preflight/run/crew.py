@@ -1,0 +1,36 @@
+"""Hands out workers, and makes sure that none outlives the run."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+
+from preflight.backends import module_of
+from preflight.process import serve
+from preflight.process.launcher import Launcher
+from preflight.process.watch import Watch
+from preflight.process.worker import Worker
+
+
+class Crew(contextlib.ExitStack):
+    def __init__(self, launcher: Launcher, watch: Watch) -> None:
+        super().__init__()
+        self.watch = watch
+        self._launcher = launcher
+        self._own_launchers: dict[str | None, Launcher] = {}
+
+    def equip(self, backend: str, environment: Mapping[str, str]) -> None:
+        """Give a back end's workers more variables. The loader reads its own only at exec.
+
+        Call it from the thread that owns the run, since a helper dies with its thread.
+        """
+        self._own_launchers[backend] = self.enter_context(Launcher(environment))
+
+    def hire(self, label: str, backend: str | None = None) -> Worker:
+        launcher = self._own_launchers.get(backend, self._launcher)
+        preload = module_of(backend) if backend else serve.AGENT
+        worker = Worker(launcher, self.watch, label, preload)
+        self.callback(worker.close)
+        if backend:
+            worker.call("use", backend)
+        return worker

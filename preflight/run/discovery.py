@@ -1,0 +1,105 @@
+"""Asks each vendor's driver which devices the job can see."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field, replace
+
+from preflight import text
+from preflight.backends.facts import Driver, Identity, Signs
+from preflight.finding import Finding, failed, passed
+from preflight.process.worker import Worker
+from preflight.run import failures
+from preflight.run.crew import Crew
+
+
+@dataclass
+class Target:
+    """A device to examine."""
+
+    backend: str
+    ordinal: int
+    identity: Identity
+    failure: Finding | None = None  # why it could not even be identified
+    worker: Worker | None = None  # one whose driver has already started
+
+    @property
+    def id(self) -> str:
+        return f"{self.backend}:{self.ordinal}"
+
+
+@dataclass
+class Vendor:
+    backend: str
+    finding: Finding = field(default_factory=lambda: passed(""))
+    signs: Signs | None = None  # None if even looking for them failed
+    missing_environment: dict[str, str] = field(default_factory=dict)
+    targets: list[Target] = field(default_factory=list)
+    worker: Worker | None = None
+
+
+def discover(crew: Crew, backends: list[str]) -> list[Vendor]:
+    vendors = crew.watch.each(lambda backend: _search(crew, Vendor(backend)), backends)
+    unequipped = [vendor for vendor in vendors if vendor.missing_environment]
+    for vendor in unequipped:
+        crew.equip(vendor.backend, vendor.missing_environment)
+    crew.watch.each(lambda vendor: _search(crew, vendor), unequipped)
+    return vendors
+
+
+def _search(crew: Crew, vendor: Vendor) -> Vendor:
+    """Stops early if the vendor's environment is missing, to be called again with it."""
+    started = time.monotonic()
+    try:
+        worker = vendor.worker = crew.hire(vendor.backend, vendor.backend)
+        if vendor.signs is None:
+            vendor.signs = worker.call("signs")
+            vendor.missing_environment = worker.call("missing_environment")
+            if vendor.missing_environment:
+                worker.close()
+                return vendor
+        driver: Driver = worker.call("start")
+        vendor.finding = _started(vendor, driver)
+        vendor.targets = _identify_all(crew, vendor.backend, worker, driver.devices)
+    except failures.FAILURES as error:
+        vendor.finding = failures.describe(error, crew.watch)
+    vendor.finding = replace(_with_variables(vendor), seconds=time.monotonic() - started)
+    return vendor
+
+
+def _started(vendor: Vendor, driver: Driver) -> Finding:
+    if not driver.devices:
+        return failed("no-device", driver.summary, data=driver.data)
+    if not vendor.missing_environment:
+        return passed(driver.summary, **driver.data)
+    names = text.listed(vendor.missing_environment)
+    summary = f"{driver.summary}, but only after preflight set {names} for itself"
+    fix = "Source the toolkit's set_env.sh in the job, which will not find it otherwise."
+    return Finding("warn", summary, "library-missing", fix, driver.data)
+
+
+def _with_variables(vendor: Vendor) -> Finding:
+    """A visibility variable is the commonest reason for finding nothing."""
+    finding = vendor.finding
+    if finding.cause != "no-device" or not vendor.signs or not vendor.signs.variables:
+        return finding
+    shown = ", ".join(f"{name}={value!r}" for name, value in vendor.signs.variables.items())
+    return replace(finding, summary=f"{finding.summary}; with {shown}")
+
+
+def _identify_all(crew: Crew, backend: str, worker: Worker, count: int) -> list[Target]:
+    def identify(ordinal: int, using: Worker | None = None) -> Target:
+        target = Target(backend, ordinal, Identity("unknown"))
+        try:
+            if using is None:
+                using = target.worker = crew.hire(target.id, backend)
+            target.identity = using.call("identify", ordinal)
+        except failures.FAILURES as error:
+            target.failure = failures.describe(error, crew.watch)
+        return target
+
+    targets: list[Target] = []
+    while worker.alive and len(targets) < count:
+        targets.append(identify(len(targets), worker))
+    # A device took the worker with it. Should the rest do so too, let it be all at once.
+    return targets + crew.watch.each(identify, range(len(targets), count))

@@ -1,0 +1,168 @@
+"""Runs the checks on one device, in the order that does least harm."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field, replace
+
+from preflight.causes import Verdict, worst
+from preflight.checks import CHECKS, Check
+from preflight.errors import ContextNeeded
+from preflight.finding import Finding, failed, passed, skipped
+from preflight.options import Options
+from preflight.process.worker import Worker
+from preflight.run.crew import Crew
+from preflight.run.discovery import Target
+from preflight.run.supervised import SupervisedDevice
+
+_WAIT_POLL = 1.0
+
+
+@dataclass
+class Outcome:
+    target: Target
+    findings: dict[str, Finding] = field(default_factory=dict)
+    excused: str | None = None  # why `--on-busy skip` left it alone
+
+    @property
+    def probed(self) -> bool:
+        ran = (name for name, finding in self.findings.items() if finding.ran)
+        return not self.excused and any(name in CHECKS and CHECKS[name].probes for name in ran)
+
+    def verdict(self, strict: bool = False) -> Verdict:
+        return worst([self.verdict_for_run(strict), "busy" if self.excused else "healthy"])
+
+    def verdict_for_run(self, strict: bool) -> Verdict:
+        return worst(
+            finding.verdict(strict)
+            for finding in self.findings.values()
+            if not (self.excused and finding.cause == "device-occupied")
+        )
+
+
+def examine(crew: Crew, target: Target, options: Options) -> Outcome:
+    watch = crew.watch
+    end = time.monotonic() + options.wait
+    while True:
+        started = time.monotonic()
+        outcome = _Examination(crew, target, options).run()
+        pause = min(_WAIT_POLL, end - time.monotonic())
+        # Giving up before --timeout does keeps the diagnosis: busy says more than timeout.
+        no_room = watch.remaining() < pause + 2 * (time.monotonic() - started) + _WAIT_POLL
+        if outcome.verdict() != "busy" or pause <= 0 or no_room:
+            return outcome
+        watch.pause(target.id, "waiting for it to drain", pause)
+        if not watch.remaining():
+            return outcome
+
+
+def _release(worker: Worker) -> Finding:
+    worker.call("release")
+    return passed("released")
+
+
+def _look_for_users(worker: Worker) -> Finding:
+    return Finding("pass", "", in_use=worker.call("in_use"))
+
+
+class _Examination:
+    def __init__(self, crew: Crew, target: Target, options: Options) -> None:
+        self._options = options
+        self._device = SupervisedDevice(crew, target)
+        self._outcome = Outcome(target)
+        self._findings = self._outcome.findings
+        self._plan = [check for check in options.plan() if not check.on_host]
+        self._halted: str | None = None  # the reason to try nothing more
+
+    def run(self) -> Outcome:
+        if failure := self._outcome.target.failure:
+            self._record("init", replace(failure, halts=True, ran=False))
+        # What needs no context comes first, so that a busy device is never touched.
+        deferred = [check for check in self._plan if not check.probes and not self._passive(check)]
+        probes = [check for check in self._plan if check.probes]
+        if self._options.skip_busy and not self._halted:
+            self._excuse_if_used()
+        self._halted = self._halted or self._unfit()
+        if self._options.level != "passive":
+            self._probe([*probes[:1], *deferred, *probes[1:]])
+        if not self._device.close():
+            summary = "the worker cannot be killed, so it is stuck in the driver"
+            self._record("release", failed("hang", summary))
+        self._account_for_the_rest()
+        return self._outcome
+
+    def _passive(self, check: Check) -> bool:
+        """Returns False if the check has to wait for a context."""
+        try:
+            self._run(check, with_context=False)
+        except ContextNeeded as reason:
+            self._findings[check.name] = skipped(f"cannot be read without a context: {reason}")
+            return False
+        return True
+
+    def _run(self, check: Check, with_context: bool) -> None:
+        if not self._halted:
+            request = ("check_device", check.name, self._options, with_context)
+            self._record(check.name, self._device.attempt(lambda worker: worker.call(*request)))
+
+    def _record(self, name: str, finding: Finding) -> None:
+        self._findings[name] = finding
+        if finding.halts or (name == "init" and finding.verdict() != "healthy"):
+            self._halted = f"not run, since {name} found {finding.cause}"
+        if self._options.skip_busy and finding.cause == "device-occupied":
+            self._excuse("the device is in use")
+
+    def _excuse(self, why: str) -> None:
+        self._outcome.excused = f"--on-busy skip: {why}"
+
+    def _excuse_if_used(self) -> None:
+        if self._device.in_use is None and not self._outcome.excused:
+            look = self._device.attempt(_look_for_users)
+            if look.verdict() != "healthy":
+                self._record("free-memory", look)
+                return
+        if self._device.in_use is not False and not self._outcome.excused:
+            known = self._device.in_use
+            self._excuse("the device is in use" if known else "who uses the device cannot be seen")
+
+    def _unfit(self) -> str | None:
+        if self._outcome.excused:
+            return self._outcome.excused
+        for name, finding in self._findings.items():
+            if finding.verdict() == "busy":
+                return f"not run, since {name} found {finding.cause}"
+        return None
+
+    def _probe(self, checks: list[Check]) -> None:
+        if self._halted or not checks:
+            return
+        for check in checks:
+            self._run(check, with_context=True)
+            self._halted = self._halted or self._unfit()
+        if not self._halted:
+            released = self._device.attempt(_release)
+            if released.verdict() != "healthy":
+                self._record("release", released)
+
+    def _account_for_the_rest(self) -> None:
+        """List every check in order, and fail those that had to run but could not."""
+        options, findings = self._options, self._findings
+        if not self._halted:
+            required = set(options.only)
+            if not self._outcome.probed:
+                required.update(check.name for check in self._plan if check.probes)
+            for name in required & set(findings):
+                findings[name] = require(findings[name])
+        for check in CHECKS.values():
+            if not check.on_host and (check.name in findings or options.lists(check)):
+                reason = options.why_not(check) or self._halted or ""
+                findings[check.name] = findings.pop(check.name, skipped(reason))
+        if "release" in findings:
+            findings["release"] = findings.pop("release")
+
+
+def require(finding: Finding) -> Finding:
+    """The finding of a check that has to run."""
+    if finding.ran or finding.verdict() != "healthy":
+        return finding
+    return replace(finding, status="fail", cause=finding.cause or "check-unavailable")

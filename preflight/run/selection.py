@@ -1,0 +1,134 @@
+"""Matches `--device` and `--expect` against what discovery found."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from preflight import text
+from preflight.errors import UsageError
+from preflight.finding import Finding, failed, passed, skipped
+from preflight.options import Options
+from preflight.run import discovery
+from preflight.run.crew import Crew
+from preflight.run.discovery import Target, Vendor
+from preflight.selector import Want
+
+_MISSING = ("no-device", "driver-missing", "library-missing")
+_SHOWN = 8
+
+
+class Selection(NamedTuple):
+    targets: list[Target]
+    findings: dict[str, Finding]
+
+
+def _is_absent(vendor: Vendor) -> bool:
+    """Its software may be installed, but it has no hardware here that the job may use."""
+    signs = vendor.signs
+    if vendor.targets or signs is None:
+        return False
+    if signs.hidden and vendor.finding.cause == "no-device":
+        return True
+    return not signs.nodes and vendor.finding.verdict() == "environment"
+
+
+def _has_sign(vendor: Vendor) -> bool:
+    signs = vendor.signs
+    return bool(vendor.targets or signs is None or signs.nodes or signs.driver or signs.named)
+
+
+def _matches(want: Want, target: Target) -> bool:
+    uuid = (target.identity.uuid or "").lower().partition("-")[2]
+    return (
+        want.applies_to(target.backend)
+        and want.ordinal in (None, target.ordinal)
+        and uuid.startswith(want.uuid or "")
+    )
+
+
+def _name(want: Want) -> str:
+    which = want.uuid or want.ordinal
+    return ":".join(str(part) for part in (want.backend, which) if part is not None) or "any"
+
+
+def _refuse_ambiguity(want: Want, vendors: list[Vendor], found: list[Target]) -> None:
+    present = [v.backend for v in vendors if v.targets and want.applies_to(v.backend)]
+    if want.ordinal is not None and len(present) > 1:
+        choices = text.listed((f"{backend}:{want.ordinal}" for backend in present), "or")
+        raise UsageError(f"--device: this host has more than one vendor; write {choices}")
+    if want.uuid and len(found) > 1:
+        raise UsageError(f"--device: {len(found)} UUIDs start with {want.uuid}; give more of it")
+
+
+def _few(names: list[str]) -> str:
+    more = [f"{len(names) - _SHOWN} more"] if len(names) > _SHOWN else []
+    return text.listed([*names[:_SHOWN], *more])
+
+
+def _count(options: Options, chosen: int, unmet: list[Want], visible: list[Target]) -> Finding:
+    data = {"selected": chosen, "expected": options.expect}
+    selected = f"{text.counted(chosen, 'device')} selected"
+    if not visible:
+        return failed("no-device", "no accelerator was found", data=data)
+    if unmet:
+        wanted, seen = _few([_name(want) for want in unmet]), _few([t.id for t in visible])
+        fix = "Choose among those: indices count from 0 after the visibility variables."
+        return failed("no-device", f"{wanted} not found; the job sees {seen}", fix, data=data)
+    if chosen < options.expect:
+        fix = "Check what the job was given, and the kernel log for a device that dropped out."
+        return failed("no-device", f"{selected}; {options.expect} expected", fix, data=data)
+    return passed(selected, **data)
+
+
+def _vendor_finding(vendor: Vendor, is_named: bool, others_work: bool) -> Finding:
+    """Only a vendor that was asked for, or that seems to be here, can fail the run."""
+    nothing_there = vendor.finding.cause in _MISSING and not _has_sign(vendor)
+    if not is_named and _is_absent(vendor) and (others_work or nothing_there):
+        return replace(skipped(vendor.finding.summary), data=vendor.finding.data)
+    return vendor.finding
+
+
+def select(crew: Crew, options: Options) -> Selection:
+    wants = options.selector.wants
+    vendors = discovery.discover(crew, options.selector.backends())
+    findings: dict[str, Finding] = {}
+    if options.selector.auto and not any(map(_has_sign, vendors)):
+        summary = "there is no sign of an accelerator, so the CPU is checked instead"
+        findings["auto"] = passed(summary)
+        vendors += discovery.discover(crew, ["cpu"])
+        wants = (Want("cpu"),)
+
+    visible = [target for vendor in vendors for target in vendor.targets]
+    chosen: set[str] = set()
+    unmet = []
+    for want in wants:
+        found = [target for target in visible if _matches(want, target)]
+        _refuse_ambiguity(want, vendors, found)
+        chosen.update(target.id for target in found)
+        unmet += [] if found else [want]
+
+    explained = False
+    for vendor in vendors:
+        is_named = any(want.backend == vendor.backend for want in wants)
+        others_work = bool(chosen) and all(want.backend for want in unmet)
+        finding = _vendor_finding(vendor, is_named, others_work)
+        findings[f"discover-{vendor.backend}"] = finding
+        explained |= finding.verdict() != "healthy"
+    count = _count(options, len(chosen), unmet, visible)
+    # Beside the reason why a driver did not start, a missing device is only an echo.
+    findings["device-count"] = skipped(count.summary) if explained and count.cause else count
+
+    targets = [target for target in visible if target.id in chosen]
+    _hand_over_workers(vendors, chosen)
+    return Selection(targets, findings)
+
+
+def _hand_over_workers(vendors: list[Vendor], chosen: set[str]) -> None:
+    """Starting a driver is the slowest step, so each vendor's first device reuses that start."""
+    for vendor in vendors:
+        first = next((t for t in vendor.targets if t.id in chosen and not t.worker), None)
+        if first:
+            first.worker = vendor.worker
+        elif vendor.worker:
+            vendor.worker.close()

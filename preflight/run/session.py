@@ -1,0 +1,70 @@
+"""One run, from options to report."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from preflight import __version__
+from preflight.causes import worst
+from preflight.finding import Finding, failed
+from preflight.model import CheckResult, DeviceReport, Report
+from preflight.options import Options
+from preflight.process.launcher import Launcher
+from preflight.process.watch import Watch
+from preflight.run import blame, selection
+from preflight.run.crew import Crew
+from preflight.run.examine import Outcome, examine
+from preflight.run.host import check_host
+
+
+def run(options: Options, launcher: Launcher, watch: Watch) -> Report:
+    with Crew(launcher, watch) as crew:
+        host = check_host(crew, options)
+        targets, discovered = selection.select(crew, options)
+        outcomes = watch.each(lambda target: examine(crew, target, options), targets)
+    blame.spare_common_failures(outcomes)
+    return assemble(options, watch, {**host, **discovered}, outcomes)
+
+
+def survey(options: Options, launcher: Launcher, watch: Watch) -> Report:
+    """Discovery alone. Its devices have no checks, so their verdicts mean nothing."""
+    with Crew(launcher, watch) as crew:
+        targets, discovered = selection.select(crew, options)
+    outcomes = [Outcome(t, {"init": t.failure} if t.failure else {}) for t in targets]
+    return assemble(options, watch, discovered, outcomes)
+
+
+def unfinished(options: Options, watch: Watch) -> Report:
+    """What stands in a report file until the run ends."""
+    finding = failed("interrupted", "this run is still going, or it was killed")
+    return assemble(options, watch, {"run": finding}, [])
+
+
+def _results(findings: dict[str, Finding]) -> tuple[CheckResult, ...]:
+    return tuple(finding.result(name) for name, finding in findings.items())
+
+
+def _device(outcome: Outcome, strict: bool) -> DeviceReport:
+    name, uuid, pci, _ = outcome.target.identity
+    verdict, checks = outcome.verdict(strict), _results(outcome.findings)
+    return DeviceReport(outcome.target.id, name, uuid, pci, verdict, outcome.probed, checks)
+
+
+def assemble(
+    options: Options, watch: Watch, host: dict[str, Finding], outcomes: list[Outcome]
+) -> Report:
+    verdicts = [finding.verdict(options.strict) for finding in host.values()]
+    verdicts += [outcome.verdict_for_run(options.strict) for outcome in outcomes]
+    seconds = watch.elapsed()
+    return Report(
+        version=__version__,
+        verdict=worst(verdicts),
+        host=os.uname().nodename,
+        started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds)),
+        seconds=round(seconds, 3),
+        level=options.level,
+        seed=options.seed,
+        checks=_results(host),
+        devices=tuple(_device(outcome, options.strict) for outcome in outcomes),
+    )

@@ -1,0 +1,114 @@
+"""One device as the supervisor sees it: a worker, replaced when a call overruns."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from preflight import text
+from preflight.errors import ContextNeeded, DeviceError
+from preflight.finding import Finding, failed
+from preflight.process.worker import Worker, WorkerLost
+from preflight.run import failures
+from preflight.run.crew import Crew
+from preflight.run.discovery import Target
+
+TURN_DEADLINE = 60.0
+_TURN_POLL = 0.05
+# A wedged device may stop the second worker at an earlier call, which a third confirms.
+_MOST_ATTEMPTS = 3
+
+Step = Callable[[Worker], Finding]
+
+
+class SupervisedDevice:
+    def __init__(self, crew: Crew, target: Target) -> None:
+        self._crew = crew
+        self._target = target
+        self._worker: Worker | None = None
+        self.in_use: bool | None = None  # as last seen
+
+    def worker(self) -> Worker:
+        """A worker that is attached to the device, and whose turn it is."""
+        if self._worker is None or not self._worker.alive:
+            target, self._worker = self._target, None
+            worker, target.worker = target.worker, None
+            if worker is None or not worker.alive:
+                worker = self._crew.hire(target.id, target.backend)
+            worker.label = target.id
+            with contextlib.ExitStack() as unless_ready:
+                unless_ready.callback(worker.close)
+                worker.call("attach", target.ordinal, target.identity)
+                self._await_turn(worker)
+                unless_ready.pop_all()
+            self._worker = worker
+        return self._worker
+
+    def _await_turn(self, worker: Worker) -> None:
+        key, end = self._target.identity.key, time.monotonic() + TURN_DEADLINE
+        while key and not worker.call("take_turn", key):
+            if time.monotonic() > end:
+                held = f"another preflight has had this device for {text.duration(TURN_DEADLINE)}"
+                fix = (
+                    "Let it finish. If `ps` shows preflight-probe in state D, the driver is stuck."
+                )
+                raise DeviceError("lock", "device-occupied", held, fix=fix)
+            self._crew.watch.pause(worker.label, "another preflight", _TURN_POLL)
+
+    def attempt(self, step: Step) -> Finding:
+        """The step's finding, whatever happens. Raises only `ContextNeeded`."""
+        started = time.monotonic()
+        try:
+            finding = step(self.worker())
+        except ContextNeeded:
+            raise
+        except failures.FAILURES as error:
+            finding = failures.describe(error, self._crew.watch)
+            if isinstance(error, WorkerLost) and _may_be_a_hang(error):
+                finding = self._confirm(step, error, finding)
+        if finding.in_use is not None:
+            self.in_use = finding.in_use
+        return replace(finding, seconds=time.monotonic() - started)
+
+    def _confirm(self, step: Step, first: WorkerLost, timeout: Finding) -> Finding:
+        """Repeat an overrun in fresh workers. Only a repeat on an idle device is a hang."""
+
+        def unconfirmed(why: str) -> Finding:
+            return replace(timeout, summary=f"{timeout.summary}; {why}")
+
+        overran = [first.call]
+        while len(overran) < _MOST_ATTEMPTS:
+            try:
+                if not self._is_idle():
+                    return unconfirmed("another process may be holding the device up")
+                again = step(self.worker())
+            except failures.FAILURES as error:
+                again = failures.describe(error, self._crew.watch)
+                if isinstance(error, WorkerLost) and _may_be_a_hang(error):
+                    if error.call not in overran:
+                        overran.append(error.call)
+                        continue
+                    if self.in_use is False:
+                        summary = f"{again.summary}, twice, in fresh workers on an idle device"
+                        return failed("hang", summary, data=again.data, halts=True)
+                    return unconfirmed("it did so twice, but who else uses the device is unknown")
+            if again.verdict() == "faulty":
+                return replace(again, halts=True)
+            return unconfirmed(f"in a fresh worker: {again.summary}")
+        return unconfirmed("fresh workers overran too, but in other calls")
+
+    def _is_idle(self) -> bool:
+        seen = self.worker().call("in_use")
+        if seen is not None:
+            self.in_use = seen
+        return self.in_use is not True
+
+    def close(self) -> bool:
+        return self._worker is None or self._worker.close()
+
+
+def _may_be_a_hang(lost: WorkerLost) -> bool:
+    on_device = lost.call is not None and lost.call.on_device
+    return lost.how == "overran" and on_device and not lost.unkillable
