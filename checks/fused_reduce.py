@@ -32,22 +32,27 @@ class _Trial(NamedTuple):
 
 
 def _unfused(
-    device: Device, arena: Arena, case: Case, out: Tensor, inputs: list[Tensor]
+    device: Device, arena: Arena, case: Case, out: Tensor, inputs: list[Tensor], sum_first: bool
 ) -> Callable[[], None]:
     """The same arithmetic, one operation a launch."""
-    work = arena.empty((inputs[0].shape[0], *out.shape[1:]), out.dtype)
+    x, *y = inputs
+    source = arena.empty((1, *x.shape[1:]), x.dtype) if sum_first else x
+    work = out if sum_first else arena.empty((x.shape[0], *out.shape[1:]), out.dtype)
 
     def operand(term: str | float) -> Tensor:
         if isinstance(term, str):
-            return inputs["xy".index(term)]
+            return source if term == "x" else y[0]
         return arena.holding(np.full((1,) * len(out.shape), term, out.dtype))
 
     steps = [(name, [operand(term) for term in terms]) for name, terms in case.steps]
 
     def launch() -> None:
+        if sum_first:
+            device.compute("sum", source, x)
         for position, (name, operands) in enumerate(steps):
-            device.compute(name, work, work if position else inputs[0], *operands)
-        device.compute("sum", out, work)
+            device.compute(name, work, work if position else source, *operands)
+        if not sum_first:
+            device.compute("sum", out, work)
 
     return launch
 
@@ -71,7 +76,10 @@ def _try(device: Device, case: Case) -> tuple[_Trial, _Trial]:
         inputs = [arena.holding(array) for array in case.inputs]
         out = arena.empty(case.expected.shape, case.inputs[0].dtype)
         fused = _repeat(device, case, out, lambda: device.compute(case.operation, out, *inputs))
-        return fused, _repeat(device, case, out, _unfused(device, arena, case, out, inputs))
+        # Summing first spares most of the work. But to say that only the fused path is wrong,
+        # the unfused one has to pass through the same shapes.
+        unfused = _unfused(device, arena, case, out, inputs, case.is_linear and not fused.wrong)
+        return fused, _repeat(device, case, out, unfused)
 
 
 def run(device: Device, options: Options) -> Finding:

@@ -9,7 +9,7 @@ from preflight.backends.protocol import Device, Tensor, allocating
 from preflight.finding import Finding, failed, passed
 from preflight.options import Options
 
-_PATTERN_BYTES = 16 << 20
+_PATTERN_BYTES = 8 << 20
 _ROUND_TRIP_BYTES = 1 << 20
 
 

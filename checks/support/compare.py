@@ -31,7 +31,10 @@ class Mismatch(NamedTuple):
 
 
 def mismatch(expected: Array, observed: Array, tolerance: Array | float = 0) -> Mismatch | None:
-    if expected.dtype == observed.dtype and expected.tobytes() == observed.tobytes():
+    bits = f"u{expected.itemsize}"  # far quicker than comparing float16
+    if expected.dtype == observed.dtype and np.array_equal(
+        expected.view(bits), observed.view(bits)
+    ):
         return None
     with np.errstate(all="ignore"):
         # Written so that NaN, which compares false, is wrong.

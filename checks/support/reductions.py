@@ -40,6 +40,11 @@ class Case(NamedTuple):
     expected: Array
     tolerance: Array | float
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether x may be summed first, as it may where every row has the same y."""
+        return self.operation == "mul_add_sum" and self.inputs[1].shape[0] == 1
+
 
 def gelu(x: Array) -> Array:
     result: Array = 0.5 * x * (1 + np.tanh(_SCALE * (x + _CUBIC * x * x * x)))
