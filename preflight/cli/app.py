@@ -17,11 +17,7 @@ from preflight.process.watch import Watch
 from preflight.reports import Style
 from preflight.run import session
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+app = typer.Typer(add_completion=False, rich_markup_mode=None)
 
 
 def _source(context: typer.Context, name: str) -> str:
@@ -131,8 +127,12 @@ def _usage_line(error: Any) -> str:
 def run(arguments: list[str], launcher: Launcher) -> int:
     """Returns the exit code, or minus the signal to die of."""
     command = typer.main.get_command(app)
+    flags.keep_as_text(command)
+    # The help option exists only when it is used, for the reason given in `keep_as_text`.
+    helps = ["-h", "--help"] if {"-h", "--help"} & set(arguments) else []
+    settings: dict[str, Any] = {"obj": launcher, "help_option_names": helps}
     try:
-        return int(command.main(arguments, "preflight", standalone_mode=False, obj=launcher) or 0)
+        return int(command.main(arguments, "preflight", standalone_mode=False, **settings) or 0)
     except UsageError as error:
         console.complain(str(error))
         return USAGE_EXIT_CODE

@@ -14,6 +14,15 @@ def option(name: str, metavar: Optional[str], about: str, *short: str, **more: A
     return typer.Option(f"--{name}", *short, envvar=variable, **more)
 
 
+def keep_as_text(command: Any) -> None:
+    """From 0.29 typer imports pydantic even to turn text into text: a third of a quick run."""
+    for parameter in command.params:
+        if hasattr(parameter, "get_runtime_param") and getattr(parameter, "is_flag", None) is False:
+            parameter.process_value = lambda _, value: value
+    for subcommand in getattr(command, "commands", {}).values():
+        keep_as_text(subcommand)
+
+
 Text = Optional[str]
 Texts = Optional[list[str]]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 
@@ -12,8 +13,11 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # an early Ctrl-C is no traceback
     with Launcher() as launcher:
+        gc.disable()  # imports make little garbage
         from preflight.cli import app
 
+        gc.freeze()
+        gc.enable()
         code = app.run(sys.argv[1:], launcher)
     if code < 0:  # die of the signal that interrupted the run, as shells expect
         signal.signal(-code, signal.SIG_DFL)

@@ -6,8 +6,11 @@ if __name__ == "__main__":
     # Before any other import, so that nothing comes from a folder the caller does not use.
     sys.path[:] = sys.argv[3:]
 
+    import gc
     import importlib.util
     import os
+
+    gc.disable()  # imports make little garbage; workers turn it on again
 
     if sys.argv[2]:
         os.environ["PYTHONPATH"] = sys.argv[2]

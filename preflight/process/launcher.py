@@ -45,7 +45,8 @@ class Launcher:
         self._failure: OSError | None = None
         variables = {**os.environ, **(environment or {})}
         python_path = variables.pop("PYTHONPATH", "")
-        command = [sys.executable, _BOOT, str(os.getpid()), python_path, *_import_path()]
+        # -S, since the helper is given its import path and need not work it out again.
+        command = [sys.executable, "-S", _BOOT, str(os.getpid()), python_path, *_import_path()]
         try:
             self._control, theirs = socket_pair(socket.SOCK_SEQPACKET)
             with theirs:

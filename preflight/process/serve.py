@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import importlib
 import os
 import traceback
@@ -33,6 +34,8 @@ def serve(requests: int, events: int) -> None:
     for descriptor in (requests, events):
         os.set_inheritable(descriptor, False)
     calls.connect(events)
+    gc.freeze()  # so that a collection does not copy every page shared with the helper
+    gc.enable()
     buffer = bytearray()
     while chunk := os.read(requests, 1 << 16):
         buffer += chunk

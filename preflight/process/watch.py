@@ -37,10 +37,10 @@ class Watch:
 
     def each(self, work: Callable[[_In], _Out], items: Sequence[_In]) -> list[_Out]:
         """Work on all items at once. An exception in the caller stops them all."""
-        from concurrent.futures import ThreadPoolExecutor
-
         if len(items) < 2:
             return [work(item) for item in items]
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(len(items), "preflight") as pool:
             try:
                 return list(pool.map(work, items))
