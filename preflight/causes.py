@@ -19,6 +19,7 @@ USAGE_EXIT_CODE = 2
 
 class Cause(NamedTuple):
     verdict: Verdict
+    meaning: str
     fix: str
 
 
@@ -27,73 +28,137 @@ _KERNEL_LOG = "the kernel log (dmesg)"
 
 CAUSES: dict[str, Cause] = {
     "timeout": Cause(
-        "error", f"Run again. If it recurs, look at the host's load and at {_KERNEL_LOG}."
+        "error",
+        "A call or the run overran, and no hang was confirmed.",
+        f"Run again. If it recurs, look at the host's load and at {_KERNEL_LOG}.",
     ),
-    "interrupted": Cause("error", "Run again, and let it finish."),
+    "interrupted": Cause(
+        "error", "The run was stopped before it ended.", "Run again, and let it finish."
+    ),
     "internal": Cause(
-        "error", "This is probably a bug in preflight. Please report it with the JSON report."
+        "error",
+        "An exception in preflight's own code.",
+        "This is probably a bug in preflight. Please report it with the JSON report.",
     ),
     "driver-error": Cause(
-        "error", f"The driver did not say whose fault this is. Read {_KERNEL_LOG}, and run again."
+        "error",
+        "A vendor error that points at nothing in particular.",
+        f"The driver did not say whose fault this is. Read {_KERNEL_LOG}, and run again.",
     ),
     "device-occupied": Cause(
-        "busy", "Stop what holds the device, choose another device, or pass --wait 2m."
+        "busy",
+        "Another process holds the device or its memory.",
+        "Stop what holds the device, choose another device, or pass --wait 2m.",
     ),
     "out-of-memory": Cause(
-        "busy", "Free some memory on the device, choose another device, or pass --wait 2m."
+        "busy",
+        "An allocation was refused.",
+        "Free some memory on the device, choose another device, or pass --wait 2m.",
     ),
     "no-device": Cause(
         "environment",
+        "A device that was asked for is not visible.",
         "Give the job its devices (container flags, scheduler request, visibility variables), "
         "or pass --device cpu to check the CPU.",
     ),
     "no-permission": Cause(
-        "environment", "Give this user read and write access to the device nodes in /dev."
+        "environment",
+        "This user may not use a device or a folder.",
+        "Give this user read and write access to the device nodes in /dev.",
     ),
     "driver-missing": Cause(
         "environment",
+        "No driver is loaded, or its library is absent.",
         "Install and load the driver; in a container, mount it from the host. "
         "With no accelerator, pass --device cpu.",
     ),
     "driver-mismatch": Cause(
         "environment",
+        "The driver, its libraries and the toolkit do not go together.",
         "Match the driver's libraries to its kernel module: reboot after an upgrade, "
         "or use an image that is not newer than the host's driver.",
     ),
-    "library-missing": Cause("environment", "Install the library, or add it to LD_LIBRARY_PATH."),
-    "arch-unsupported": Cause("environment", "Install a build that supports this chip."),
+    "library-missing": Cause(
+        "environment",
+        "A library or an operator package is absent.",
+        "Install the library, or add it to LD_LIBRARY_PATH.",
+    ),
+    "arch-unsupported": Cause(
+        "environment",
+        "The software has no code for this chip.",
+        "Install a build that supports this chip.",
+    ),
     "fabric-not-ready": Cause(
         "environment",
+        "The NVSwitch fabric has not been set up.",
         "Start nvidia-fabricmanager, of exactly the driver's version, and let it finish.",
     ),
     "init-failed": Cause(
-        "environment", f"Read {_KERNEL_LOG} and the driver's own log, then reload the driver."
+        "environment",
+        "The driver or the device did not start.",
+        f"Read {_KERNEL_LOG} and the driver's own log, then reload the driver.",
     ),
     "forked-after-init": Cause(
-        "environment", "Start child processes with `spawn`, or before the first device call."
+        "environment",
+        "A forked process used its parent's driver.",
+        "Start child processes with `spawn`, or before the first device call.",
     ),
     "crash": Cause(
         "environment",
+        "A vendor library took its process down.",
         "Check that the driver and its libraries come from one release, "
         f"and read {_KERNEL_LOG} for out-of-memory kills.",
     ),
     "workdir-missing": Cause(
         "environment",
+        "The working directory is gone.",
         "Change to a directory that exists. Something deleted this one while it was in use.",
     ),
-    "disk-full": Cause("environment", "Free some space, or point the job at a larger volume."),
+    "disk-full": Cause(
+        "environment",
+        "A folder that the job writes to has no room.",
+        "Free some space, or point the job at a larger volume.",
+    ),
     "shm-too-small": Cause(
-        "environment", "Enlarge /dev/shm: --shm-size in Docker, a Memory emptyDir in Kubernetes."
+        "environment",
+        "Shared memory is too small for the job.",
+        "Enlarge /dev/shm: --shm-size in Docker, a Memory emptyDir in Kubernetes.",
     ),
     "check-unavailable": Cause(
-        "environment", "Leave this check out, or run it on a device that supports it."
+        "environment",
+        "A check that had to run could not.",
+        "Leave this check out, or run it on a device that supports it.",
     ),
-    "device-lost": Cause("faulty", f"{_RETIRE}. Reset it or reboot the host, and check again."),
-    "memory-fault": Cause("faulty", f"{_RETIRE}, and have its memory tested or replaced."),
-    "link-fault": Cause("faulty", f"{_RETIRE}, and have its links, cables and switches checked."),
-    "kernel-fault": Cause("faulty", f"{_RETIRE}, and read {_KERNEL_LOG} for the fault's source."),
-    "wrong-result": Cause("faulty", f"{_RETIRE}. This run's --seed replays the same inputs."),
-    "hang": Cause("faulty", f"{_RETIRE}. Reset it or reboot the host, and check again."),
+    "device-lost": Cause(
+        "faulty",
+        "The device has stopped answering its driver.",
+        f"{_RETIRE}. Reset it or reboot the host, and check again.",
+    ),
+    "memory-fault": Cause(
+        "faulty",
+        "The device's memory lost or changed data.",
+        f"{_RETIRE}, and have its memory tested or replaced.",
+    ),
+    "link-fault": Cause(
+        "faulty",
+        "A link between devices failed.",
+        f"{_RETIRE}, and have its links, cables and switches checked.",
+    ),
+    "kernel-fault": Cause(
+        "faulty",
+        "A kernel raised a hardware exception.",
+        f"{_RETIRE}, and read {_KERNEL_LOG} for the fault's source.",
+    ),
+    "wrong-result": Cause(
+        "faulty",
+        "A computation gave the wrong answer.",
+        f"{_RETIRE}. This run's --seed replays the same inputs.",
+    ),
+    "hang": Cause(
+        "faulty",
+        "A call never returned, twice on an idle device, or could not be killed.",
+        f"{_RETIRE}. Reset it or reboot the host, and check again.",
+    ),
 }
 
 
