@@ -1,0 +1,1 @@
+"""Stand-in vendor libraries, and the pretend machines that they make up."""

@@ -1,0 +1,98 @@
+// Device memory: garbage when fresh, fenced at its end, and as faulty as the settings say.
+#pragma once
+#include <sys/mman.h>
+
+#include "machine.h"
+
+#ifdef __aarch64__
+using half = __fp16;
+#else
+using half = _Float16;
+#endif
+
+class Heap {
+    struct Block {
+        size_t size;
+        char *pages;
+        size_t mapped;
+        u64 place;  // on the card, where blocks lie end to end
+    };
+    std::map<char *, Block> blocks;
+    static constexpr size_t PAGE = 1 << 16, ALIGNMENT = 256;
+
+    static size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
+  public:
+    Card card{"", -1};
+    u64 in_use = 0;
+
+    void *allocate(size_t size) {
+        size_t body = round_up(size, PAGE);
+        auto *pages = (char *)mmap(nullptr, body + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (pages == MAP_FAILED) return nullptr;
+        madvise(pages, body, MADV_HUGEPAGE);
+        mprotect(pages + body, PAGE, PROT_NONE);
+        char *start = pages + body - round_up(size, ALIGNMENT);
+        memset(start, 0xA5, size);
+        blocks[start] = {size, pages, body + PAGE, in_use};
+        in_use += size;
+        return start;
+    }
+
+    bool release(void *start) {
+        auto found = blocks.find((char *)start);
+        if (found == blocks.end()) return false;
+        munmap(found->second.pages, found->second.mapped);
+        in_use -= found->second.size;
+        blocks.erase(found);
+        return true;
+    }
+
+    bool holds(const void *start, size_t size) const {
+        auto after = blocks.upper_bound((char *)start);
+        if (after == blocks.begin()) return false;
+        auto &[base, block] = *std::prev(after);
+        return (char *)start + size <= base + block.size;
+    }
+
+    // Call after every write. `stuck=PLACE BIT VALUE` holds one bit of the card's memory.
+    void settle() {
+        auto stuck = card.numbers("stuck");
+        for (auto &[base, block] : blocks) {
+            if (stuck.empty() || (u64)stuck[0] - block.place >= block.size) continue;
+            char &byte = base[stuck[0] - block.place];
+            byte = (char)((byte & ~(1 << stuck[1])) | stuck[2] << stuck[1]);
+        }
+    }
+
+    // `drops=upload` or `download` loses copies of 1 MiB and more, and still reports success.
+    void copy(void *to, const void *from, size_t size, const char *way) {
+        if (size < MIB || card.text("drops") != way) memcpy(to, from, size);
+        settle();
+    }
+};
+
+// `wrong=NAME` spoils a kernel's results. `wrong_size` picks outputs of one size, `wrong_from`
+// the first bad value, and `wrong_every` how often.
+inline void miscompute(const Card &card, const string &kernel, void *out, u64 count, bool is_half) {
+    static int launches;
+    if (card.text("wrong") != kernel || card.number("wrong_size", count) != (long long)count) return;
+    if (++launches % card.number("wrong_every", 1)) return;
+    for (u64 i = card.number("wrong_from", count - 1); i < count; i++) {
+        if (is_half)
+            ((half *)out)[i] = (half)(1.5f * (float)((half *)out)[i] + 1);
+        else
+            ((float *)out)[i] = 1.5f * ((float *)out)[i] + 1;
+    }
+}
+
+// `rng=constant`, `wide` or `narrow` (by 10%), `unwritten`, or `flipped` (one bit).
+template <class Draw>
+void draw_faultily(const Card &card, float *out, size_t count, float centre, Draw draw) {
+    string fault = card.text("rng");
+    if (fault == "unwritten") return;
+    draw();
+    float scale = fault == "constant" ? 0 : fault == "wide" ? 1.1f : fault == "narrow" ? 0.9f : 1;
+    for (size_t i = 0; scale != 1 && i < count; i++) out[i] = centre + scale * (out[i] - centre);
+    if (fault == "flipped") ((unsigned *)out)[count / 2] ^= 1 << 22;
+}

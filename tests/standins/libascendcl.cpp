@@ -1,0 +1,180 @@
+// libascendcl.so, after acl.h. Copies do not wait for streams, and a device is set per thread.
+// Built with -DCANN85, it has the id conversion that 8.5 added.
+#include <acl/acl.h>
+
+#include <list>
+
+#include "ascend.h"
+
+using Stream = std::vector<std::function<void()>>;
+
+extern "C" int halIsPresent();  // so that the driver's library is needed to load this one
+
+int live_descriptors;
+static bool started;
+static std::vector<int> visible;
+static std::map<int, Heap> heaps;
+static std::list<Stream> streams;
+static thread_local Heap *current;
+static thread_local string recent, handed_out;
+
+int fail(int code, const string &message) {
+    recent += message;
+    return code;
+}
+
+Heap *current_heap() { return current; }
+
+static Stream *find(void *handle) {
+    for (auto &stream : streams)
+        if (&stream == handle) return &stream;
+    return nullptr;
+}
+
+bool enqueue(void *stream, std::function<void()> work) {
+    if (find(stream)) find(stream)->push_back(work);
+    return find(stream);
+}
+
+#define ON(card) \
+    if (int planted = (card).enter(__func__)) return fail(planted, (card).text("message"))
+#define ON_DEVICE(id)                                                                 \
+    if (!started) return ACL_ERROR_UNINITIALIZE;                                      \
+    if (id < 0 || id >= (int)visible.size()) return ACL_ERROR_RT_INVALID_DEVICEID;    \
+    Card card = npu(visible[id]);                                                     \
+    ON(card)
+#define IN_CONTEXT                                  \
+    if (!current) return ACL_ERROR_RT_CONTEXT_NULL; \
+    Card card = current->card;                      \
+    ON(card)
+
+// Reading stops at the first other character or id out of range. Ids must ascend.
+static std::vector<int> read_visibility() {
+    std::vector<int> ids;
+    const char *at = getenv("ASCEND_RT_VISIBLE_DEVICES");
+    for (int i = 0; !at && i < DRIVER.number("count"); i++) ids.push_back(i);
+    for (char *end; at && isdigit(*at); at = *end == ',' ? end + 1 : "") {
+        int id = strtol(at, &end, 10);
+        if (id >= DRIVER.number("count")) break;
+        if (!ids.empty() && id <= ids.back()) return {};
+        ids.push_back(id);
+    }
+    return ids;
+}
+
+aclError aclInit(const char *config) {
+    ON(DRIVER);
+    if (started) return ACL_ERROR_REPEAT_INITIALIZE;
+    if (!halIsPresent() || !DRIVER.number("count")) return fail(ACL_ERROR_INTERNAL_ERROR, "get soc name failed");
+    if (config && *config) {
+        std::ifstream file(config);
+        string first;
+        char here[4096];
+        if (!file) return ACL_ERROR_INVALID_FILE;
+        if (file >> first && first[0] != '{') return ACL_ERROR_PARSE_FILE;
+        // Any configuration starts the dump server, which asks for the working directory.
+        if (!first.empty() && !getcwd(here, sizeof here)) return ACL_ERROR_INTERNAL_ERROR;
+    }
+    visible = read_visibility();
+    started = true;
+    return ACL_SUCCESS;
+}
+
+aclError aclFinalize() {
+    ON(DRIVER);
+    if (!started) return ACL_ERROR_REPEAT_FINALIZE;
+    started = false;
+    return ACL_SUCCESS;
+}
+
+const char *aclGetRecentErrMsg() {
+    if (!current) recent += "\nEE1001: The argument is invalid. rtGetDevMsg execute failed, context pointer null";
+    handed_out = recent;
+    recent.clear();
+    return handed_out.empty() ? nullptr : handed_out.c_str();
+}
+
+const char *aclrtGetSocName() {
+    static string name = DRIVER.text("name", "Ascend910B4");
+    return DRIVER.enter(__func__) ? nullptr : name.c_str();
+}
+
+aclError aclrtGetDeviceCount(uint32_t *count) {
+    ON(DRIVER);
+    *count = read_visibility().size();
+    return *count ? ACL_SUCCESS : fail(ACL_ERROR_RT_NO_DEVICE, "EE2002: ASCEND_RT_VISIBLE_DEVICES is invalid");
+}
+
+#ifdef CANN85
+aclError aclrtGetLogicDevIdByUserDevId(const int32_t user, int32_t *const logic) {
+    ON_DEVICE(user);
+    *logic = card.index;
+    return ACL_SUCCESS;
+}
+#endif
+
+aclError aclrtSetDevice(int32_t id) {
+    ON_DEVICE(id);
+    if (free_bytes(card) < CONTEXT_BYTES) return fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "EL0004: no memory");
+    current = &heaps[id];
+    current->card = card;
+    card.make_context();
+    return ACL_SUCCESS;
+}
+
+aclError aclrtResetDevice(int32_t id) {
+    ON_DEVICE(id);
+    if (heaps[id].in_use || live_descriptors || !streams.empty()) card.log("leak");
+    card.drop_context();
+    current = nullptr;
+    return ACL_SUCCESS;
+}
+
+aclError aclrtCreateStream(aclrtStream *stream) {
+    IN_CONTEXT;
+    *stream = &streams.emplace_back();
+    return ACL_SUCCESS;
+}
+
+aclError aclrtDestroyStream(aclrtStream stream) {
+    IN_CONTEXT;
+    if (!find(stream)) return ACL_ERROR_RT_STREAM_CONTEXT;
+    streams.remove_if([&](Stream &other) { return &other == stream; });
+    return ACL_SUCCESS;
+}
+
+aclError aclrtSynchronizeStream(aclrtStream stream) {
+    IN_CONTEXT;
+    if (!find(stream)) return ACL_ERROR_RT_STREAM_CONTEXT;
+    for (auto &work : *find(stream)) work(), current->settle();
+    find(stream)->clear();
+    return ACL_SUCCESS;
+}
+
+aclError aclrtGetMemInfo(aclrtMemAttr attribute, size_t *free, size_t *total) {
+    IN_CONTEXT;
+    bool exists = attribute == (card.number("ddr") ? ACL_DDR_MEM : ACL_HBM_MEM);
+    *free = exists ? free_bytes(card) - current->in_use : 0;
+    *total = exists ? total_bytes(card) : 0;
+    return ACL_SUCCESS;
+}
+
+aclError aclrtMalloc(void **address, size_t size, aclrtMemMallocPolicy) {
+    IN_CONTEXT;
+    if (!size) return ACL_ERROR_INVALID_PARAM;
+    *address = current->in_use + size > free_bytes(card) ? nullptr : current->allocate(size);
+    return *address ? ACL_SUCCESS : fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "EL0004: Failed to allocate memory.");
+}
+
+aclError aclrtFree(void *address) {
+    IN_CONTEXT;
+    return current->release(address) ? ACL_SUCCESS : ACL_ERROR_RT_PARAM_INVALID;
+}
+
+aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind) {
+    IN_CONTEXT;
+    bool to_device = current->holds(to, size), from_device = current->holds(from, size);
+    if (size > room || kind != (aclrtMemcpyKind)(to_device + 2 * from_device)) return ACL_ERROR_RT_PARAM_INVALID;
+    current->copy(to, from, size, to_device ? "upload" : "download");
+    return ACL_SUCCESS;
+}

@@ -1,0 +1,265 @@
+// libcuda.so.1, after cuda.h. Launches are asynchronous, their errors stick, and memory
+// calls need a current context.
+#include <cuda.h>
+
+#include <functional>
+#include <set>
+
+#include "grid.h"
+#include "nvidia.h"
+
+struct CUmod_st {
+    string ptx;
+};
+struct CUfunc_st {
+    string name;
+    size_t parameter_bytes;
+};
+struct CUctx_st {
+    Heap heap;
+    int retained = 0;
+    CUresult sticky = CUDA_SUCCESS;
+    std::vector<std::function<void()>> queue;
+};
+
+static pid_t started_in;
+static std::vector<int> visible;
+static std::map<int, CUctx_st> contexts;
+static thread_local CUcontext current;
+
+static bool is_sticky(int code) {
+    return code == 214 || code == 220 || code == 226 || code == 700 || code == 702 || (code >= 714 && code <= 719);
+}
+
+// An invalid entry ends the list, and a repeated one empties it.
+static CUresult read_visibility() {
+    int count = DRIVER.number("count");
+    const char *variable = getenv("CUDA_VISIBLE_DEVICES");
+    for (int i = 0; !variable && i < count; i++) visible.push_back(i);
+    for (auto &entry : split(variable ? variable : "", ',')) {
+        std::vector<int> matches;
+        for (int i = 0; i < count; i++)
+            if (entry == std::to_string(i) || (entry.size() > 4 && uuid_of(gpu(i)).rfind(entry, 0) == 0))
+                matches.push_back(i);
+        if (matches.size() != 1) break;
+        visible.push_back(matches[0]);
+    }
+    if (std::set(visible.begin(), visible.end()).size() < visible.size()) return CUDA_ERROR_INVALID_DEVICE;
+    return visible.empty() ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
+}
+
+static CUresult enter_context(const char *call) {
+    if (started_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
+    if (!current || !current->retained) return CUDA_ERROR_INVALID_CONTEXT;
+    auto planted = (CUresult)current->heap.card.enter(call);
+    if (is_sticky(planted)) current->sticky = planted;
+    return current->sticky ? current->sticky : planted;
+}
+
+static void drain() {
+    for (auto &work : current->queue) work(), current->heap.settle();
+    current->queue.clear();
+}
+
+#define ON_DEVICE(device)                                                              \
+    if (started_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;                     \
+    if (device < 0 || device >= (int)visible.size()) return CUDA_ERROR_INVALID_DEVICE; \
+    Card card = gpu(visible[device]);                                                  \
+    ENTER(card, CUresult)
+#define IN_CONTEXT                                                \
+    if (CUresult failure = enter_context(__func__)) return failure; \
+    [[maybe_unused]] Heap &heap = current->heap;                  \
+    [[maybe_unused]] Card card = heap.card
+
+// For the stand-in cuRAND, whose real twin reaches the driver through a private table.
+Heap *current_heap() { return current && current->retained ? &current->heap : nullptr; }
+void enqueue(std::function<void()> work) { current->queue.push_back(work); }
+
+CUresult cuInit(unsigned flags) {
+    ENTER(DRIVER, CUresult);
+    if (flags) return CUDA_ERROR_INVALID_VALUE;
+    if (started_in) return started_in == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+    visible.clear();
+    if (CUresult failure = read_visibility()) return failure;
+    started_in = getpid();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+    ENTER(DRIVER, CUresult);
+    *version = DRIVER.number("version", 12080);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult, const char **text) {
+    static string message = DRIVER.text("message");
+    *text = message.empty() ? nullptr : message.c_str();
+    return *text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+    if (started_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
+    ENTER(DRIVER, CUresult);
+    *count = visible.size();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    ON_DEVICE(ordinal);
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
+    ON_DEVICE(device);
+    snprintf(name, length, "%s", card.text("name", "NVIDIA H100 80GB HBM3").c_str());
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
+    ON_DEVICE(device);
+    string digits;
+    for (auto &group : split(card.text("uuid"), '-')) digits += group;
+    for (int i = 0; i < 16; i++) uuid->bytes[i] = (char)stoi(digits.substr(2 * i, 2), nullptr, 16);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char *address, int length, CUdevice device) {
+    ON_DEVICE(device);
+    snprintf(address, length, "%s", card.text("pci").c_str());
+    for (; *address; address++) *address = (char)toupper(*address);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+    ON_DEVICE(device);
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = card.number("sms", 132); break;
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = card.number("integrated"); break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: *value = card.number("compute_mode"); break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = card.number("chip", 90) / 10; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = card.number("chip", 90) % 10; break;
+    default: return CUDA_ERROR_INVALID_VALUE;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    ON_DEVICE(device);
+    *context = &contexts[device];
+    if (!(*context)->retained) {
+        if (card.number("compute_mode") == CU_COMPUTEMODE_PROHIBITED) return CUDA_ERROR_UNKNOWN;
+        if (card.number("compute_mode") == CU_COMPUTEMODE_EXCLUSIVE_PROCESS && card.used(CONTEXT_BYTES))
+            return CUDA_ERROR_DEVICE_UNAVAILABLE;
+        if (free_bytes(card) < CONTEXT_BYTES) return CUDA_ERROR_OUT_OF_MEMORY;
+        (*context)->heap.card = card;
+        card.make_context();
+    }
+    (*context)->retained++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+    ON_DEVICE(device);
+    if (!contexts[device].retained) return CUDA_ERROR_INVALID_CONTEXT;
+    if (--contexts[device].retained) return CUDA_SUCCESS;
+    if (contexts[device].heap.in_use) card.log("leak");
+    card.drop_context();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+    if (context) ENTER(context->heap.card, CUresult);
+    current = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize() {
+    IN_CONTEXT;
+    drain();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo_v2(size_t *free, size_t *total) {
+    IN_CONTEXT;
+    *free = free_bytes(card) - heap.in_use;
+    *total = total_bytes(card) - reserved_bytes(card);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
+    IN_CONTEXT;
+    if (!size) return CUDA_ERROR_INVALID_VALUE;
+    *address = heap.in_use + size > free_bytes(card) ? 0 : (CUdeviceptr)heap.allocate(size);
+    return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) {
+    IN_CONTEXT;
+    drain();
+    return heap.release((void *)address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size) {
+    IN_CONTEXT;
+    if (!heap.holds((void *)to, size)) return CUDA_ERROR_INVALID_VALUE;
+    drain();
+    heap.copy((void *)to, from, size, "upload");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size) {
+    IN_CONTEXT;
+    if (!heap.holds((void *)from, size)) return CUDA_ERROR_INVALID_VALUE;
+    drain();
+    heap.copy(to, (void *)from, size, "download");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    IN_CONTEXT;
+    const char *version = strstr((const char *)image, "\n.version ");
+    const char *target = strstr((const char *)image, "\n.target sm_");
+    if (!version || !target) return CUDA_ERROR_INVALID_IMAGE;
+    if (atof(version + 10) > atof(card.text("ptx", "8.7").c_str())) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    if (atoi(target + 12) > card.number("chip", 90)) return CUDA_ERROR_INVALID_PTX;
+    *module = new CUmod_st{(const char *)image};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    IN_CONTEXT;
+    size_t entry = module->ptx.find(".entry " + string(name) + "(");
+    if (entry == string::npos) return CUDA_ERROR_NOT_FOUND;
+    *function = new CUfunc_st{name, (size_t)atoi(&module->ptx[module->ptx.find('[', entry) + 1])};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned, CUstream stream, void **parameters,
+                        void **extra) {
+    IN_CONTEXT;
+    if (stream) return CUDA_ERROR_INVALID_HANDLE;
+    if (!grid_x || !block_x || block_x > 1024 || grid_y * grid_z * block_y * block_z != 1 || !parameters == !extra)
+        return CUDA_ERROR_INVALID_VALUE;
+    void *buffer = parameters ? parameters[0] : nullptr;
+    size_t size = parameters ? function->parameter_bytes : 0;
+    for (; extra && *extra != CU_LAUNCH_PARAM_END; extra += 2) {
+        if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
+        if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE) size = *(size_t *)extra[1];
+    }
+    if (!buffer || size != function->parameter_bytes || size != sizeof(pf_args))
+        return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+    pf_args args = *(pf_args *)buffer;
+    for (const void *pointer : {(const void *)args.out, args.a, args.b}) {
+        if (pointer && !heap.holds(pointer, 1)) {
+            current->sticky = CUDA_ERROR_ILLEGAL_ADDRESS;  // which the next call reports
+            return CUDA_SUCCESS;
+        }
+    }
+    enqueue([=] {
+        RUNNERS.at(function->name)(args, grid_x, block_x);
+        miscompute(card, function->name, args.out, args.count, args.is_half);
+    });
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,110 @@
+// libnvidia-ml.so.1, after nvml.h. It ignores CUDA_VISIBLE_DEVICES, as the real one does.
+// Built with -DR470, it lacks the functions that R470 lacks.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include "nvidia.h"
+
+struct nvmlDevice_st {
+    Card card;
+    bool is_instance;  // of MIG
+};
+
+static bool started;
+
+#define ON_DEVICE                                   \
+    if (!started) return NVML_ERROR_UNINITIALIZED;  \
+    if (!device) return NVML_ERROR_INVALID_ARGUMENT; \
+    Card card = device->card;                       \
+    ENTER(card, nvmlReturn_t);                      \
+    if (int code = card.number("nvml_error")) return (nvmlReturn_t)code
+
+nvmlReturn_t nvmlInitWithFlags(unsigned) {
+    ENTER(DRIVER, nvmlReturn_t);
+    started = true;
+    return NVML_SUCCESS;
+}
+
+const char *nvmlErrorString(nvmlReturn_t) { return "an NVML error"; }
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
+    if (!started) return NVML_ERROR_UNINITIALIZED;
+    for (int i = 0; i < DRIVER.number("count"); i++) {
+        if (uuid_of(gpu(i)) != uuid) continue;
+        ENTER(gpu(i), nvmlReturn_t);
+        *device = new nvmlDevice_st{gpu(i), gpu(i).number("mig") != 0};
+        return NVML_SUCCESS;
+    }
+    return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *address, nvmlDevice_t *device) {
+    if (!started) return NVML_ERROR_UNINITIALIZED;
+    for (int i = 0; i < DRIVER.number("count"); i++) {
+        if (strcasecmp(gpu(i).text("pci").c_str(), address)) continue;
+        ENTER(gpu(i), nvmlReturn_t);
+        *device = new nvmlDevice_st{gpu(i), false};
+        return NVML_SUCCESS;
+    }
+    return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending) {
+    ON_DEVICE;
+    if (device->is_instance) return NVML_ERROR_INVALID_ARGUMENT;
+    *current = card.number("mig");
+    *pending = card.number("mig_pending", *current);
+    return NVML_SUCCESS;
+}
+
+// The memory and processes of a GPU that is split need privileges.
+#define OWN_SHARE \
+    ON_DEVICE;    \
+    if (card.number("mig") && !device->is_instance) return NVML_ERROR_NO_PERMISSION
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
+    OWN_SHARE;
+    if (card.number("integrated")) return NVML_ERROR_NOT_SUPPORTED;
+    u64 total = total_bytes(card) - reserved_bytes(card);
+    *memory = {total, free_bytes(card), total - free_bytes(card)};
+    return NVML_SUCCESS;
+}
+
+static nvmlReturn_t list(const std::vector<Holder> &holders, unsigned *count, nvmlProcessInfo_t *processes) {
+    unsigned room = *count;
+    *count = holders.size();
+    if (room < holders.size()) return NVML_ERROR_INSUFFICIENT_SIZE;
+    for (auto holder : holders) *processes++ = {(unsigned)holder.pid, holder.bytes, ~0u, ~0u};
+    return NVML_SUCCESS;
+}
+
+static std::vector<Holder> graphics(Card card) {
+    int pid = card.number("graphics");
+    return pid ? std::vector<Holder>{{pid, 4 * MIB}} : std::vector<Holder>{};
+}
+
+#define PROCESS_LISTS(version)                                                                             \
+    extern "C" nvmlReturn_t nvmlDeviceGetComputeRunningProcesses##version(nvmlDevice_t device, unsigned *count, \
+                                                                          nvmlProcessInfo_t *processes) {  \
+        OWN_SHARE;                                                                                         \
+        return list(card.holders(CONTEXT_BYTES), count, processes);                                        \
+    }                                                                                                      \
+    extern "C" nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses##version(nvmlDevice_t device, unsigned *count, \
+                                                                           nvmlProcessInfo_t *processes) { \
+        OWN_SHARE;                                                                                         \
+        return list(graphics(card), count, processes);                                                     \
+    }
+
+PROCESS_LISTS(_v2)
+
+#ifndef R470
+PROCESS_LISTS(_v3)
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
+    OWN_SHARE;
+    if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    if (card.number("integrated")) return NVML_ERROR_NOT_SUPPORTED;
+    *memory = {nvmlMemory_v2, total_bytes(card), reserved_bytes(card), free_bytes(card), card.used(CONTEXT_BYTES)};
+    return NVML_SUCCESS;
+}
+#endif

@@ -1,0 +1,181 @@
+// The aclnn operators, after the aclnnop headers. -DMATH and -DNN choose the two libraries of
+// CANN 8.5; with both it is 8.1's libopapi.so. The arithmetic shares nothing with preflight's.
+#include <acl/acl.h>
+
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "ascend.h"
+
+enum { PARAM_NULLPTR = 161001, PARAM_INVALID = 161002, RUNTIME_ERROR = 361001, OPP_PATH_NOT_FOUND = 561107 };
+using Dims = std::vector<int64_t>;
+using Row = std::vector<float>;
+
+struct aclOpExecutor {
+    uint64_t workspace;
+    std::function<void()> work;
+};
+static std::set<aclOpExecutor *> unused;
+
+static int64_t count(const Dims &dims) { return std::accumulate(dims.begin(), dims.end(), 1l, std::multiplies()); }
+static size_t width(const aclTensor &tensor) { return tensor.type == ACL_FLOAT ? 4 : 2; }
+
+// Contiguous, in device memory, and of the first one's type.
+static bool are_valid(const std::vector<aclTensor> &tensors) {
+    for (auto &tensor : tensors) {
+        int64_t stride = 1;
+        for (int axis = tensor.dims.size(); axis--; stride *= tensor.dims[axis])
+            if (tensor.strides[axis] != stride) return false;
+        if (tensor.type != tensors[0].type || (tensor.type != ACL_FLOAT && tensor.type != ACL_FLOAT16)) return false;
+        if (!current_heap()->holds(tensor.data, stride * width(tensor))) return false;
+    }
+    return true;
+}
+
+// Reads row `index` of a tensor that is broadcast to `shape`.
+static void read(const aclTensor &tensor, const Dims &shape, int64_t index, Row &row) {
+    int64_t at = 0;
+    for (int axis = shape.size() - 1; axis--; index /= shape[axis])
+        at += index % shape[axis] * (tensor.dims[axis] > 1) * tensor.strides[axis];
+    const float *wide = (float *)tensor.data + at;
+    const half *narrow = (half *)tensor.data + at;
+    if (tensor.dims.back() == 1)
+        std::fill(row.begin(), row.end(), tensor.type == ACL_FLOAT ? *wide : (float)*narrow);
+    else if (tensor.type == ACL_FLOAT)
+        std::copy_n(wide, row.size(), row.begin());
+    else
+        std::copy_n(narrow, row.size(), row.begin());
+}
+
+static void write(const aclTensor &tensor, int64_t index, const Row &row) {
+    if (tensor.type == ACL_FLOAT)
+        std::copy(row.begin(), row.end(), (float *)tensor.data + index * row.size());
+    else
+        std::copy(row.begin(), row.end(), (half *)tensor.data + index * row.size());
+}
+
+static int plan(const string &call, const std::vector<aclTensor> &tensors, bool fits, uint64_t workspace,
+                uint64_t *size, aclOpExecutor **executor, std::function<void()> work) {
+    if (!current_heap()) return RUNTIME_ERROR;
+    Card card = current_heap()->card;
+    if (int planted = card.enter(call)) return fail(planted, card.text("message"));
+    if (!getenv("ASCEND_OPP_PATH")) return OPP_PATH_NOT_FOUND;
+    if (!fits || !are_valid(tensors)) return fail(PARAM_INVALID, "EZ1001: a shape or type is not supported");
+    aclTensor out = tensors.back();
+    string name = call.substr(0, call.find("GetWorkspaceSize"));
+    *size = workspace;
+    *executor = new aclOpExecutor{workspace, [=] {
+        work();
+        miscompute(card, name, out.data, count(out.dims), out.type == ACL_FLOAT16);
+    }};
+    unused.insert(*executor);
+    return 0;
+}
+
+// The last tensor is the output, which must have the others' broadcast shape.
+template <class Apply>
+static int elementwise(const char *call, std::vector<aclTensor> tensors, uint64_t *size, aclOpExecutor **executor,
+                       Apply apply) {
+    Dims shape = tensors.back().dims, broadcast(shape.size(), 1);
+    bool fits = true;
+    for (size_t t = 0; fits && t + 1 < tensors.size(); t++) {
+        fits = tensors[t].dims.size() == shape.size();
+        for (size_t axis = 0; fits && axis < shape.size(); axis++) {
+            fits = tensors[t].dims[axis] == 1 || tensors[t].dims[axis] == shape[axis];
+            broadcast[axis] = std::max(broadcast[axis], tensors[t].dims[axis]);
+        }
+    }
+    return plan(call, tensors, fits && broadcast == shape, 0, size, executor, [=] {
+        std::vector<Row> rows(4, Row(shape.back()));
+        for (int64_t index = 0; index < count(shape) / shape.back(); index++) {
+            for (size_t t = 0; t + 1 < tensors.size(); t++) read(tensors[t], shape, index, rows[t]);
+            for (int64_t i = 0; i < shape.back(); i++) rows[3][i] = apply(rows[0][i], rows[1][i], rows[2][i]);
+            write(tensors.back(), index, rows[3]);
+        }
+    });
+}
+
+static int launch(const char *call, void *workspace, uint64_t size, aclOpExecutor *executor, aclrtStream stream) {
+    if (!current_heap()) return RUNTIME_ERROR;
+    if (int planted = current_heap()->card.enter(call)) return fail(planted, current_heap()->card.text("message"));
+    if (!unused.erase(executor)) return PARAM_NULLPTR;  // an executor serves one launch
+    if (size < executor->workspace || (size && !current_heap()->holds(workspace, size))) return PARAM_INVALID;
+    return enqueue(stream, executor->work) ? 0 : RUNTIME_ERROR;
+}
+
+template <class Distribution>
+[[maybe_unused]] static int draw(const char *call, aclTensor out, bool fits, Distribution distribution, float centre,
+                                 u64 seed, uint64_t *size, aclOpExecutor **executor) {
+    return plan(call, {out}, fits && out.type == ACL_FLOAT, 512, size, executor, [=]() mutable {
+        std::mt19937_64 engine(seed);
+        auto *values = (float *)out.data;
+        draw_faultily(current_heap()->card, values, count(out.dims), centre,
+                      [&] { std::generate_n(values, count(out.dims), [&] { return distribution(engine); }); });
+    });
+}
+
+#define OPERATOR(name, ...)                                                                               \
+    extern "C" int32_t aclnn##name(void *workspace, uint64_t size, aclOpExecutor *executor, aclrtStream stream) { \
+        return launch(__func__, workspace, size, executor, stream);                                       \
+    }                                                                                                     \
+    extern "C" int32_t aclnn##name##GetWorkspaceSize(__VA_ARGS__, uint64_t *size, aclOpExecutor **executor)
+
+#ifdef MATH
+OPERATOR(InplaceUniform, const aclTensor *self, double from, double to, uint64_t seed, uint64_t offset) {
+    std::uniform_real_distribution<float> uniform(from, to);
+    return draw(__func__, *self, from <= to && offset % 4 == 0, uniform, (from + to) / 2, seed, size, executor);
+}
+
+OPERATOR(InplaceNormal, const aclTensor *self, float mean, float std, int64_t seed, int64_t offset) {
+    std::normal_distribution<float> normal(mean, std);
+    return draw(__func__, *self, std >= 0 && offset % 4 == 0, normal, mean, seed, size, executor);
+}
+
+OPERATOR(Add, const aclTensor *self, const aclTensor *other, const aclScalar *alpha, aclTensor *out) {
+    float scale = alpha->value;
+    return elementwise(__func__, {*self, *other, *out}, size, executor,
+                       [=](float a, float b, float) { return a + scale * b; });
+}
+
+OPERATOR(Mul, const aclTensor *self, const aclTensor *other, aclTensor *out) {
+    return elementwise(__func__, {*self, *other, *out}, size, executor, [](float a, float b, float) { return a * b; });
+}
+
+OPERATOR(Tanh, const aclTensor *self, aclTensor *out) {
+    return elementwise(__func__, {*self, *out}, size, executor, [](float a, float, float) { return tanhf(a); });
+}
+
+OPERATOR(Addcmul, const aclTensor *self, const aclTensor *first, const aclTensor *second, const aclScalar *value,
+         aclTensor *out) {
+    float scale = value->value;
+    return elementwise(__func__, {*self, *first, *second, *out}, size, executor,
+                       [=](float a, float b, float c) { return a + scale * b * c; });
+}
+
+// Over axis 0 only. It accumulates in the output's own type, the worst that the documents allow.
+OPERATOR(ReduceSum, const aclTensor *self, const aclIntArray *axes, bool keep_dims, aclDataType type, aclTensor *out) {
+    aclTensor in = *self, sums = *out;
+    Dims kept = in.dims;
+    kept[0] = 1;
+    bool fits = axes->values == Dims{0} && keep_dims && type == sums.type && kept == sums.dims;
+    return plan(__func__, {in, sums}, fits, 1024, size, executor, [=] {
+        auto add_up = [&, columns = count(kept)](auto *to) {
+            auto *from = (decltype(to))in.data;
+            std::copy_n(from, columns, to);
+            for (int64_t row = 1; row < in.dims[0]; row++)
+                for (int64_t i = 0; i < columns; i++) to[i] = (float)to[i] + (float)from[row * columns + i];
+        };
+        sums.type == ACL_FLOAT ? add_up((float *)sums.data) : add_up((half *)sums.data);
+    });
+}
+#endif
+
+#ifdef NN
+OPERATOR(GeluV2, const aclTensor *x, int64_t approximate, aclTensor *y) {
+    return elementwise(__func__, {*x, *y}, size, executor, [=](double v, float, float) {
+        return v / 2 * (1 + (approximate ? tanh(sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)) : erf(v / M_SQRT2)));
+    });
+}
+#endif

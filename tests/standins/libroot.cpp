@@ -1,0 +1,56 @@
+// Preloaded, this lays $STANDIN_DIR/root over /dev, /proc, /sys and /etc, with no privileges.
+// A file there replaces the real one. What betrays the real host's accelerators is always replaced.
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <initializer_list>
+
+enum { HERE = -100, NO_FOLLOW = 0x100 };  // fcntl.h would redeclare open
+
+static bool starts(const char *path, std::initializer_list<const char *> prefixes) {
+    for (const char *prefix : prefixes)
+        if (!strncmp(path, prefix, strlen(prefix))) return true;
+    return false;
+}
+
+static const char *laid_over(const char *path) {
+    static thread_local char moved[4096];
+    const char *folder = getenv("STANDIN_DIR");
+    if (!path || !folder || !starts(path, {"/dev", "/proc/", "/sys/", "/etc/", "/usr/local/", "/var/log/"})) return path;
+    snprintf(moved, sizeof moved, "%s/root%s", folder, path);
+    if (!strcmp(path, "/dev") ||
+        starts(path, {"/dev/nvidia", "/dev/nvgpu", "/dev/davinci", "/dev/kmsg", "/proc/driver/nvidia", "/sys/bus/pci",
+                      "/sys/module/nvidia", "/usr/local/Ascend", "/usr/local/cuda", "/var/log/"}))
+        return moved;
+    int before = errno;
+    struct stat found;
+    bool exists = syscall(SYS_newfstatat, HERE, moved, &found, NO_FOLLOW) == 0 && !S_ISDIR(found.st_mode);
+    errno = before;
+    return exists ? moved : path;
+}
+
+#define NEXT(Result, name, ...) ((Result(*)(...))dlsym(RTLD_NEXT, #name))(__VA_ARGS__)
+
+extern "C" {
+int open64(const char *path, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    int mode = va_arg(rest, int);
+    va_end(rest);
+    return NEXT(int, open64, laid_over(path), flags, mode);
+}
+int stat64(const char *path, struct stat64 *out) { return NEXT(int, stat64, laid_over(path), out); }
+int lstat64(const char *path, struct stat64 *out) { return NEXT(int, lstat64, laid_over(path), out); }
+int __xstat64(int abi, const char *path, void *out) { return NEXT(int, __xstat64, abi, laid_over(path), out); }
+int __lxstat64(int abi, const char *path, void *out) { return NEXT(int, __lxstat64, abi, laid_over(path), out); }
+DIR *opendir(const char *path) { return NEXT(DIR *, opendir, laid_over(path)); }
+ssize_t readlink(const char *path, char *out, size_t size) { return NEXT(ssize_t, readlink, laid_over(path), out, size); }
+}
