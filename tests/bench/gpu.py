@@ -1,0 +1,31 @@
+"""On a real NVIDIA GPU. Without one these say so, and measure nothing."""
+
+import importlib.util
+import sys
+
+import preflight
+from tests.bench import timing
+from tests.standins.machine import COMMAND
+
+BARE = """
+import ctypes
+cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+"""
+TORCH = "import torch; assert torch.rand(1000, device='cuda').sum().item() > 0"
+
+
+def gpu():
+    devices = preflight.check("cuda:0", level="passive").devices
+    if not devices:
+        timing.show("no NVIDIA GPU here", "not measured")
+        return
+    quick = timing.command(COMMAND, "--device", "cuda:0")
+    ours, bare = timing.medians(quick, timing.command(sys.executable, "-c", BARE), rounds=7)
+    timing.show(f"quick, beyond cuInit and a context, on {devices[0].name}", f"{ours - bare:.2f} s")
+    if importlib.util.find_spec("torch"):
+        torch, ours = timing.medians(timing.command(sys.executable, "-c", TORCH), quick, rounds=5)
+        timing.show_ratio("a PyTorch smoke test, over quick", torch, ours)
+
+
+BENCHMARKS = {"gpu": gpu}

@@ -1,0 +1,52 @@
+"""Times commands side by side, so that a noisy machine slows them alike."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+
+from tests.standins import build
+from tests.standins.machine import Machine
+
+# An installed program has its bytecode cached.
+ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+
+
+def command(*line):
+    return lambda: subprocess.run(line, check=True, capture_output=True, env=ENVIRONMENT)
+
+
+def seconds(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def medians(*works, rounds=15):
+    """Interleaved, after one round to warm the caches."""
+    table = [[seconds(work) for work in works] for _ in range(rounds + 1)]
+    return [statistics.median(column) for column in zip(*table[1:])]
+
+
+def show(what, figure, detail=""):
+    print(f"  {what:<58}{figure:>12}  {detail}".rstrip(), flush=True)
+
+
+def show_ratio(what, ours, theirs):
+    show(what, f"{ours / theirs:.2f}x", f"{ours:.3f} s against {theirs:.3f} s")
+
+
+@contextlib.contextmanager
+def pretend_machine():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Machine(folder, build.libraries())
+
+
+def expecting(code, machine, *arguments):
+    def work():
+        run = machine.command(*arguments)
+        assert run.code == code, run
+
+    return work

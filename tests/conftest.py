@@ -1,0 +1,63 @@
+import ctypes.util
+import os
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.standins import build
+from tests.standins.machine import Machine
+from tests.support import need
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI sets ALL_TESTS_MUST_RUN, so that a tool which failed to install hides nothing."""
+    report = yield
+    must_run = os.environ.get("ALL_TESTS_MUST_RUN") and "hardware" not in item.keywords
+    if report.skipped and must_run:
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def libraries():
+    need("g++", *build.NEEDS)
+    return build.libraries()
+
+
+@pytest.fixture
+def machine(tmp_path, libraries):
+    """With no accelerator until a test adds one."""
+    return Machine(tmp_path, libraries)
+
+
+@pytest.fixture
+def bare(machine):
+    """For tests of what happens with no driver at all."""
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("this host has a real NVIDIA driver, which cannot be hidden")
+    return machine
+
+
+@pytest.fixture(params=["cuda", "ascend"])
+def vendor(request):
+    return request.param
+
+
+@pytest.fixture
+def holder():
+    """A process for a driver to list."""
+    with subprocess.Popen(["sleep", "600"]) as process:
+        yield process.pid
+        process.kill()

@@ -1,0 +1,48 @@
+"""Reports made without running anything."""
+
+from hypothesis import strategies as st
+
+from preflight import CheckResult, DeviceReport, Report
+from preflight.causes import CAUSES
+
+_TRAPS = [
+    *(
+        "\n::error::x",
+        "::",
+        ":::",
+        "##[error]",
+        "###[",
+        "##vso[",
+        "\x1b[31m",
+        "\r",
+        "\x00",
+        "\u202e",
+    ),
+    *("<script>", "]]>", "&", '"', "'", "`", "|", "\\", "%0A", "$(x)", "[a](b)", "\udc80", " "),
+    "x" * 77,
+]
+hostile_text = st.lists(st.sampled_from(_TRAPS) | st.text(max_size=6), max_size=8).map("".join)
+
+
+def sample(cause="wrong-result", name="H100", summary="1 of 47 values wrong", host="ci-07"):
+    """Two devices, of which the second fails unless `cause` is None."""
+    good = CheckResult("init", "pass", None, "ran", None, 0.1, {})
+    verdict, checks = "healthy", (good,)
+    if cause:
+        verdict = CAUSES[cause].verdict
+        status = "error" if verdict == "error" else "fail"
+        checks += (CheckResult("malloc", status, cause, summary, CAUSES[cause].fix, 0.1, {}),)
+    checks += (CheckResult("fused-reduce", "skip", None, summary, None, 0.0, {}),)
+    devices = (
+        DeviceReport("cuda:0", name, "GPU-0", "0000:1a:00.0", "healthy", True, (good,)),
+        DeviceReport("cuda:1", name, "GPU-1", "0000:1b:00.0", verdict, True, checks),
+    )
+    workdir = CheckResult("workdir", "pass", None, summary, None, 0.0, {})
+    return Report(
+        "0.1.0", verdict, host, "2026-12-25T05:00:00Z", 0.9, "quick", 1, (workdir,), devices
+    )
+
+
+def hostile_reports():
+    causes = st.sampled_from([None, *CAUSES])
+    return st.builds(sample, causes, hostile_text, hostile_text, hostile_text)

@@ -1,0 +1,34 @@
+"""Small helpers that tests share."""
+
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+# Each vendor's name for a step.
+CONTEXT = {"cuda": "cuDevicePrimaryCtxRetain", "ascend": "aclrtSetDevice"}
+ALLOCATE = {"cuda": "cuMemAlloc_v2", "ascend": "aclrtMalloc"}
+SYNC = {"cuda": "cuCtxSynchronize", "ascend": "aclrtSynchronizeStream"}
+RELEASE = {"cuda": "cuDevicePrimaryCtxRelease_v2", "ascend": "aclrtResetDevice"}
+ADD = {"cuda": "pf_add", "ascend": "aclnnAdd"}
+GELU = {"cuda": "pf_gelu_sum", "ascend": "aclnnGeluV2"}
+
+CORE = ["init", "free-memory", "malloc", "rng-uniform", "rng-normal", "fused-reduce"]
+# The reductions are most of a stand-in's time.
+BRIEF = ("--skip", "fused-reduce")
+
+
+def need(*things):
+    """Skip unless these programs and files are here."""
+    for thing in things:
+        if not (thing.exists() if isinstance(thing, Path) else shutil.which(thing)):
+            pytest.skip(f"needs {thing}; docs/development.md says how to get it")
+
+
+def until(condition, seconds=60):
+    end = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < end, "it never happened"
+        time.sleep(0.02)
+    return result

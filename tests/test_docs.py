@@ -1,0 +1,37 @@
+"""The manual keeps up with the product."""
+
+import re
+
+import typer
+
+from preflight.checks import CHECKS
+from preflight.cli.app import app
+from scripts import causes_page
+from tests.standins.build import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_causes_page_is_current():
+    assert causes_page.PAGE.read_text() == causes_page.page(), "run scripts/causes_page.py"
+
+
+def test_every_check_has_a_row():
+    rows = [line for line in (ROOT / "docs/checks.md").read_text().splitlines() if line[:1] == "|"]
+    assert set(CHECKS) <= {
+        name for row in rows for name in re.findall("`(.+?)`", row.split("|")[1])
+    }
+
+
+def test_every_option_is_described():
+    manual = "".join(page.read_text() for page in PAGES)
+    command = typer.main.get_command(app)
+    for each in (command, *command.commands.values()):
+        flags = [flag for option in each.params for flag in option.opts if flag[:2] == "--"]
+        assert [flag for flag in flags if f"`{flag}" not in manual] == []
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)

@@ -1,0 +1,71 @@
+"""On a real, idle NVIDIA GPU: `pytest -m hardware`. It needs no network, compiler or header."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import preflight
+from tests.standins.build import ROOT
+from tests.support import CORE
+
+pytestmark = pytest.mark.hardware
+
+HOLD = """
+import ctypes, sys
+cuda, context, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_ulonglong()
+free, total = ctypes.c_size_t(), ctypes.c_size_t()
+cuda.cuInit(0)
+cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+cuda.cuCtxSetCurrent(context)
+cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+print(cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(free.value * 3 // 4)), flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def gpu():
+    if not preflight.check("cuda", level="passive").devices:
+        pytest.skip("needs an NVIDIA GPU")
+
+
+def statuses(report):
+    return {check.name: check.status for check in report.devices[0].checks}
+
+
+@pytest.mark.parametrize("seed", [0, 1234, 2**63 - 1])
+def test_every_core_check_passes(seed):
+    report = preflight.check("cuda:0", seed=seed)
+    assert [statuses(report)[name] for name in CORE] == ["pass"] * len(CORE), str(report)
+    assert report.ok, str(report)
+
+
+def test_a_real_holder_makes_the_gpu_busy():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HOLD], **pipes) as holder:
+        assert holder.stdout.readline() == b"0\n"
+        busy, skipped = preflight.check("cuda:0"), preflight.check("cuda:0", on_busy="skip")
+    assert busy.verdict == "busy", str(busy)
+    assert (skipped.ok, skipped.devices[0].probed) == (True, False)
+    assert preflight.check("cuda:0", wait=20).ok
+
+
+@pytest.mark.parametrize("value", ["", "-1", "99", "0,0"])
+def test_a_bad_visibility_variable_finds_no_device(monkeypatch, value):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", value)
+    report = preflight.check("cuda")
+    assert "no-device" in {check.cause for check in report.checks}, str(report)
+
+
+def test_the_survey_settles_what_the_probes_assume(tmp_path):
+    record = os.path.join(os.environ.get("SURVEY_FOLDER", tmp_path), "survey.json")
+    subprocess.run([sys.executable, ROOT / "scripts/hardware_survey.py", record], check=True)
+    with open(record) as file:
+        answers = json.load(file)
+    assert answers["curand_streams"]["uniform_differing"] == 0
+    assert answers["curand_streams"]["normal_largest_error"] < 1e-4
+    reach = answers["blocks_to_reach_every_sm"]
+    assert reach["reached by 32 blocks an SM"] == reach["sms"]
