@@ -2,10 +2,8 @@
 
 import re
 
-import typer
-
 from preflight.checks import CHECKS
-from preflight.cli.app import app
+from preflight.cli.app import build
 from scripts import causes_page
 from tests.standins.build import ROOT
 
@@ -25,7 +23,7 @@ def test_every_check_has_a_row():
 
 def test_every_option_is_described():
     manual = "".join(page.read_text() for page in PAGES)
-    command = typer.main.get_command(app)
+    command = build(["--help"])
     for each in (command, *command.commands.values()):
         flags = [flag for option in each.params for flag in option.opts if flag[:2] == "--"]
         assert [flag for flag in flags if f"`{flag}" not in manual] == []

@@ -1,48 +1,25 @@
-"""The commands, and the one place where an exception becomes a line and an exit code."""
+"""The main command, and the one place where an exception becomes a line and an exit code."""
 
-import inspect
+import importlib
+import os
 import re
-import sys
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
 
-from preflight import __version__, options, values
+from preflight import __version__
 from preflight.causes import EXIT_CODES, USAGE_EXIT_CODE
-from preflight.cli import attend, console, flags
+from preflight.cli import attend, commands, console, flags
 from preflight.cli.outputs import Outputs
 from preflight.errors import UsageError
 from preflight.process.launcher import Launcher
 from preflight.process.watch import Watch
-from preflight.reports import Style
 from preflight.run import session
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None)
+_HELP = ["-h", "--help"]
 
 
-def _source(context: typer.Context, name: str) -> str:
-    source = context.get_parameter_source(name)
-    return source.name if source else ""
-
-
-def _options(context: typer.Context) -> options.Options:
-    """From those of the command's parameters that were given."""
-    known = inspect.signature(options.parse).parameters
-    given: dict[str, Any] = {
-        name: " ".join(value) if isinstance(value, (list, tuple)) else value
-        for name, value in context.params.items()
-        if name in known and value not in (None, (), [])
-    }
-    try:
-        return options.parse(**given)
-    except UsageError as error:
-        name = str(error).partition(":")[0].lstrip("-").replace("-", "_")
-        if _source(context, name) == "ENVIRONMENT":
-            raise UsageError(f"{error} (it came from PREFLIGHT_{name.upper()})") from None
-        raise
-
-
-@app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND]")
 def check(
     context: typer.Context,
     device: flags.Device = None,
@@ -70,10 +47,10 @@ def check(
         console.out(f"preflight {__version__}\n")
         raise typer.Exit
     if command := context.invoked_subcommand:
-        if any(_source(context, name) == "COMMANDLINE" for name in context.params):
+        if any(flags.source(context, name) == "COMMANDLINE" for name in context.params):
             raise UsageError(f"put the options after `{command}`")
         return
-    chosen, outputs = _options(context), Outputs(format, report or (), verbose)
+    chosen, outputs = flags.options_of(context), Outputs(format, report or (), verbose)
     watch = Watch(chosen.timeout)
     with attend.interruptible(watch) as signals:
         outputs.begin(session.unfinished(chosen, watch))
@@ -88,35 +65,18 @@ def check(
     raise typer.Exit(-signals[0] if signals else code)
 
 
-@app.command("list")
-def list_devices(
-    context: typer.Context,
-    device: flags.Device = None,
-    level: flags.Level = None,
-    expect: flags.Expect = None,
-    timeout: flags.Timeout = None,
-    only: flags.Only = None,
-    skip: flags.Skip = None,
-    form: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help="table or json.")
-    ] = "table",
-) -> None:
-    """Show the devices and checks that a run would use, without probing."""
-
-    from preflight.reports import listing
-
-    chosen = _options(context)
-    as_json = values.choice("--format", form, ("table", "json")) == "json"
-    watch = Watch(chosen.timeout)
-    with attend.progress(watch):
-        survey = session.survey(chosen, context.obj, watch)
-    if as_json:
-        console.out(listing.as_json(survey, chosen.plan()))
-    else:
-        console.out(
-            listing.as_table(survey, chosen.plan(), Style(console.wants_colour(sys.stdout)))
-        )
-    raise typer.Exit(survey.exit_code)
+def build(arguments: Sequence[str]) -> Any:
+    """The main job is in a hurry, so it goes without the subcommands unless they may be meant."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND]")(check)
+    files = sorted(os.listdir(commands.__path__[0]))
+    names = [file[:-3] for file in files if file.endswith(".py") and file[0] != "_"]
+    if {*names, *_HELP} & set(arguments) or (arguments and not arguments[0].startswith("-")):
+        for name in names:
+            app.command(name)(importlib.import_module(f"{commands.__name__}.{name}").command)
+    command = typer.main.get_command(app)
+    flags.keep_as_text(command)
+    return command
 
 
 def _usage_line(error: Any) -> str:
@@ -126,10 +86,9 @@ def _usage_line(error: Any) -> str:
 
 def run(arguments: list[str], launcher: Launcher) -> int:
     """Returns the exit code, or minus the signal to die of."""
-    command = typer.main.get_command(app)
-    flags.keep_as_text(command)
+    command = build(arguments)
     # The help option exists only when it is used, for the reason given in `keep_as_text`.
-    helps = ["-h", "--help"] if {"-h", "--help"} & set(arguments) else []
+    helps = _HELP if set(_HELP) & set(arguments) else []
     settings: dict[str, Any] = {"obj": launcher, "help_option_names": helps}
     try:
         return int(command.main(arguments, "preflight", standalone_mode=False, **settings) or 0)

@@ -1,11 +1,13 @@
 """The options that commands share. Values stay text here: preflight.options reads them."""
 
+import inspect
 from typing import Annotated, Any, Optional
 
 import typer
 
-from preflight import reports, text
+from preflight import options, reports, text
 from preflight.checks import LEVELS
+from preflight.errors import UsageError
 
 
 def option(name: str, metavar: Optional[str], about: str, *short: str, **more: Any) -> Any:
@@ -21,6 +23,28 @@ def keep_as_text(command: Any) -> None:
             parameter.process_value = lambda _, value: value
     for subcommand in getattr(command, "commands", {}).values():
         keep_as_text(subcommand)
+
+
+def source(context: typer.Context, name: str) -> str:
+    source = context.get_parameter_source(name)
+    return source.name if source else ""
+
+
+def options_of(context: typer.Context) -> options.Options:
+    """From those of the command's parameters that were given."""
+    known = inspect.signature(options.parse).parameters
+    given: dict[str, Any] = {
+        name: " ".join(value) if isinstance(value, (list, tuple)) else value
+        for name, value in context.params.items()
+        if name in known and value not in (None, (), [])
+    }
+    try:
+        return options.parse(**given)
+    except UsageError as error:
+        name = str(error).partition(":")[0].lstrip("-").replace("-", "_")
+        if source(context, name) == "ENVIRONMENT":
+            raise UsageError(f"{error} (it came from PREFLIGHT_{name.upper()})") from None
+        raise
 
 
 Text = Optional[str]
@@ -54,3 +78,4 @@ Format = Annotated[
 ]
 Report = Annotated[Texts, option("report", "FORMAT=FILE", "Also write a report; repeatable.")]
 Verbose = Annotated[bool, option("verbose", None, "Show every check.", "-v")]
+TableOrJson = Annotated[str, typer.Option("--format", metavar="FORMAT", help="table or json.")]

@@ -1,0 +1,1 @@
+"""The subcommands. Each is the function `command` in the file of its name."""
