@@ -1,22 +1,28 @@
 """The catalogue of checks, in the order of a report. It imports none of them.
 
-A check is the function `run` in the file of its name. It returns a `Finding`, from
-`(options)` on the host and from `(device, options)` otherwise.
+A check is the function `run` in the file of its name, and returns a `Finding`. Its scope says
+what it is given before the options: nothing for `host`, a vendor's setup and standing for `bus`
+and `driver`, and a device for `device`. The frameworks share one file.
 """
 
 from __future__ import annotations
 
 import importlib
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 LEVELS = ("passive", "quick")
+FRAMEWORKS = ("cupy", "torch", "jax", "mindspore")
+
+# `bus` is asked of every vendor, and `driver` only of those that are here.
+Scope = Literal["host", "bus", "driver", "device", "framework"]
 
 
 class Check(NamedTuple):
     name: str
-    level: str  # the lowest that includes it
-    column: str | None  # in the table of devices; None for a check of the host
     about: str
+    scope: Scope = "device"
+    level: str = "passive"  # the lowest that includes it
+    column: str | None = None  # in the table of devices
 
     @property
     def on_host(self) -> bool:
@@ -33,18 +39,52 @@ class Check(NamedTuple):
         return self.probes or self.name == "free-memory"
 
     def load(self) -> Any:
-        return importlib.import_module(f"{__name__}.{self.name.replace('-', '_')}").run
+        file = "framework" if self.scope == "framework" else self.name.replace("-", "_")
+        return importlib.import_module(f"{__name__}.{file}").run
+
+
+def _state(name: str, about: str) -> Check:
+    return Check(name, about, column="state")
+
+
+def _probe(name: str, column: str, about: str) -> Check:
+    return Check(name, about, level="quick", column=column)
 
 
 CHECKS = {
     check.name: check
     for check in (
-        Check("workdir", "passive", None, "the working directory exists and is readable"),
-        Check("init", "quick", "init", "a context can be made, and a kernel runs in it"),
-        Check("free-memory", "passive", "free", "enough memory is free, and who holds the rest"),
-        Check("malloc", "quick", "malloc", "memory keeps a pattern, and copies are exact"),
-        Check("rng-uniform", "quick", "rng", "the uniform generator is right"),
-        Check("rng-normal", "quick", "rng", "the normal generator is right"),
-        Check("fused-reduce", "quick", "reduce", "fused and unfused reductions match NumPy"),
+        Check("workdir", "the working directory exists and is readable", "host"),
+        Check("disk", "working, temporary and cache folders take a write", "host"),
+        Check("shm", "/dev/shm is large enough", "host"),
+        Check("host-memory", "the host and the cgroup leave memory for the job", "host"),
+        Check("pci-driver", "each accelerator on the bus has its driver", "bus"),
+        Check("device-nodes", "this user can open the device nodes", "driver"),
+        Check("driver-version", "the kernel module is loaded, and matches its library", "driver"),
+        Check("stub-library", "no link-time stub hides a real library", "driver"),
+        Check("visibility", "the visibility variable is read as it was meant", "driver"),
+        Check("debug-variables", "no debugger or profiler is attached by a variable", "driver"),
+        Check("operators", "the toolkit has operator binaries for this chip", "driver"),
+        Check("lost-devices", "no device has dropped off the driver's list", "driver"),
+        _probe("init", "init", "a context can be made, and a kernel runs in it"),
+        Check("free-memory", "enough memory is free, and who holds the rest", column="free"),
+        _probe("malloc", "malloc", "memory keeps a pattern, and copies are exact"),
+        _probe("rng-uniform", "rng", "the uniform generator is right"),
+        _probe("rng-normal", "rng", "the normal generator is right"),
+        _probe("fused-reduce", "reduce", "fused and unfused reductions match NumPy"),
+        _state("xid", "the kernel log has no recent hardware error"),
+        _state("health", "the driver does not call it lost, alarmed or in need of a reset"),
+        _state("ecc", "no uncorrectable memory error since the driver started"),
+        _state("memory-repair", "no bad row or page is waiting to be retired"),
+        _state("thermal", "it is not slowed by heat or power"),
+        _state("pcie", "its PCIe link has all its lanes, and few replays"),
+        _state("links", "its links to other devices are sound"),
+        _state("fabric", "the switch fabric has taken it in"),
+        _state("modes", "compute mode, partitioning and persistence"),
+        _state("inforom", "the board's InfoROM is intact"),
+        *(
+            Check(name, f"{name} runs on it, and is right", "framework", "quick", "job")
+            for name in FRAMEWORKS
+        ),
     )
 }

@@ -7,7 +7,7 @@ from typing import Any
 from preflight import text
 from preflight.backends.facts import Holder, Occupancy
 from preflight.backends.protocol import Device
-from preflight.finding import Finding, failed
+from preflight.finding import Finding, failed, warned
 from preflight.host import processes
 from preflight.options import Options
 from preflight.process.linux import WORKER_NAME
@@ -94,5 +94,5 @@ def run(device: Device, options: Options) -> Finding:
     if who:
         fix = "If the job should have the device to itself, stop the other process."
         summary = ". ".join([f"{free}, and the device is shared", *who])
-        return Finding("warn", summary, "device-occupied", fix, **shared)
+        return warned("device-occupied", summary, fix, **shared)
     return Finding("pass", free, **shared)

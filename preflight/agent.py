@@ -9,6 +9,7 @@ from preflight import text
 from preflight.backends import module_of
 from preflight.backends.facts import Driver, Identity, Signs
 from preflight.backends.protocol import Backend, Device
+from preflight.backends.setup import Standing
 from preflight.checks import CHECKS, free_memory
 from preflight.errors import DeviceError, Unavailable
 from preflight.finding import Finding
@@ -57,6 +58,16 @@ class Agent:
 
     def check_host(self, name: str, options: Options) -> Finding:
         finding: Finding = CHECKS[name].load()(options)
+        return finding
+
+    def check_setup(self, name: str, standing: Standing, options: Options) -> Finding:
+        finding: Finding = CHECKS[name].load()(self._backend.setup, standing, options)
+        return finding
+
+    def check_framework(
+        self, name: str, backend: str, identity: Identity, options: Options
+    ) -> Finding:
+        finding: Finding = CHECKS[name].load()(name, backend, identity, options)
         return finding
 
     def check_device(self, name: str, options: Options, with_context: bool) -> Finding:

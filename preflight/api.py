@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from preflight import options
@@ -24,6 +25,12 @@ def check(
     skip: str | Sequence[str] | None = None,
     seed: int | None = None,
     strict: bool = False,
+    min_disk: str | int | None = None,
+    min_shm: str | int | None = None,
+    xid_window: str | float = "2h",
+    ignore_xid: str | int | Sequence[int] | None = None,
+    framework: str | Sequence[str] | None = None,
+    python: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Check devices, as the `preflight` command does, and return the report.
 

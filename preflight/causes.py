@@ -129,6 +129,21 @@ CAUSES: dict[str, Cause] = {
         "A check that had to run could not.",
         "Leave this check out, or run it on a device that supports it.",
     ),
+    "framework-failed": Cause(
+        "environment",
+        "The job's framework cannot use the device.",
+        "Install a build of the framework that suits this device and its driver.",
+    ),
+    "degraded": Cause(
+        "environment",
+        "The device works, but not as well as it should. This only ever warns.",
+        "Compare it with its neighbours, and check its cooling, power and links.",
+    ),
+    "hardware-alarm": Cause(
+        "faulty",
+        "The device's own monitor has raised an alarm.",
+        f"{_RETIRE}, and look the alarm's code up in the vendor's manual.",
+    ),
     "device-lost": Cause(
         "faulty",
         "The device has stopped answering its driver.",

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from preflight.causes import CAUSES, Verdict
+from preflight.causes import CAUSES, EXIT_CODES, Verdict
 from preflight.model import CheckResult, Status
+
+
+class Score(NamedTuple):
+    """A figure that devices of one model should share."""
+
+    value: float
+    least_share: float  # of the others' median; below it, the device gets a warning
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class Finding:
     signature: str | None = None
     # Whether anyone else is using the device; None when that was not or cannot be seen.
     in_use: bool | None = None
+    scores: dict[str, Score] = field(default_factory=dict)
 
     def verdict(self, strict: bool = False) -> Verdict:
         if self.status == "error":
@@ -54,6 +62,21 @@ def failed(cause: str, summary: str, fix: str | None = None, **fields: Any) -> F
     """A failure, or an `error` where the cause means that we could not tell."""
     status: Status = "error" if CAUSES[cause].verdict == "error" else "fail"
     return Finding(status, summary, cause, fix, **fields)
+
+
+def warned(cause: str, summary: str, fix: str | None = None, **fields: Any) -> Finding:
+    return Finding("warn", summary, cause, fix, **fields)
+
+
+def gravest(findings: list[Finding]) -> Finding:
+    """One finding for several: the gravest, with the words of all that are as grave."""
+
+    def gravity(finding: Finding) -> tuple[int, bool, bool]:
+        return EXIT_CODES[finding.verdict()], finding.status == "warn", finding.ran
+
+    first = max(findings, key=gravity)
+    alike = (finding.summary for finding in findings if gravity(finding) == gravity(first))
+    return replace(first, summary="; ".join(dict.fromkeys(alike)))
 
 
 def _strict(value: Any) -> Any:

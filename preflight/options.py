@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import shutil
 from dataclasses import dataclass
 
 from preflight import selector, values
-from preflight.checks import CHECKS, LEVELS, Check
+from preflight.checks import CHECKS, FRAMEWORKS, LEVELS, Check
 from preflight.errors import UsageError
+
+_SPELLINGS = {"pytorch": "torch", "torch_npu": "torch", "torch-npu": "torch"}
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,19 @@ class Options:
     skip: frozenset[str]
     seed: int
     strict: bool
+    min_disk: values.Amount | None
+    min_shm: values.Amount | None
+    xid_window: float
+    ignore_xid: frozenset[int]
+    frameworks: frozenset[str]
+    python: str | None
 
     def why_not(self, check: Check) -> str | None:
         """Why a check is left out of this run, or None if it is in."""
         if check.name in self.skip:
             return "left out by --skip"
+        if check.scope == "framework" and check.name not in self.frameworks:
+            return "not named in --framework"
         if self.only and check.name not in self.only:
             return "not named in --only"
         if check.probes and self.level == "passive":
@@ -36,6 +47,8 @@ class Options:
 
     def lists(self, check: Check) -> bool:
         """Whether a report names the check. Those of the quick level show even as skips."""
+        if check.scope == "framework":
+            return check.name in self.frameworks
         return LEVELS.index(check.level) <= max(LEVELS.index(self.level), LEVELS.index("quick"))
 
     def plan(self) -> list[Check]:
@@ -55,6 +68,12 @@ def parse(
     skip: object = None,
     seed: object = None,
     strict: object = False,
+    min_disk: object = None,
+    min_shm: object = None,
+    xid_window: object = "2h",
+    ignore_xid: object = None,
+    framework: object = None,
+    python: object = None,
 ) -> Options:
     if not isinstance(strict, bool):
         raise values.refuse("--strict", strict, "give True or False")
@@ -72,13 +91,40 @@ def parse(
         skip=_check_names("--skip", skip),
         seed=values.whole("--seed", seed, 0, 2**63 - 1),
         strict=strict,
+        min_disk=None if min_disk is None else values.amount("--min-disk", min_disk),
+        min_shm=None if min_shm is None else values.amount("--min-shm", min_shm),
+        xid_window=values.duration("--xid-window", xid_window),
+        ignore_xid=frozenset(
+            values.whole("--ignore-xid", word, 0, 999999)
+            for word in values.words("--ignore-xid", ignore_xid)
+        ),
+        frameworks=_frameworks(framework),
+        python=None if python is None else _interpreter(python),
     )
     if options.timeout == 0:
         raise values.refuse("--timeout", timeout, "give a time above zero, or leave it out")
     if only is not None and not options.only:
         raise values.refuse("--only", only, "name at least one check, or leave it out")
+    if options.frameworks and options.level == "passive":
+        raise UsageError("--framework: it needs a context, which --level passive does not make")
+    if options.python and not options.frameworks:
+        raise UsageError("--python: it is for --framework; name a framework, or leave it out")
     _refuse_empty_plan(options)
     return options
+
+
+def _frameworks(value: object) -> frozenset[str]:
+    names = (_SPELLINGS.get(word.lower(), word) for word in values.words("--framework", value))
+    return frozenset(values.choice("--framework", name, FRAMEWORKS) for name in names)
+
+
+def _interpreter(value: object) -> str:
+    """Links are kept, since a virtual environment's interpreter is one."""
+    path = os.path.expanduser(str(value))
+    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+    if found is None:
+        raise values.refuse("--python", str(value), "give the path of the job's interpreter")
+    return found
 
 
 def _check_names(option: str, value: object) -> frozenset[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import signal
 from collections.abc import Iterable
 
 
@@ -50,3 +52,16 @@ def counted(count: int, noun: str) -> str:
 def listed(items: Iterable[str], last: str = "and") -> str:
     *rest, final = items
     return f"{', '.join(rest)} {last} {final}" if rest else final
+
+
+def few(names: list[str], shown: int = 8) -> str:
+    more = [f"{len(names) - shown} more"] if len(names) > shown else []
+    return listed([*names[:shown], *more])
+
+
+def ending(exit_code: int | None) -> str:
+    """How a process ended."""
+    if exit_code is not None and exit_code < 0:
+        with contextlib.suppress(ValueError):
+            return f"was killed by {signal.Signals(-exit_code).name}"
+    return "ended" if exit_code is None else f"exited with status {exit_code}"

@@ -92,8 +92,8 @@ def words(option: str, value: object) -> list[str]:
     """The items of `"a, b"`, of `["a", "b"]`, or of a mix."""
     if value is None:
         return []
-    if isinstance(value, str):
-        return value.replace(",", " ").split()
+    if isinstance(value, (str, int)):
+        return str(value).replace(",", " ").split()
     if not isinstance(value, Collection):
         raise refuse(option, value, "give a string or a list of strings")
     return [word for item in value for word in words(option, item)]

@@ -1,5 +1,6 @@
 """Small helpers that tests share."""
 
+import os
 import shutil
 import time
 from pathlib import Path
@@ -17,6 +18,12 @@ GELU = {"cuda": "pf_gelu_sum", "ascend": "aclnnGeluV2"}
 CORE = ["init", "free-memory", "malloc", "rng-uniform", "rng-normal", "fused-reduce"]
 # The reductions are most of a stand-in's time.
 BRIEF = ("--skip", "fused-reduce")
+
+
+# Root opens any file, unless it gives up that right.
+AS_A_USER = (
+    ("setpriv", "--bounding-set=-dac_override,-dac_read_search") if os.geteuid() == 0 else ()
+)
 
 
 def need(*things):

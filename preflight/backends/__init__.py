@@ -8,12 +8,13 @@ from typing import NamedTuple
 class Registration(NamedTuple):
     aliases: tuple[str, ...] = ()
     accelerator: bool = True  # part of `--device all`
+    frameworks: tuple[str, ...] = ()  # those that `--framework` can run on it
 
 
 BACKENDS = {
-    "cuda": Registration(("gpu", "nvidia")),
-    "ascend": Registration(("npu", "huawei")),
-    "cpu": Registration(accelerator=False),
+    "cuda": Registration(("gpu", "nvidia"), frameworks=("cupy", "torch", "jax", "mindspore")),
+    "ascend": Registration(("npu", "huawei"), frameworks=("torch", "mindspore")),
+    "cpu": Registration(accelerator=False, frameworks=("torch", "jax", "mindspore")),
 }
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from preflight.errors import DeviceError
+from preflight.errors import DeviceError, Unavailable
 
 # The cause of a code that does not say whose fault it is.
 VAGUE = "driver-error"
@@ -36,3 +36,14 @@ def translate(
         name=known.name if known else None,
         fix=known.fix if known else None,
     )
+
+
+class Refused(Unavailable):
+    """A query that telemetry would not answer, as it often will not for a healthy device."""
+
+    def __init__(self, codes: Mapping[int, Code], call: str, code: int) -> None:
+        self.error = translate(codes, call, code)
+        super().__init__(str(self.error))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unavailable, self.args

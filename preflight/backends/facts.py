@@ -27,6 +27,8 @@ class Identity(NamedTuple):
     pci: str | None = None
     # The same for one device in every process on the host; None where runs need no turns.
     key: str | None = None
+    # The visibility variable, and the entry in it that stands for this device.
+    visible_as: tuple[str, str] | None = None
 
 
 class Holder(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from preflight.backends.protocol import Operation, Tensor
+from preflight.backends.sensors import Sensors
 
 
 def _four_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -23,6 +24,7 @@ def _strides(shape: tuple[int, ...]) -> list[int]:
 class KernelDevice(abc.ABC):
     sums_in_float32 = True
     draws_philox = True
+    sensors = Sensors()
 
     def __init__(self, ffi: Any) -> None:
         self._ffi = ffi

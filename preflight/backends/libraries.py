@@ -79,6 +79,12 @@ def candidates(search: Search) -> Iterator[tuple[str, str]]:
         yield from files(sorted(glob.glob(os.path.expanduser(pattern)), reverse=True), USUAL)
 
 
+def first_on_path(name: str) -> str | None:
+    """The file that LD_LIBRARY_PATH gives the job for this name."""
+    path, how = next(candidates(Search(name)))
+    return path if how == LIBRARY_PATH else None
+
+
 def mapped(name: str) -> str | None:
     """The file that this process has loaded under a library's name."""
     stem = name.partition(".so")[0] + ".so"

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from preflight.backends.facts import Driver, Identity, Occupancy, Signs
+from preflight.backends.sensors import Sensors
+from preflight.backends.setup import Setup
 
 Array = NDArray[Any]
 
@@ -56,6 +58,7 @@ class Device(Protocol):
     draws_philox: bool
     # Its float16 sums are known to accumulate in float32.
     sums_in_float32: bool
+    sensors: Sensors
 
     def occupancy(self) -> Occupancy:
         """From telemetry, or else from the context. Raises `ContextNeeded` with neither."""
@@ -86,6 +89,8 @@ class Device(Protocol):
 
 
 class Backend(Protocol):
+    setup: Setup
+
     def signs(self) -> Signs: ...
 
     def missing_environment(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Optional
 import typer
 
 from preflight import options, reports, text
-from preflight.checks import LEVELS
+from preflight.checks import FRAMEWORKS, LEVELS
 from preflight.errors import UsageError
 
 
@@ -73,6 +73,14 @@ Only = Annotated[Texts, option("only", "CHECKS", "Run only these checks; `list` 
 Skip = Annotated[Texts, option("skip", "CHECKS", "Leave these checks out.")]
 Seed = Annotated[Text, option("seed", "N", "Replay a run; fresh each time by default.")]
 Strict = Annotated[bool, option("strict/--no-strict", None, "Let a warning give exit 4.")]
+MinDisk = Annotated[Text, option("min-disk", "AMOUNT", "Fail with less room in the job's folders.")]
+MinShm = Annotated[Text, option("min-shm", "AMOUNT", "Fail with less room in /dev/shm.")]
+XidWindow = Annotated[Text, option("xid-window", "TIME", "How far back Xids count; 2h by default.")]
+IgnoreXid = Annotated[Texts, option("ignore-xid", "XIDS", "Leave these Xid numbers out.")]
+Framework = Annotated[
+    Texts, option("framework", "NAME", f"Also try {text.listed(FRAMEWORKS, 'or')}; repeatable.")
+]
+Python = Annotated[Text, option("python", "PATH", "The job's interpreter, for --framework.")]
 Format = Annotated[
     str, option("format", "FORMAT", f"What goes to stdout: {text.listed(reports.FORMATS, 'or')}.")
 ]

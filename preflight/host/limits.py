@@ -34,10 +34,14 @@ def cores() -> int:
     return max(most, 1)
 
 
+def installed_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def memory() -> tuple[int, int]:
     """(available, total) in bytes. Page cache that can be dropped counts as available."""
     page = os.sysconf("SC_PAGE_SIZE")
-    total = os.sysconf("SC_PHYS_PAGES") * page
+    total = installed_memory()
     kib = fields("/proc/meminfo").get("MemAvailable")
     available = int(kib.split()[0]) * 1024 if kib else os.sysconf("SC_AVPHYS_PAGES") * page
     for folder in _folders("memory"):

@@ -18,11 +18,15 @@ _MARKS = {
     "error": ("ERR", "yellow"),
     "fail": ("FAIL", "red"),
 }
-_NARROWEST_NAME = 8
+_NARROWEST_NAME = 4
 
 
 def _column(check: CheckResult) -> str | None:
     return CHECKS[check.name].column if check.name in CHECKS else None
+
+
+def _is_core(check: CheckResult) -> bool:
+    return check.name not in CHECKS or CHECKS[check.name].core
 
 
 def _cell(checks: list[CheckResult], style: Style) -> str:
@@ -41,7 +45,8 @@ def _verdict(verdict: str, is_fine: bool, style: Style) -> str:
 
 
 def _grid(report: Report, style: Style) -> list[str]:
-    shown = {_column(check) for device in report.devices for check in device.checks}
+    checks = (check for device in report.devices for check in device.checks)
+    shown = {_column(check) for check in checks if check.status != "skip" or _is_core(check)}
     heads = list(dict.fromkeys(c.column for c in CHECKS.values() if c.column and c.column in shown))
 
     def rows(name_width: int, style: Style) -> list[str]:
@@ -86,7 +91,7 @@ def _notes(report: Report) -> list[str]:
     reasons: dict[str, dict[str, list[str]]] = {}
     for device in report.devices:
         for check in device.checks:
-            if check.status == "skip" and (check.name not in CHECKS or CHECKS[check.name].core):
+            if check.status == "skip" and _is_core(check):
                 reasons.setdefault(check.summary, {}).setdefault(device.id, []).append(check.name)
     lines = []
     for check in report.checks:

@@ -1,10 +1,12 @@
-"""Spares the hardware when the software is the likelier culprit."""
+"""Judges each device against its neighbours, which share its software."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
+from preflight.checks import FRAMEWORKS
 from preflight.run.examine import Outcome
 
 _FIX = (
@@ -30,9 +32,40 @@ def spare_common_failures(outcomes: list[Outcome]) -> None:
     for (name, signature), alike in groups.items():
         models = set(map(_model, alike))
         tried = [peer.findings.get(name) for peer in outcomes if _model(peer) in models]
-        if len(alike) < 2 or any(f and f.ran and f.signature != signature for f in tried):
+        # One witness is enough against a framework: its compiler is likelier wrong than a chip.
+        enough = 1 if name in FRAMEWORKS else 2
+        if len(alike) < enough or any(f and f.ran and f.signature != signature for f in tried):
             continue
         for outcome in alike:
             finding = outcome.findings[name]
-            summary = f"{finding.summary}. All {len(alike)} devices that tried it failed alike"
+            others = (
+                f"All {len(alike)} devices that tried it failed alike"
+                if alike[1:]
+                else "No other device shows that the framework can get it right"
+            )
+            summary = f"{finding.summary}. {others}"
             outcome.findings[name] = replace(finding, status="error", summary=summary, fix=_FIX)
+
+
+def _shortfalls(outcome: Outcome, name: str, outcomes: list[Outcome]) -> Iterator[str]:
+    peers = [
+        o.findings.get(name) for o in outcomes if o is not outcome and _model(o) == _model(outcome)
+    ]
+    for what, score in outcome.findings[name].scores.items():
+        theirs = sorted(peer.scores[what].value for peer in peers if peer and what in peer.scores)
+        if theirs and score.value < score.least_share * (usual := theirs[(len(theirs) - 1) // 2]):
+            yield f"{what}: {score.value:.4g}, where its neighbours have {usual:.4g}"
+
+
+def warn_of_laggards(outcomes: list[Outcome]) -> None:
+    for outcome in outcomes:
+        for name, finding in outcome.findings.items():
+            if (
+                finding.status == "pass"
+                and finding.scores
+                and (behind := list(_shortfalls(outcome, name, outcomes)))
+            ):
+                summary = "; ".join(behind)
+                outcome.findings[name] = replace(
+                    finding, status="warn", cause="degraded", summary=summary
+                )

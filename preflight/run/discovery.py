@@ -6,11 +6,16 @@ import time
 from dataclasses import dataclass, field, replace
 
 from preflight import text
+from preflight.backends import BACKENDS
 from preflight.backends.facts import Driver, Identity, Signs
-from preflight.finding import Finding, failed, passed
+from preflight.finding import Finding, failed, passed, skipped, warned
+from preflight.host import slurm
 from preflight.process.worker import Worker
 from preflight.run import failures
 from preflight.run.crew import Crew
+
+WITHHELD = "Slurm gave this job no GPU, so those on the host belong to other jobs"
+_WAIT_POLL = 1.0
 
 
 @dataclass
@@ -36,9 +41,25 @@ class Vendor:
     missing_environment: dict[str, str] = field(default_factory=dict)
     targets: list[Target] = field(default_factory=list)
     worker: Worker | None = None
+    withheld: bool = False  # the scheduler gave the job none of its devices
+    absent: bool = False  # it has nothing here, and that is no fault
 
 
-def discover(crew: Crew, backends: list[str]) -> list[Vendor]:
+def discover(crew: Crew, backends: list[str], wait: float = 0) -> list[Vendor]:
+    """A fabric takes minutes to train after a boot, so `wait` applies to it too."""
+    end = time.monotonic() + wait
+    vendors = _discover(crew, backends)
+    while any(vendor.finding.cause == "fabric-not-ready" for vendor in vendors):
+        if time.monotonic() > end or crew.watch.remaining() < 3 * _WAIT_POLL:
+            break
+        for worker in filter(None, (vendor.worker for vendor in vendors)):
+            worker.close()
+        crew.watch.pause("fabric", "not ready", _WAIT_POLL)
+        vendors = _discover(crew, backends)
+    return vendors
+
+
+def _discover(crew: Crew, backends: list[str]) -> list[Vendor]:
     vendors = crew.watch.each(lambda backend: _search(crew, Vendor(backend)), backends)
     unequipped = [vendor for vendor in vendors if vendor.missing_environment]
     for vendor in unequipped:
@@ -54,6 +75,9 @@ def _search(crew: Crew, vendor: Vendor) -> Vendor:
         worker = vendor.worker = crew.hire(vendor.backend, vendor.backend)
         if vendor.signs is None:
             vendor.signs = worker.call("signs")
+            if _is_withheld(vendor):
+                vendor.withheld, vendor.finding = True, skipped(WITHHELD)
+                return vendor
             vendor.missing_environment = worker.call("missing_environment")
             if vendor.missing_environment:
                 worker.close()
@@ -67,6 +91,11 @@ def _search(crew: Crew, vendor: Vendor) -> Vendor:
     return vendor
 
 
+def _is_withheld(vendor: Vendor) -> bool:
+    is_named = vendor.signs is not None and vendor.signs.named
+    return BACKENDS[vendor.backend].accelerator and slurm.gave_no_gpus() and not is_named
+
+
 def _started(vendor: Vendor, driver: Driver) -> Finding:
     if not driver.devices:
         return failed("no-device", driver.summary, data=driver.data)
@@ -75,7 +104,7 @@ def _started(vendor: Vendor, driver: Driver) -> Finding:
     names = text.listed(vendor.missing_environment)
     summary = f"{driver.summary}, but only after preflight set {names} for itself"
     fix = "Source the toolkit's set_env.sh in the job, which will not find it otherwise."
-    return Finding("warn", summary, "library-missing", fix, driver.data)
+    return warned("library-missing", summary, fix, data=driver.data)
 
 
 def _with_variables(vendor: Vendor) -> Finding:

@@ -32,6 +32,10 @@ class Outcome:
     def verdict(self, strict: bool = False) -> Verdict:
         return worst([self.verdict_for_run(strict), "busy" if self.excused else "healthy"])
 
+    def may_pass_later(self) -> bool:
+        failing = {f.cause for f in self.findings.values() if f.verdict() != "healthy"}
+        return self.verdict() == "busy" or failing == {"fabric-not-ready"}
+
     def verdict_for_run(self, strict: bool) -> Verdict:
         return worst(
             finding.verdict(strict)
@@ -49,7 +53,7 @@ def examine(crew: Crew, target: Target, options: Options) -> Outcome:
         pause = min(_WAIT_POLL, end - time.monotonic())
         # Giving up before --timeout does keeps the diagnosis: busy says more than timeout.
         no_room = watch.remaining() < pause + 2 * (time.monotonic() - started) + _WAIT_POLL
-        if outcome.verdict() != "busy" or pause <= 0 or no_room:
+        if not outcome.may_pass_later() or pause <= 0 or no_room:
             return outcome
         watch.pause(target.id, "waiting for it to drain", pause)
         if not watch.remaining():
@@ -79,12 +83,13 @@ class _Examination:
             self._record("init", replace(failure, halts=True, ran=False))
         # What needs no context comes first, so that a busy device is never touched.
         deferred = [check for check in self._plan if not check.probes and not self._passive(check)]
-        probes = [check for check in self._plan if check.probes]
+        probes = [check for check in self._plan if check.probes and check.scope == "device"]
         if self._options.skip_busy and not self._halted:
             self._excuse_if_used()
         self._halted = self._halted or self._unfit()
         if self._options.level != "passive":
             self._probe([*probes[:1], *deferred, *probes[1:]])
+            self._try_frameworks()
         if not self._device.close():
             summary = "the worker cannot be killed, so it is stuck in the driver"
             self._record("release", failed("hang", summary))
@@ -102,8 +107,12 @@ class _Examination:
 
     def _run(self, check: Check, with_context: bool) -> None:
         if not self._halted:
-            request = ("check_device", check.name, self._options, with_context)
-            self._record(check.name, self._device.attempt(lambda worker: worker.call(*request)))
+            self._record(
+                check.name, self._ask("check_device", check.name, self._options, with_context)
+            )
+
+    def _ask(self, method: str, *arguments: object) -> Finding:
+        return self._device.attempt(lambda worker: worker.call(method, *arguments))
 
     def _record(self, name: str, finding: Finding) -> None:
         self._findings[name] = finding
@@ -129,7 +138,7 @@ class _Examination:
         if self._outcome.excused:
             return self._outcome.excused
         for name, finding in self._findings.items():
-            if finding.verdict() == "busy":
+            if finding.verdict() == "busy" or finding.cause == "fabric-not-ready":
                 return f"not run, since {name} found {finding.cause}"
         return None
 
@@ -144,11 +153,21 @@ class _Examination:
             if released.verdict() != "healthy":
                 self._record("release", released)
 
+    def _try_frameworks(self) -> None:
+        """After our own context is gone, since a device may admit only one."""
+        target = self._outcome.target
+        for check in self._plan:
+            if check.scope == "framework" and not self._halted:
+                finding = self._ask(
+                    "check_framework", check.name, target.backend, target.identity, self._options
+                )
+                self._findings[check.name] = finding
+
     def _account_for_the_rest(self) -> None:
         """List every check in order, and fail those that had to run but could not."""
         options, findings = self._options, self._findings
         if not self._halted:
-            required = set(options.only)
+            required = {*options.only, *options.frameworks}
             if not self._outcome.probed:
                 required.update(check.name for check in self._plan if check.probes)
             for name in required & set(findings):

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import signal
-
 from preflight import text
 from preflight.errors import DeviceError, InternalError, Unavailable
-from preflight.finding import Finding, failed, skipped
+from preflight.finding import Finding, failed, skipped, warned
 from preflight.process.watch import Watch
 from preflight.process.worker import WorkerLost
 
@@ -25,7 +22,7 @@ def describe(error: Exception, watch: Watch) -> Finding:
     if isinstance(error, Unavailable):
         if error.cause is None:
             return skipped(str(error))
-        return Finding("warn", f"not checked: {error}", error.cause, error.fix, ran=False)
+        return warned(error.cause, f"not checked: {error}", error.fix, ran=False)
     trace = error.trace if isinstance(error, InternalError) else ""
     return failed("internal", str(error), data={"trace": trace}, ran=False)
 
@@ -41,13 +38,6 @@ def _vendor_error(error: DeviceError) -> Finding:
     )
 
 
-def _ending(exit_code: int | None) -> str:
-    if exit_code is not None and exit_code < 0:
-        with contextlib.suppress(ValueError):
-            return f"was killed by {signal.Signals(-exit_code).name}"
-    return "ended" if exit_code is None else f"exited with status {exit_code}"
-
-
 def _lost_worker(lost: WorkerLost, watch: Watch) -> Finding:
     call = lost.call.name if lost.call else None
     where = call or "preflight's own code"
@@ -57,7 +47,7 @@ def _lost_worker(lost: WorkerLost, watch: Watch) -> Finding:
         # With no call open, a stray signal or our own bug is as likely as the driver.
         cause = "crash" if call else "internal"
         last_words = "".join(f": {text.clip(line, 200)}" for line in lost.output.splitlines()[-1:])
-        summary = f"the worker {_ending(lost.exit_code)} in {where}{last_words}"
+        summary = f"the worker {text.ending(lost.exit_code)} in {where}{last_words}"
     elif lost.how == "stopped" and watch.interrupted:
         cause, summary = "interrupted", f"the run was interrupted in {where}"
     elif lost.how == "stopped":

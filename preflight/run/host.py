@@ -5,30 +5,76 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from preflight.checks import CHECKS
-from preflight.finding import Finding, skipped
+from preflight.backends import BACKENDS
+from preflight.backends.setup import Standing
+from preflight.checks import CHECKS, Check
+from preflight.finding import Finding, gravest, skipped
 from preflight.options import Options
 from preflight.process.worker import Worker
 from preflight.run import failures
 from preflight.run.crew import Crew
+from preflight.run.discovery import Vendor
 from preflight.run.examine import require
+
+
+def _ask(
+    crew: Crew, worker: Worker | None, backend: str | None, method: str, *request: object
+) -> tuple[Worker | None, Finding]:
+    """Returns the worker too, since one that was lost is replaced."""
+    started = time.monotonic()
+    try:
+        worker = worker if worker and worker.alive else crew.hire(backend or "host", backend)
+        finding: Finding = worker.call(method, *request)
+    except failures.FAILURES as error:
+        finding = failures.describe(error, crew.watch)
+    return worker, replace(finding, seconds=time.monotonic() - started)
+
+
+def _conclude(check: Check, findings: list[Finding], options: Options) -> Finding:
+    if not findings:
+        findings = [skipped(options.why_not(check) or "no accelerator's driver is in use")]
+    return require(gravest(findings)) if check.name in options.only else gravest(findings)
 
 
 def check_host(crew: Crew, options: Options) -> dict[str, Finding]:
     findings: dict[str, Finding] = {}
     worker: Worker | None = None
-    for check in CHECKS.values():
-        if not check.on_host:
-            continue
-        if reason := options.why_not(check):
-            findings[check.name] = skipped(reason)
-            continue
-        started = time.monotonic()
-        try:
-            worker = worker if worker and worker.alive else crew.hire("host")
-            finding: Finding = worker.call("check_host", check.name, options)
-        except failures.FAILURES as error:
-            finding = failures.describe(error, crew.watch)
-        finding = require(finding) if check.name in options.only else finding
-        findings[check.name] = replace(finding, seconds=time.monotonic() - started)
+    for check in (check for check in CHECKS.values() if check.scope == "host"):
+        found = []
+        if not options.why_not(check):
+            worker, finding = _ask(crew, worker, None, "check_host", check.name, options)
+            found.append(finding)
+        findings[check.name] = _conclude(check, found, options)
+    return findings
+
+
+def _standing(vendor: Vendor, options: Options, others_work: bool) -> Standing:
+    wants = [want for want in options.selector.wants if want.applies_to(vendor.backend)]
+    is_fine = vendor.targets or (vendor.absent and others_work)
+    return Standing(
+        tuple(target.identity.name for target in vendor.targets),
+        None if is_fine else vendor.finding.cause,
+        any(want.ordinal is None and want.uuid is None for want in wants),
+    )
+
+
+def check_vendors(
+    crew: Crew, vendors: list[Vendor], options: Options, others_work: bool
+) -> dict[str, Finding]:
+    """Each check has one finding, for all the vendors. These often say why a driver failed."""
+    findings: dict[str, Finding] = {}
+    asked = [v for v in vendors if BACKENDS[v.backend].accelerator and not v.withheld]
+    for check in (check for check in CHECKS.values() if check.scope in ("bus", "driver")):
+        found = []
+        for vendor in asked if not options.why_not(check) else ():
+            if check.scope == "bus" or not vendor.absent:
+                request = (
+                    "check_setup",
+                    check.name,
+                    _standing(vendor, options, others_work),
+                    options,
+                )
+                vendor.worker, finding = _ask(crew, vendor.worker, vendor.backend, *request)
+                found.append(finding)
+        findings[check.name] = _conclude(check, found, options)
     return findings

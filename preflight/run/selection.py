@@ -12,10 +12,14 @@ from preflight.options import Options
 from preflight.run import discovery
 from preflight.run.crew import Crew
 from preflight.run.discovery import Target, Vendor
+from preflight.run.host import check_vendors
 from preflight.selector import Want
 
 _MISSING = ("no-device", "driver-missing", "library-missing")
-_SHOWN = 8
+_ASK_SLURM = (
+    "Ask Slurm for some (--gres=gpu:1), or pass --device auto. Where Slurm does not manage the "
+    "devices, name the job's own in the vendor's visibility variable."
+)
 
 
 class Selection(NamedTuple):
@@ -35,7 +39,9 @@ def _is_absent(vendor: Vendor) -> bool:
 
 def _has_sign(vendor: Vendor) -> bool:
     signs = vendor.signs
-    return bool(vendor.targets or signs is None or signs.nodes or signs.driver or signs.named)
+    return not vendor.withheld and bool(
+        vendor.targets or signs is None or signs.nodes or signs.driver or signs.named
+    )
 
 
 def _matches(want: Want, target: Target) -> bool:
@@ -61,18 +67,13 @@ def _refuse_ambiguity(want: Want, vendors: list[Vendor], found: list[Target]) ->
         raise UsageError(f"--device: {len(found)} UUIDs start with {want.uuid}; give more of it")
 
 
-def _few(names: list[str]) -> str:
-    more = [f"{len(names) - _SHOWN} more"] if len(names) > _SHOWN else []
-    return text.listed([*names[:_SHOWN], *more])
-
-
 def _count(options: Options, chosen: int, unmet: list[Want], visible: list[Target]) -> Finding:
     data = {"selected": chosen, "expected": options.expect}
     selected = f"{text.counted(chosen, 'device')} selected"
     if not visible:
         return failed("no-device", "no accelerator was found", data=data)
     if unmet:
-        wanted, seen = _few([_name(want) for want in unmet]), _few([t.id for t in visible])
+        wanted, seen = text.few([_name(want) for want in unmet]), text.few([t.id for t in visible])
         fix = "Choose among those: indices count from 0 after the visibility variables."
         return failed("no-device", f"{wanted} not found; the job sees {seen}", fix, data=data)
     if chosen < options.expect:
@@ -89,13 +90,15 @@ def _vendor_finding(vendor: Vendor, is_named: bool, others_work: bool) -> Findin
     return vendor.finding
 
 
-def select(crew: Crew, options: Options) -> Selection:
+def select(crew: Crew, options: Options, judge: bool = True) -> Selection:
+    """With `judge`, each vendor's setup is checked too, while its worker is at hand."""
     wants = options.selector.wants
-    vendors = discovery.discover(crew, options.selector.backends())
+    vendors = discovery.discover(crew, options.selector.backends(), options.wait)
     findings: dict[str, Finding] = {}
+    is_withheld = any(vendor.withheld for vendor in vendors)
     if options.selector.auto and not any(map(_has_sign, vendors)):
-        summary = "there is no sign of an accelerator, so the CPU is checked instead"
-        findings["auto"] = passed(summary)
+        why = "Slurm gave this job no GPU" if is_withheld else "there is no sign of an accelerator"
+        findings["auto"] = passed(f"{why}, so the CPU is checked instead")
         vendors += discovery.discover(crew, ["cpu"])
         wants = (Want("cpu"),)
 
@@ -108,14 +111,18 @@ def select(crew: Crew, options: Options) -> Selection:
         chosen.update(target.id for target in found)
         unmet += [] if found else [want]
 
-    explained = False
     for vendor in vendors:
         is_named = any(want.backend == vendor.backend for want in wants)
         others_work = bool(chosen) and all(want.backend for want in unmet)
         finding = _vendor_finding(vendor, is_named, others_work)
-        findings[f"discover-{vendor.backend}"] = finding
-        explained |= finding.verdict() != "healthy"
+        findings[f"discover-{vendor.backend}"], vendor.absent = finding, finding.status == "skip"
+    findings = (
+        {**check_vendors(crew, vendors, options, bool(chosen)), **findings} if judge else findings
+    )
+    explained = any(finding.verdict() != "healthy" for finding in findings.values())
     count = _count(options, len(chosen), unmet, visible)
+    if is_withheld and count.cause and unmet:
+        count = replace(count, summary=discovery.WITHHELD, fix=_ASK_SLURM)
     # Beside the reason why a driver did not start, a missing device is only an echo.
     findings["device-count"] = skipped(count.summary) if explained and count.cause else count
 

@@ -24,13 +24,14 @@ def run(options: Options, launcher: Launcher, watch: Watch) -> Report:
         targets, discovered = selection.select(crew, options)
         outcomes = watch.each(lambda target: examine(crew, target, options), targets)
     blame.spare_common_failures(outcomes)
+    blame.warn_of_laggards(outcomes)
     return assemble(options, watch, {**host, **discovered}, outcomes)
 
 
 def survey(options: Options, launcher: Launcher, watch: Watch) -> Report:
     """Discovery alone. Its devices have no checks, so their verdicts mean nothing."""
     with Crew(launcher, watch) as crew:
-        targets, discovered = selection.select(crew, options)
+        targets, discovered = selection.select(crew, options, judge=False)
     outcomes = [Outcome(t, {"init": t.failure} if t.failure else {}) for t in targets]
     return assemble(options, watch, discovered, outcomes)
 
@@ -46,7 +47,7 @@ def _results(findings: dict[str, Finding]) -> tuple[CheckResult, ...]:
 
 
 def _device(outcome: Outcome, strict: bool) -> DeviceReport:
-    name, uuid, pci, _ = outcome.target.identity
+    name, uuid, pci, *_ = outcome.target.identity
     verdict, checks = outcome.verdict(strict), _results(outcome.findings)
     return DeviceReport(outcome.target.id, name, uuid, pci, verdict, outcome.probed, checks)
 

@@ -31,16 +31,21 @@ static bool is_sticky(int code) {
     return code == 214 || code == 220 || code == 226 || code == 700 || code == 702 || (code >= 714 && code <= 719);
 }
 
-// An invalid entry ends the list, and a repeated one empties it.
+// An invalid entry ends the list, and a repeated one empties it. An index is read as strtoul
+// reads it. A GPU that has dropped out, or is split into no instances, is not counted.
 static CUresult read_visibility() {
-    int count = DRIVER.number("count");
+    std::vector<int> present;
+    for (int i = 0; i < DRIVER.number("count"); i++)
+        if (!gpu(i).number("dropped") && !gpu(i).number("no_instance")) present.push_back(i);
     const char *variable = getenv("CUDA_VISIBLE_DEVICES");
-    for (int i = 0; !variable && i < count; i++) visible.push_back(i);
+    if (!variable) visible = present;
     for (auto &entry : split(variable ? variable : "", ',')) {
         std::vector<int> matches;
-        for (int i = 0; i < count; i++)
-            if (entry == std::to_string(i) || (entry.size() > 4 && uuid_of(gpu(i)).rfind(entry, 0) == 0))
-                matches.push_back(i);
+        char *end;
+        unsigned long index = strtoul(entry.c_str(), &end, 10);
+        if (end != entry.c_str() && index < present.size()) matches.push_back(present[index]);
+        for (int i : present)
+            if (entry.size() > 4 && uuid_of(gpu(i)).rfind(entry, 0) == 0) matches.push_back(i);
         if (matches.size() != 1) break;
         visible.push_back(matches[0]);
     }

@@ -2,7 +2,7 @@
 // chips and have ids of their own, so that no id space passes for another.
 #include "ascend.h"
 
-enum { INVALID_DEVICE_ID = -8007, NOT_READY = -8012, NOT_SUPPORT = -8255, FIRST_CARD = 4 };
+enum { INVALID_PARAMETER = -8001, INVALID_DEVICE_ID = -8007, NOT_READY = -8012, NOT_SUPPORT = -8255, FIRST_CARD = 4 };
 
 struct dcmi_hbm_info {
     u64 memory_size;
@@ -27,6 +27,13 @@ struct dcmi_pcie_info_all {
     int domain;
     unsigned bdf_busid, bdf_deviceid, bdf_funcid;
     unsigned char reserve[32];
+};
+
+struct dcmi_ecc_info {
+    int enable_flag;
+    unsigned single_bit_error_cnt, double_bit_error_cnt, total_single_bit_error_cnt, total_double_bit_error_cnt,
+        single_bit_isolated_pages_cnt, double_bit_isolated_pages_cnt;
+    unsigned added_by_newer_drivers[2];
 };
 
 static bool started;
@@ -75,6 +82,43 @@ int dcmi_get_device_resource_info(int card_id, int chip, dcmi_proc_mem_info *pro
     memset(processes, 0, 64 * sizeof *processes);  // it takes no capacity
     *count = 0;
     for (auto holder : card.holders(CONTEXT_BYTES)) processes[(*count)++] = {holder.pid, holder.bytes};
+    return 0;
+}
+
+#define READING(name, Type, setting, usual)                      \
+    int dcmi_get_device_##name(int card_id, int chip, Type *value) { \
+        ON_CHIP;                                                 \
+        *value = card.number(setting, usual);                    \
+        return card.text("lacks").find(#name) == string::npos ? 0 : NOT_SUPPORT; \
+    }
+READING(health, unsigned, "health", 0)
+READING(temperature, int, "celsius", 40)
+READING(power_info, int, "deciwatts", 900)
+READING(network_health, int, "port", 0)
+
+int dcmi_get_device_errorcode_v2(int card_id, int chip, int *count, unsigned *codes, unsigned room) {
+    ON_CHIP;
+    if (room < 128) return INVALID_PARAMETER;
+    *count = 0;
+    for (auto code : card.numbers("alarms")) codes[(*count)++] = code;
+    return 0;
+}
+
+int dcmi_get_device_errorcode_string(int card_id, int chip, unsigned, unsigned char *text, int room) {
+    ON_CHIP;
+    if (room < 48) return INVALID_PARAMETER;
+    snprintf((char *)text, room < 256 ? 48 : room, "%s", card.text("alarm_text").c_str());
+    return 0;
+}
+
+int dcmi_get_device_ecc_info(int card_id, int chip, int memory, dcmi_ecc_info *info) {
+    ON_CHIP;
+    if (memory != (card.number("ddr") ? 0 : 2) || card.text("lacks").find("ecc") != string::npos) return NOT_SUPPORT;
+    *info = {(int)card.number("ecc", 1)};
+    info->single_bit_error_cnt = card.counter("corrected");
+    info->double_bit_error_cnt = card.counter("uncorrected");
+    info->total_double_bit_error_cnt = card.number("lifetime_uncorrected");
+    info->double_bit_isolated_pages_cnt = card.number("retired");
     return 0;
 }
 

@@ -49,6 +49,39 @@ nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *address, nvmlDevice_t 
     return NVML_ERROR_NOT_FOUND;
 }
 
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
+    if (!started) return NVML_ERROR_UNINITIALIZED;
+    ENTER(DRIVER, nvmlReturn_t);
+    *count = DRIVER.number("count");
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
+    if (!started) return NVML_ERROR_UNINITIALIZED;
+    if (index >= DRIVER.number("count")) return NVML_ERROR_INVALID_ARGUMENT;
+    ENTER(gpu(index), nvmlReturn_t);
+    *device = new nvmlDevice_st{gpu(index), false};
+    return (nvmlReturn_t)gpu(index).number("dropped");
+}
+
+nvmlReturn_t nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvmlDevice_t device, nvmlDevice_t *board) {
+    ON_DEVICE;
+    *board = new nvmlDevice_st{card, false};
+    return device->is_instance ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count) {
+    ON_DEVICE;
+    *count = 7;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned slot, nvmlDevice_t *instance) {
+    ON_DEVICE;
+    *instance = new nvmlDevice_st{card, true};
+    return slot == 2 && !card.number("no_instance") ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending) {
     ON_DEVICE;
     if (device->is_instance) return NVML_ERROR_INVALID_ARGUMENT;
@@ -96,6 +129,8 @@ static std::vector<Holder> graphics(Card card) {
     }
 
 PROCESS_LISTS(_v2)
+
+#include "nvml_sensors.h"
 
 #ifndef R470
 PROCESS_LISTS(_v3)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -51,6 +52,17 @@ int stat64(const char *path, struct stat64 *out) { return NEXT(int, stat64, laid
 int lstat64(const char *path, struct stat64 *out) { return NEXT(int, lstat64, laid_over(path), out); }
 int __xstat64(int abi, const char *path, void *out) { return NEXT(int, __xstat64, abi, laid_over(path), out); }
 int __lxstat64(int abi, const char *path, void *out) { return NEXT(int, __lxstat64, abi, laid_over(path), out); }
+// Every file system has 100 GiB, so that the real host's disks decide no test.
+// $STANDIN_ROOM, as in "/dev/shm 64 64", gives one path a total and a free size in MiB.
+int statvfs64(const char *path, struct statvfs64 *out) {
+    char named[4096] = "";
+    unsigned long total, free;
+    if (getenv("STANDIN_ROOM")) sscanf(getenv("STANDIN_ROOM"), "%4095s %lu %lu", named, &total, &free);
+    if (strcmp(named, path)) total = free = 100 << 10;
+    int result = NEXT(int, statvfs64, path, out);
+    out->f_frsize = 1 << 20, out->f_blocks = total, out->f_bavail = free;
+    return result;
+}
 DIR *opendir(const char *path) { return NEXT(DIR *, opendir, laid_over(path)); }
 ssize_t readlink(const char *path, char *out, size_t size) { return NEXT(ssize_t, readlink, laid_over(path), out, size); }
 }

@@ -73,6 +73,10 @@ struct Card {
         for (auto &part : split(text(key), ' ')) values.push_back(strtoll(part.c_str(), nullptr, 0));
         return values;
     }
+    // `<key>_under_load` adds to a counter once this process has made a context.
+    long long counter(const string &key) const {
+        return number(key) + (access(context_file().c_str(), F_OK) ? 0 : number(key + "_under_load"));
+    }
     string tag() const { return vendor + (":" + std::to_string(index)); }
 
     void log(const string &event) const {

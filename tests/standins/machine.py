@@ -3,10 +3,12 @@
 import json
 import os
 import platform
+import re
 import secrets
 import subprocess
 import sys
 import sysconfig
+import time
 import uuid
 from pathlib import Path
 from typing import NamedTuple
@@ -113,6 +115,24 @@ class Machine:
         for path in (self.folder / "root").glob(pattern.lstrip("/")):
             path.unlink()
 
+    def pci_function(self, address, vendor="0x10de", kind="0x030200", driver=None):
+        self.file(f"/sys/bus/pci/devices/{address}/vendor", f"{vendor}\n")
+        self.file(f"/sys/bus/pci/devices/{address}/class", f"{kind}\n")
+        if driver:
+            self.link(
+                f"/sys/bus/pci/devices/{address}/driver", f"../../../bus/pci/drivers/{driver}"
+            )
+
+    def kernel_says(self, *lines, age=0):
+        """Add records to /dev/kmsg. `{cuda:1}` stands for that card's PCI address."""
+        with self._place("/dev/kmsg").open("a") as ring:
+            for line in lines:
+                line = re.sub(r"\{(cuda:\d+)\}", lambda card: self.get(card[1], "pci")[:-2], line)
+                ring.write(
+                    f"4,99,{int(1e6 * max(time.monotonic() - age, 0))},-;{line}\n SUBSYSTEM=pci\n"
+                )
+        return self
+
     def in_container(self):
         self.link("/proc/self/ns/pid", "pid:[4026532999]")
 
@@ -143,6 +163,8 @@ class Machine:
 
     def nvidia(self, count=1, nvml="nvml", curand=True, **settings):
         self._cards("cuda", count, "nvidia", ("nvidiactl", "nvidia-uvm"))
+        if count:
+            self.file("/sys/module/nvidia/version", "570.86.15\n")
         self.path += [self.libraries / name for name in ("cuda", nvml, curand and "curand") if name]
         return self.set("cuda", **settings)
 

@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 from pathlib import Path
 
 from preflight import text
 from preflight.backends import signs
-from preflight.backends.ascend import install
+from preflight.backends.ascend import dcmi, install
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
-from preflight.backends.ascend.dcmi import Telemetry
 from preflight.backends.ascend.device import AscendDevice
+from preflight.backends.ascend.setup import VARIABLE, AscendSetup, device_nodes, read_visibility
 from preflight.backends.facts import Driver, Identity, Signs
 from preflight.backends.protocol import Backend, Device
-from preflight.errors import DeviceError, Unavailable
+from preflight.backends.sensors import optional
+from preflight.backends.setup import Setup
+from preflight.errors import DeviceError
 
-VARIABLE = "ASCEND_RT_VISIBLE_DEVICES"
 # Frameworks pass a file too, and aclInit does more with one than without.
 _CONFIG = Path(__file__).with_name("acl.json")
-
-
-def _nodes() -> list[str]:
-    return signs.nodes("/dev/davinci[0-9]*", "/dev/vdavinci[0-9]*")
 
 
 def _explain(error: DeviceError) -> None:
@@ -36,16 +32,18 @@ def _explain(error: DeviceError) -> None:
             error.cause, error.fix = "workdir-missing", None
             error.text = "the working directory has been deleted; no NPU is at fault"
             return
-    if error.cause == "init-failed" and not _nodes():
+    if error.cause == "init-failed" and not device_nodes():
         error.cause = "no-device"
         error.text = "; ".join(filter(None, ("there is no /dev/davinci<N>", error.text)))
+    dcmi.blame_other_container(error)
 
 
 class AscendBackend:
     _acl: Acl
+    setup: Setup = AscendSetup()
 
     def signs(self) -> Signs:
-        return signs.look(ffi, install.hal(), _nodes(), VARIABLE, "ASCEND_VISIBLE_DEVICES")
+        return signs.look(ffi, install.hal(), device_nodes(), VARIABLE, "ASCEND_VISIBLE_DEVICES")
 
     def missing_environment(self) -> dict[str, str]:
         return install.missing_environment()
@@ -70,23 +68,20 @@ class AscendBackend:
             with contextlib.suppress(DeviceError):
                 self._acl.check("aclrtGetLogicDevIdByUserDevId", convert, ordinal, result)
                 return int(result[0])
-        # Before 8.5. ACL has read the same list, and has counted no further than it is valid.
-        listed = re.findall("[0-9]+", os.environ.get(VARIABLE, ""))
-        return int(listed[ordinal]) if ordinal < len(listed) else ordinal
+        return int(read_visibility().entry(ordinal)[1])  # before 8.5
 
     def identify(self, ordinal: int) -> Identity:
-        logic_id, pci = self._logic_id(ordinal), None
-        with contextlib.suppress(Unavailable):
-            pci = Telemetry(logic_id).pci()
-        # Nodes bear physical ids, which unlike logic ids are the same in every container.
-        nodes = sorted(_nodes(), key=lambda node: (len(node), node))
+        logic_id, nodes = self._logic_id(ordinal), device_nodes()
+        pci = optional(dcmi.Telemetry(logic_id).pci)
+        # Physical ids, unlike logic ids, are the same in every container.
         key = pci or (nodes[logic_id] if logic_id < len(nodes) else logic_id)
-        return Identity(
-            self._acl.text("aclrtGetSocName") or "Ascend NPU", None, pci, f"ascend/{key}"
-        )
+        name = self._acl.text("aclrtGetSocName") or "Ascend NPU"
+        return Identity(name, None, pci, f"ascend/{key}", (VARIABLE, str(logic_id)))
 
     def device(self, ordinal: int, identity: Identity) -> Device:
-        return AscendDevice(self._acl, ordinal, identity.name, Telemetry(self._logic_id(ordinal)))
+        return AscendDevice(
+            self._acl, ordinal, identity.name, dcmi.Telemetry(self._logic_id(ordinal))
+        )
 
 
 def create() -> Backend:

@@ -10,10 +10,11 @@ from preflight.backends import codes, libraries
 from preflight.backends.ascend import errors, install
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.facts import Holder
-from preflight.errors import Unavailable
+from preflight.errors import DeviceError, Unavailable
 from preflight.process.calls import calling
 
 _MIB = 1 << 20
+_RESOURCE_OCCUPIED = -8020
 # Newer drivers write longer structs and lists, and the calls take no capacity.
 _STRUCT_ROOM = 8
 _PROCESS_ROOM = 1024
@@ -26,7 +27,7 @@ def _invoke(library: libraries.Library, name: str, *arguments: object) -> None:
     with calling(name, slow=name == "dcmi_init"):
         code = function(*arguments)
     if code:
-        raise Unavailable(str(codes.translate(errors.DCMI, name, code)))
+        raise codes.Refused(errors.DCMI, name, code)
 
 
 @functools.cache
@@ -34,9 +35,25 @@ def _start() -> libraries.Library | Unavailable:
     try:
         library = libraries.load(ffi, install.dcmi())
         _invoke(library, "dcmi_init")
-    except (libraries.NotLoaded, Unavailable) as error:
+    except libraries.NotLoaded as error:
         return Unavailable(str(error))
+    except Unavailable as refused:
+        return refused
     return library
+
+
+def occupied() -> DeviceError | None:
+    """DCMI is plain about an NPU that another container holds, where ACL is vague."""
+    started = _start()
+    if isinstance(started, codes.Refused) and started.error.code == _RESOURCE_OCCUPIED:
+        return started.error
+    return None
+
+
+def blame_other_container(error: DeviceError) -> None:
+    if error.cause == "init-failed" and (held := occupied()):
+        error.cause, error.fix = held.cause, held.fix
+        error.text = "; ".join(filter(None, (str(held), error.text)))
 
 
 def call(name: str, *arguments: object) -> None:
@@ -53,29 +70,29 @@ class Telemetry:
         self._logic_id = logic_id
 
     @functools.cached_property
-    def _place(self) -> tuple[int, int]:
+    def place(self) -> tuple[int, int]:
         card, chip = ffi.new("int *"), ffi.new("int *")
         call("dcmi_get_card_id_device_id_from_logicid", card, chip, self._logic_id)
         return card[0], chip[0]
 
-    def _read(self, name: str, kind: str, *arguments: object) -> Any:
+    def read(self, name: str, kind: str, *arguments: object) -> Any:
         """An array whose first item is the answer."""
         result = ffi.new(f"{kind}[]", _STRUCT_ROOM)
-        call(name, *self._place, *arguments, result)
+        call(name, *self.place, *arguments, result)
         return result
 
     def pci(self) -> str:
-        result = self._read("dcmi_get_device_pcie_info_v2", "struct dcmi_pcie_info_all")
+        result = self.read("dcmi_get_device_pcie_info_v2", "struct dcmi_pcie_info_all")
         at = result[0]
         return f"{at.domain:04x}:{at.bdf_busid:02x}:{at.bdf_deviceid:02x}.{at.bdf_funcid:x}"
 
     def memory(self) -> tuple[int, int]:
         """(free, total) in bytes: of the HBM, or of the DDR on a chip that has none."""
         with contextlib.suppress(Unavailable):
-            hbm = self._read("dcmi_get_device_hbm_info", "struct dcmi_hbm_info")
+            hbm = self.read("dcmi_get_device_hbm_info", "struct dcmi_hbm_info")
             if total := hbm[0].memory_size:
                 return max(total - hbm[0].memory_usage, 0) * _MIB, total * _MIB
-        ddr = self._read("dcmi_get_device_memory_info_v3", "struct dcmi_get_memory_info_stru")
+        ddr = self.read("dcmi_get_device_memory_info_v3", "struct dcmi_get_memory_info_stru")
         if not ddr[0].memory_size:
             raise Unavailable("DCMI reports no memory")
         return ddr[0].memory_available * _MIB, ddr[0].memory_size * _MIB
@@ -83,7 +100,7 @@ class Telemetry:
     def holders(self) -> tuple[Holder, ...] | None:
         listed, count = ffi.new("struct dcmi_proc_mem_info[]", _PROCESS_ROOM), ffi.new("int *")
         try:
-            call("dcmi_get_device_resource_info", *self._place, listed, count)
+            call("dcmi_get_device_resource_info", *self.place, listed, count)
         except Unavailable:
             return None
         used = range(min(count[0], _PROCESS_ROOM))

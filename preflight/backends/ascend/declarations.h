@@ -100,3 +100,20 @@ int dcmi_get_device_hbm_info(int card, int chip, struct dcmi_hbm_info *info);
 int dcmi_get_device_memory_info_v3(int card, int chip, struct dcmi_get_memory_info_stru *info);
 int dcmi_get_device_resource_info(int card, int chip, struct dcmi_proc_mem_info *list, int *count);
 int dcmi_get_device_pcie_info_v2(int card, int chip, struct dcmi_pcie_info_all *info);
+enum dcmi_device_type { DCMI_DEVICE_TYPE_DDR = 0, DCMI_DEVICE_TYPE_HBM = 2 };
+struct dcmi_ecc_info {
+    int enable_flag;
+    unsigned int single_bit_error_cnt, double_bit_error_cnt;
+    unsigned int total_single_bit_error_cnt, total_double_bit_error_cnt;
+    unsigned int single_bit_isolated_pages_cnt, double_bit_isolated_pages_cnt;
+};
+int dcmi_get_device_health(int card, int chip, unsigned int *health);
+int dcmi_get_device_errorcode_v2(int card, int chip, int *count, unsigned int *codes,
+                                 unsigned int room);
+int dcmi_get_device_errorcode_string(int card, int chip, unsigned int code, unsigned char *text,
+                                     int room);
+int dcmi_get_device_ecc_info(int card, int chip, enum dcmi_device_type memory,
+                             struct dcmi_ecc_info *info);
+int dcmi_get_device_temperature(int card, int chip, int *celsius);
+int dcmi_get_device_power_info(int card, int chip, int *deciwatts);
+int dcmi_get_device_network_health(int card, int chip, int *result); /* an enum there */

@@ -8,9 +8,11 @@ from preflight import pattern
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
 from preflight.backends.ascend.aclnn import Axes, Operators, Scalar, data_type
-from preflight.backends.ascend.dcmi import Telemetry
+from preflight.backends.ascend.dcmi import Telemetry, blame_other_container
+from preflight.backends.ascend.sensors import AscendSensors
 from preflight.backends.facts import Occupancy
 from preflight.backends.protocol import Array, Distribution, Operation, Tensor, allocating
+from preflight.backends.sensors import Sensors
 from preflight.errors import ContextNeeded, DeviceError, Unavailable
 
 _TANH_FORM = 1
@@ -35,6 +37,7 @@ class AscendDevice:
         self._user_id = user_id
         self._chip = chip
         self._telemetry = telemetry
+        self.sensors: Sensors = AscendSensors(telemetry)
 
     def occupancy(self) -> Occupancy:
         try:
@@ -55,7 +58,11 @@ class AscendDevice:
         raise DeviceError("aclrtGetMemInfo", "driver-error", "ACL reports no memory on this NPU")
 
     def open(self) -> None:
-        self._acl.call("aclrtSetDevice", self._user_id)
+        try:
+            self._acl.call("aclrtSetDevice", self._user_id)
+        except DeviceError as error:
+            blame_other_container(error)
+            raise
         self._stream = self._acl.get("aclrtStream", "aclrtCreateStream")
         self._operators = Operators(self._acl, self, self._stream)
 

@@ -12,6 +12,7 @@ from preflight.backends.cpu._ffi import ffi
 from preflight.backends.cpu.device import CpuDevice
 from preflight.backends.facts import Driver, Identity, Signs
 from preflight.backends.protocol import Backend, Device
+from preflight.backends.setup import Setup
 from preflight.errors import DeviceError
 from preflight.host import files, limits
 
@@ -21,6 +22,7 @@ _REBUILD = "Install a C compiler (gcc or clang), then reinstall preflight with -
 
 class CpuBackend:
     _library: Any
+    setup = Setup()
 
     def signs(self) -> Signs:
         return Signs(nodes=[], driver=True, variables={}, named=True, hidden=False)

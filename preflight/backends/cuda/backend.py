@@ -9,19 +9,20 @@ from preflight.backends import signs
 from preflight.backends.cuda import driver
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.device import CudaDevice
+from preflight.backends.cuda.setup import VARIABLE, NvidiaSetup, device_nodes, read_visibility
 from preflight.backends.facts import Driver, Identity, Signs
 from preflight.backends.protocol import Backend, Device
+from preflight.backends.setup import Setup
 from preflight.errors import DeviceError
 
 
 class CudaBackend:
     _cuda: driver.Cuda
 
+    setup: Setup = NvidiaSetup()
+
     def signs(self) -> Signs:
-        nodes = signs.nodes("/dev/nvidia[0-9]*", "/dev/nvgpu")
-        return signs.look(
-            ffi, driver.SEARCH, nodes, "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"
-        )
+        return signs.look(ffi, driver.SEARCH, device_nodes(), VARIABLE, "NVIDIA_VISIBLE_DEVICES")
 
     def missing_environment(self) -> dict[str, str]:
         return {}
@@ -46,7 +47,9 @@ class CudaBackend:
         with contextlib.suppress(DeviceError):  # not every GPU is on a bus
             pci = self._cuda.text("cuDeviceGetPCIBusId", handle).lower()
         kind = "MIG" if " MIG " in name else "GPU"
-        return Identity(name, f"{kind}-{uuid}", pci, key=f"cuda/{uuid}")
+        return Identity(
+            name, f"{kind}-{uuid}", pci, f"cuda/{uuid}", read_visibility().entry(ordinal)
+        )
 
     def device(self, ordinal: int, identity: Identity) -> Device:
         """By UUID: should a GPU have dropped out since discovery, the others have moved up."""

@@ -10,6 +10,7 @@ from typing import Any
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.curand import Curand
 from preflight.backends.cuda.driver import Cuda
+from preflight.backends.cuda.sensors import NvidiaSensors
 from preflight.backends.cuda.telemetry import Telemetry
 from preflight.backends.facts import Identity, Occupancy
 from preflight.backends.kernels import KernelDevice
@@ -33,12 +34,15 @@ class CudaDevice(KernelDevice):
         self._cuda = cuda
         self._handle = handle
         self._telemetry = Telemetry(cuda.uuid(handle), identity.pci)
+        self.sensors = NvidiaSensors(self._telemetry, identity.pci, self._mode)
         self._is_open = False
         self._functions: dict[str, Any] = {}
 
+    def _mode(self) -> int:
+        return self._cuda.attribute("COMPUTE_MODE", self._handle)
+
     def _in_mode(self, mode: str) -> bool:
-        current = self._cuda.attribute("COMPUTE_MODE", self._handle)
-        return current == self._cuda.constant(f"CU_COMPUTEMODE_{mode}")
+        return self._mode() == self._cuda.constant(f"CU_COMPUTEMODE_{mode}")
 
     def occupancy(self) -> Occupancy:
         system_memory = bool(self._cuda.attribute("INTEGRATED", self._handle))

@@ -8,21 +8,10 @@ from typing import Any
 
 import pynvml
 
-from preflight.backends import codes
+from preflight.backends.codes import Refused
 from preflight.backends.cuda import errors
 from preflight.errors import Unavailable
 from preflight.process.calls import calling
-
-
-class Refused(Unavailable):
-    """A query that NVML would not answer, as it often will not for a healthy GPU."""
-
-    def __init__(self, name: str, code: int) -> None:
-        self.error = codes.translate(errors.NVML, name, code)
-        super().__init__(str(self.error))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Unavailable, self.args
 
 
 def call(name: str, *arguments: object) -> Any:
@@ -30,11 +19,11 @@ def call(name: str, *arguments: object) -> Any:
     try:
         function = getattr(pynvml, name, None)
         if function is None:
-            raise Refused(name, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+            raise Refused(errors.NVML, name, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
         with calling(name, slow=name == "nvmlInit"):
             return function(*arguments)
     except pynvml.NVMLError as error:
-        refused = Refused(name, error.value)
+        refused = Refused(errors.NVML, name, error.value)
         raise (refused.error if refused.error.cause == "device-lost" else refused) from None
 
 
@@ -56,17 +45,21 @@ def start() -> Refused | None:
     return None
 
 
-def find(uuid: str, pci: str | None) -> tuple[Any, bool]:
-    """(handle, whether it is a MIG instance). NVML's order is not CUDA's, so never by index."""
+def find(uuid: str, pci: str | None) -> tuple[Any, Any]:
+    """Handles of (the device, its board), which differ for a MIG instance.
+
+    The first is None for an instance that NVML does not list. NVML's order is not CUDA's, so
+    an index is of no use.
+    """
     if refused := start():
         raise refused
-    for prefix in ("GPU", "MIG"):
-        with contextlib.suppress(Unavailable):
-            return call("nvmlDeviceGetHandleByUUID", f"{prefix}-{uuid}"), prefix == "MIG"
-    handle = call("nvmlDeviceGetHandleByPciBusId", pci or "")
-    is_split = False
     with contextlib.suppress(Unavailable):
-        is_split = call("nvmlDeviceGetMigMode", handle)[0] == pynvml.NVML_DEVICE_MIG_ENABLE
-    if is_split:  # the whole GPU's figures say nothing of one instance
-        raise Unavailable("NVML does not list this MIG instance")
-    return handle, False
+        return (call("nvmlDeviceGetHandleByUUID", f"GPU-{uuid}"),) * 2
+    with contextlib.suppress(Unavailable):
+        instance = call("nvmlDeviceGetHandleByUUID", f"MIG-{uuid}")
+        return instance, call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", instance)
+    board = call("nvmlDeviceGetHandleByPciBusId", pci or "")
+    with contextlib.suppress(Unavailable):
+        if call("nvmlDeviceGetMigMode", board)[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
+            return None, board
+    return board, board

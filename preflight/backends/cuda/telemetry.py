@@ -1,4 +1,4 @@
-"""What NVML reads on one GPU. None of it needs a context."""
+"""Who uses one GPU, as NVML sees it. None of it needs a context."""
 
 from __future__ import annotations
 
@@ -19,8 +19,19 @@ class Telemetry:
         self._pci = pci
 
     @functools.cached_property
+    def _handles(self) -> tuple[Any, Any]:
+        return nvml.find(self._uuid, self._pci)
+
+    @property
     def _handle(self) -> Any:
-        return nvml.find(self._uuid, self._pci)[0]
+        if self._handles[0] is None:  # the whole GPU's figures say nothing of one instance
+            raise Unavailable("NVML does not list this MIG instance")
+        return self._handles[0]
+
+    @property
+    def board(self) -> Any:
+        """The physical GPU, which is what has errors, links and a temperature."""
+        return self._handles[1]
 
     def memory(self) -> tuple[int, int, int]:
         """(free, total, reserved by the driver), in bytes."""

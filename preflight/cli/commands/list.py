@@ -19,6 +19,7 @@ def command(
     timeout: flags.Timeout = None,
     only: flags.Only = None,
     skip: flags.Skip = None,
+    framework: flags.Framework = None,
     form: flags.TableOrJson = "table",
 ) -> None:
     """Show the devices and checks that a run would use, without probing."""

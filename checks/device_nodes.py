@@ -1,0 +1,59 @@
+"""This user can open the device nodes. Their modes alone do not show that, even for root."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import grp
+import os
+import stat
+
+from preflight import text
+from preflight.backends.setup import Setup, Standing
+from preflight.finding import Finding, failed, passed, warned
+from preflight.options import Options
+from preflight.process.calls import calling
+
+
+def _refusal(path: str) -> OSError | None:
+    try:
+        with calling(f"open({path})", slow=True, on_device=False):
+            os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
+    except OSError as error:
+        return error
+    return None
+
+
+def _fix(path: str, error: OSError) -> str:
+    if error.errno == errno.EPERM:
+        return "A device cgroup forbids it. Ask the scheduler or container runtime for the device."
+    status = os.stat(path)
+    group = str(status.st_gid)
+    with contextlib.suppress(KeyError):
+        group = grp.getgrgid(status.st_gid).gr_name
+    mode = stat.S_IMODE(status.st_mode)
+    if mode & 0o060 == 0o060 and status.st_gid not in (os.getegid(), *os.getgroups()):
+        return f"Add this user to the group {group}; in Docker, pass --group-add {status.st_gid}."
+    owners = f"uid {status.st_uid} and the group {group}"
+    return f"Its mode is {mode:04o}, for {owners}. Open it to this user."
+
+
+def run(setup: Setup, standing: Standing, options: Options) -> Finding:
+    nodes = setup.nodes(standing)
+    refusals = {path: error for path in (*nodes.shared, *nodes.own) if (error := _refusal(path))}
+    denied = {path: error for path, error in refusals.items() if isinstance(error, PermissionError)}
+    shut_out = set(denied) & set(nodes.shared) or (nodes.own and set(nodes.own) <= set(denied))
+    if not shut_out:  # a cgroup that hides some devices is how schedulers share a host
+        denied = {path: error for path, error in denied.items() if error.errno != errno.EPERM}
+    data = {"refused": {path: error.strerror for path, error in refusals.items()}}
+    if denied:
+        path, error = next(iter(denied.items()))
+        summary = f"this user cannot open {text.few(list(denied))}: {error.strerror}"
+        report = failed if shut_out else warned
+        return report("no-permission", summary, _fix(path, error), data=data)
+    absent = [path for path in nodes.shared if isinstance(refusals.get(path), FileNotFoundError)]
+    if absent and standing.trouble:  # some platforms do without them, and work
+        fix = "Load all of the driver's kernel modules. In a container, pass these nodes too."
+        return failed("driver-missing", f"there is no {text.listed(absent, 'or')}", fix, data=data)
+    opened = len(nodes.shared) + len(nodes.own) - len(refusals)
+    return passed(f"opened {text.counted(opened, 'device node')}", **data)

@@ -1,0 +1,33 @@
+"""No uncorrectable memory error since the driver started. Lifetime totals are history."""
+
+from __future__ import annotations
+
+from preflight import text
+from preflight.backends.protocol import Device
+from preflight.errors import Unavailable
+from preflight.finding import Finding, failed, passed, warned
+from preflight.options import Options
+
+_MANY_CORRECTED = 20_000_000  # as Azure's node checks have it
+_WATCH = "The device works for now. Plan to have its memory tested."
+
+
+def run(device: Device, options: Options) -> Finding:
+    ecc = device.sensors.ecc()
+    if not ecc.enabled:
+        raise Unavailable("ECC is off")
+    data = ecc._asdict()
+    if ecc.uncorrectable:
+        errors = text.counted(ecc.uncorrectable, "uncorrectable ECC error")
+        fix = "Reset the device, which retires the bad memory. If errors return, replace it."
+        return failed("memory-fault", f"{errors} since the driver started", fix, data=data)
+    if ecc.worn_out:
+        summary = "its lifetime count of SRAM errors is past the vendor's limit"
+        return warned("memory-fault", summary, _WATCH, data=data)
+    if (ecc.correctable or 0) > _MANY_CORRECTED:
+        summary = f"{ecc.correctable} corrected ECC errors since the driver started"
+        return warned("memory-fault", summary, _WATCH, data=data)
+    earlier = (
+        f"; {ecc.lifetime_uncorrectable} in its lifetime" if ecc.lifetime_uncorrectable else ""
+    )
+    return passed(f"no uncorrectable error since the driver started{earlier}", **data)

@@ -1,0 +1,15 @@
+"""The switch fabric has taken the device in. Until then even a one-device job cannot start."""
+
+from __future__ import annotations
+
+from preflight.backends.protocol import Device
+from preflight.finding import Finding, failed, passed
+from preflight.options import Options
+
+
+def run(device: Device, options: Options) -> Finding:
+    fabric = device.sensors.fabric()
+    if fabric.state == "ready":
+        return passed("the fabric is ready")
+    summary = ", ".join(filter(None, (f"the fabric's state is: {fabric.state}", fabric.detail)))
+    return failed("fabric-not-ready", summary, data=fabric._asdict())

@@ -1,0 +1,29 @@
+"""Every accelerator on the PCI bus has its vendor's driver."""
+
+from __future__ import annotations
+
+from preflight import text
+from preflight.backends.setup import Setup, Standing
+from preflight.errors import Unavailable
+from preflight.finding import Finding, failed, passed, warned
+from preflight.options import Options
+
+
+def run(setup: Setup, standing: Standing, options: Options) -> Finding:
+    functions = setup.functions()
+    if not functions:
+        raise Unavailable("the PCI bus shows no accelerator")
+    orphans = [function for function in functions if not function.usable]
+    if not orphans:
+        return passed(
+            f"{text.counted(len(functions), 'accelerator')} on the PCI bus, with a driver"
+        )
+    holder = f"is held by {orphans[0].driver}" if orphans[0].driver else "has no driver"
+    more = f", like {len(orphans) - 1} more" if len(orphans) > 1 else ""
+    summary = f"the accelerator at {orphans[0].address} {holder}{more}"
+    fix = (
+        "Install and load the vendor's kernel module for the running kernel, and blacklist any "
+        "other. If it is loaded, the kernel log (dmesg) says why it refused the device."
+    )
+    report = failed if standing.trouble else warned
+    return report("driver-missing", summary, fix, data={"addresses": [f.address for f in orphans]})

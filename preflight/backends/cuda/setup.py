@@ -1,0 +1,123 @@
+"""How NVIDIA's driver is set up on this host."""
+
+from __future__ import annotations
+
+import os
+import re
+
+import pynvml
+
+from preflight.backends import libraries, setup, signs
+from preflight.backends.codes import Refused
+from preflight.backends.cuda import driver, events, nvml
+from preflight.backends.sensors import Event, optional
+from preflight.errors import DeviceError, Unavailable
+from preflight.host import files, pci
+
+VARIABLE = "CUDA_VISIBLE_DEVICES"
+_VERSION = re.compile(r"\d{3}\.\d+(?:\.\d+)?")
+_UUID = re.compile(r"(GPU|MIG)-[-/0-9A-Za-z]+")
+_DEBUGGERS = (
+    *("NSIGHT_CUDA_DEBUGGER", "CUDA_INJECTION32_PATH", "CUDA_INJECTION64_PATH", "CUDA_AUTO_BOOST"),
+    *("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "CUDA_DEVICE_WAITS_ON_EXCEPTION", "CUDA_PROFILE"),
+    "COMPUTE_PROFILE",
+)
+_ADD_INSTANCE = "Create one with `nvidia-smi mig -cgi <profile> -C`, or turn MIG off."
+
+
+def device_nodes() -> list[str]:
+    return signs.nodes("/dev/nvidia[0-9]*", "/dev/nvgpu")
+
+
+def read_visibility() -> setup.Visibility:
+    value = os.environ.get(VARIABLE)
+    entries: list[str] = []
+    flaw = None
+    typed = (value or "").split(",")
+    for entry in typed:
+        index = re.match(r"\s*\+?([0-9]{1,9})", entry)
+        if not index and not _UUID.fullmatch(entry.strip()):
+            # One last -1, or a trailing comma, is a deliberate end.
+            if typed[len(entries) :] not in ([""], ["-1"]):
+                flaw = flaw or f"it stops at {entry!r}"
+            break
+        read = str(int(index[1])) if index else entry.strip()
+        if index and entry[index.end() :].strip():
+            flaw = flaw or f"it reads {entry!r} as {read}"
+        if read in entries:
+            return setup.Visibility(VARIABLE, value, (), f"it refuses a list that repeats {read}")
+        entries.append(read)
+    return setup.Visibility(VARIABLE, value, tuple(entries), flaw)
+
+
+def _version(words: str) -> str | None:
+    match = _VERSION.search(words)
+    return match[0] if match else None
+
+
+def _why_unlisted(index: int) -> setup.Unlisted | None:
+    name = f"GPU {index} of nvidia-smi"
+    try:
+        handle = nvml.call("nvmlDeviceGetHandleByIndex", index)
+        if nvml.call("nvmlDeviceGetMigMode", handle)[0]:
+            slots = range(nvml.call("nvmlDeviceGetMaxMigDeviceCount", handle))
+            instance = "nvmlDeviceGetMigDeviceHandleByIndex"
+            if all(optional(nvml.call, instance, handle, slot) is None for slot in slots):
+                return setup.Unlisted(
+                    name, "no-device", "MIG is on, with no instance", _ADD_INSTANCE
+                )
+    except DeviceError as error:
+        return setup.Unlisted(name, error.cause, str(error))
+    except Refused as refused:
+        if refused.error.code == pynvml.NVML_ERROR_UNKNOWN:  # a lost GPU often gives this
+            return setup.Unlisted(name, "init-failed", str(refused))
+    return None
+
+
+class NvidiaSetup(setup.Setup):
+    def functions(self) -> list[pci.Function]:
+        return pci.functions("0x10de", ("0x0300", "0x0302"), ("nouveau", "nova", "NovaCore"))
+
+    def nodes(self, standing: setup.Standing) -> setup.Nodes:
+        if not (found := signs.nodes("/dev/nvidia[0-9]*")):
+            raise Unavailable("there is no /dev/nvidia<N>")
+        # A node's number is not the job's index. The driver has opened the job's own already.
+        narrowed = standing.names and not (standing.wants_all and VARIABLE not in os.environ)
+        return setup.Nodes(("/dev/nvidiactl", "/dev/nvidia-uvm"), () if narrowed else tuple(found))
+
+    def versions(self) -> setup.Versions:
+        module = files.read("/sys/module/nvidia/version") or files.read(
+            "/proc/driver/nvidia/version"
+        )
+        path = libraries.mapped(driver.SEARCH.name)
+        if path is None:
+            raise Unavailable(f"{driver.SEARCH.name} is not loaded")
+        refused = nvml.start()
+        differs = bool(refused and refused.error.code == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+        return setup.Versions(_version(module), _version(os.path.basename(path)), path, differs)
+
+    def stubs(self) -> list[setup.Stub]:
+        names = ("libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1", "libnvidia-ml.so")
+        paths = {name: libraries.first_on_path(name) or "" for name in names}
+        return [
+            setup.Stub(path, name == driver.SEARCH.name)
+            for name, path in paths.items()
+            if "stubs" in os.path.realpath(path or "/").split("/")[-2:-1]
+        ]
+
+    def visibility(self) -> setup.Visibility:
+        return read_visibility()
+
+    def debug_variables(self) -> list[str]:
+        return [name for name in _DEBUGGERS if os.environ.get(name, "0") not in ("", "0")]
+
+    def unlisted(self) -> list[setup.Unlisted]:
+        if refused := nvml.start():
+            raise refused
+        found = map(_why_unlisted, range(nvml.call("nvmlDeviceGetCount")))
+        return [entry for entry in found if entry]
+
+    def events(self) -> list[Event]:
+        if not device_nodes():  # then whatever the log says is about someone else's GPU
+            raise Unavailable("there is no /dev/nvidia<N>")
+        return events.logged()

@@ -1,0 +1,67 @@
+"""The folders that a job writes to, and the room in them."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from typing import NamedTuple
+
+from preflight.process.calls import calling
+
+# The variable that moves a kernel cache, and where it is in the home folder otherwise.
+_CACHES = {
+    "XDG_CACHE_HOME": ".cache",
+    "CUDA_CACHE_PATH": ".nv",
+    "TRITON_CACHE_DIR": ".triton",
+    "CUPY_CACHE_DIR": ".cupy",
+    "TORCHINDUCTOR_CACHE_DIR": None,
+    "TORCH_EXTENSIONS_DIR": None,
+    "JAX_COMPILATION_CACHE_DIR": None,
+    "ASCEND_CACHE_PATH": None,
+    "MS_COMPILER_CACHE_PATH": None,
+}
+_TEST_BYTES = 1 << 13
+
+
+class Room(NamedTuple):
+    free: int
+    total: int  # 0 where the file system does not say
+
+
+def _nearest(path: str) -> str:
+    """A cache is made on first use, in the nearest folder that exists."""
+    while not os.path.isdir(path) and path != os.path.dirname(path):
+        path = os.path.dirname(path)
+    return path or "."
+
+
+def written_to() -> dict[str, str]:
+    """As {path: role}. Working and temporary folders come first."""
+    found = {".": "working"}
+    found.setdefault(os.environ.get("TMPDIR") or "/tmp", "temporary")
+    home = os.environ.get("HOME")
+    with calling("looking for kernel caches", on_device=False):
+        for variable, default in _CACHES.items():
+            if path := os.environ.get(variable) or (home and default and f"{home}/{default}"):
+                found.setdefault(_nearest(path), "kernel cache")
+    return found
+
+
+def room(path: str) -> Room:
+    with calling(f"statvfs({path})", on_device=False):
+        status = os.statvfs(path)
+    return Room(status.f_bavail * status.f_frsize, status.f_blocks * status.f_frsize)
+
+
+def refusal(path: str) -> OSError | None:
+    """Why a write fails there. Quotas and spent inodes show in nothing else."""
+    try:
+        # The file has no name, so nothing is left even if this process is killed.
+        with (
+            calling(f"writing in {path}", on_device=False),
+            tempfile.TemporaryFile(dir=path) as file,
+        ):
+            file.write(bytes(_TEST_BYTES))
+    except OSError as error:
+        return error
+    return None

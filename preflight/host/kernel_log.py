@@ -1,0 +1,75 @@
+"""This boot's kernel messages."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from typing import NamedTuple
+
+from preflight.errors import Unavailable
+from preflight.process.calls import calling
+
+_RING = "/dev/kmsg"
+_FILE = "/var/log/kern.log"
+_RECORD = re.compile(r"(?m)^\d+,\d+,(\d+),[^;\n]*;(.*)")
+_LINE = re.compile(r"(?m)^[^\[\n]*kernel: \[ *(\d+)\.(\d{6})\] (.*)")
+_MOST_BYTES = 32 << 20  # a ring that is flooded never ends
+_FILE_TAIL = 4 << 20
+_DISORDER = 5_000_000  # microseconds by which one boot's lines may be out of order
+
+
+class Message(NamedTuple):
+    age: float
+    text: str
+
+
+def _ring() -> list[tuple[int, str]]:
+    records = bytearray()
+    descriptor = os.open(_RING, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        with contextlib.suppress(BlockingIOError):
+            while len(records) < _MOST_BYTES:
+                with contextlib.suppress(BrokenPipeError):  # the ring overtook us; it goes on
+                    if not (record := os.read(descriptor, 1 << 14)):
+                        break
+                    records += record
+    finally:
+        os.close(descriptor)
+    if not records:
+        raise OSError(0, "it is empty, as in some sandboxes")
+    return [(int(at), text) for at, text in _RECORD.findall(records.decode(errors="replace"))]
+
+
+def _file() -> list[tuple[int, str]]:
+    """Where the ring is for root only, the group `adm` can often read syslog's copy."""
+    with open(_FILE, "rb") as file:
+        status = os.fstat(file.fileno())
+        if time.time() - status.st_mtime > time.clock_gettime(time.CLOCK_BOOTTIME):
+            raise OSError(0, "it is from an earlier boot")
+        file.seek(max(status.st_size - _FILE_TAIL, 0))
+        lines = _LINE.findall(file.read().decode(errors="replace"))
+    stamped: list[tuple[int, str]] = []
+    for seconds, micros, text in lines:
+        if stamped and int(seconds + micros) < stamped[-1][0] - _DISORDER:
+            stamped.clear()
+        stamped.append((int(seconds + micros), text))
+    if not stamped:
+        raise OSError(0, "it has no time-stamped lines")
+    return stamped
+
+
+def messages() -> list[Message]:
+    """Oldest first."""
+    reasons = []
+    for path, source in ((_RING, _ring), (_FILE, _file)):
+        try:
+            with calling(f"reading {path}", on_device=False):
+                stamped = source()
+        except OSError as error:
+            reasons.append(f"{path}: {error.strerror}")
+        else:
+            now = time.monotonic()  # the clock that the kernel stamps with
+            return [Message(max(now - at / 1e6, 0), text) for at, text in stamped]
+    raise Unavailable(f"the kernel log cannot be read ({'; '.join(reasons)})")
