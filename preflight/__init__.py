@@ -8,13 +8,26 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from preflight.api import check
+    from preflight.logs.api import explain
+    from preflight.logs.result import Explanation
     from preflight.model import CheckResult, DeviceReport, PreflightError, Report
 
 __version__ = "0.1.0"
-__all__ = ["CheckResult", "DeviceReport", "PreflightError", "Report", "__version__", "check"]
+__all__ = [
+    "CheckResult",
+    "DeviceReport",
+    "Explanation",
+    "PreflightError",
+    "Report",
+    "__version__",
+    "check",
+    "explain",
+]
 
 _HOMES = {
     "check": "api",
+    "explain": "logs.api",
+    "Explanation": "logs.result",
     "CheckResult": "model",
     "DeviceReport": "model",
     "PreflightError": "model",

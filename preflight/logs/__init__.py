@@ -1,0 +1,1 @@
+"""`preflight explain`: bytes (source) -> hits (scan) -> sightings (ledger) -> findings (reason)."""

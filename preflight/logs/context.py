@@ -1,0 +1,107 @@
+"""Whether the words around a match make it an error, a warning, or a mere mention."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+
+from preflight.logs import noise
+
+BEFORE, AFTER = 400, 160
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)  # so that repeats share one judgement
+_WRAP_WIDTHS = range(36, 161)
+_NEAR = 110
+
+
+class Tone(Enum):
+    ERROR = auto()
+    WARNING = auto()
+    MENTION = auto()
+
+
+def _any(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
+
+_OPEN = r"""[frb]{0,2}(?:"[^"]*|'[^']*)\Z"""
+_CLOSED = r"""[frb]{0,2}(?:"[^"]*"|'[^']*')[\s,+%]*"""
+# These may span lines.
+_IN_CODE = _any(
+    rf"\b(?:raise|throw)\s+[\w.:]+\(\s*(?:{_CLOSED})*{_OPEN}",
+    rf"(?:\b(?:print|f?printf|warn|skip\w*|xfail|raises|search|match|compile|find|startswith)"
+    rf"|Regexp?|assert\w+|_CHECK|\blog\w*\.\w+)\(\s*(?:[\w.]+,\s*)?(?:{_CLOSED})*{_OPEN}",
+    rf"(?:\b(?:match|reason)=|\w\s\+?=\s[(\[{{]?|[=!]=|\b(?:if|elif|or|and|not|assert|return)\s)"
+    rf"\s*(?:{_CLOSED})*{_OPEN}",
+    rf"side_effect\s?=\s?\[?[\w.]+\(\s*{_OPEN}",
+    r':\s+r?"""(?:(?!""")[\s\S])*\Z',
+    r"\b(?:raise|except|catch|import|class)\s+\(?(?:[\w.]+,\s*)*[\w.:]*\Z",
+    r"\b(?:raises|isinstance|assertRaises\w*)\([\w.,( ]*\Z",
+    r"\btest\w*\[[^\]\s]*(?: [^\]\s]+){0,6} ?\Z",
+)
+_NAME_IN_CODE = re.compile(r"(?:[=!]=|\b(?:case|return|define|enumeration value))\s*\W?[\w.:]*\Z")
+_TESTED = re.compile(r"""[^"'\n]{0,40}["']\s+(?:not\s+)?in\s+(?:str\(|\w+[.:)])""")
+
+# The nearest of these before the match, in the same message, sets its tone.
+_MARKER = _any(
+    r"(?P<MENTION>(?<!\S)(?:#|//)\s|\b(?:SKIPPED|XFAIL|Commit message:|HEAD is now at)\s"
+    r"|\b(?:e?grep|echo)\s(?=[-\"'])|\b[Ii]f you (?:see|get|hit|encounter|run into|experience)"
+    r"|\b[Tt]o (?:avoid|prevent)\b|\b(?:may|might|can|could) (?:cause|lead to|result in)\b)",
+    r"(?P<WARNING>Warning:|\bWARNING\b|(?<!NCCL )\bWARN\b|\b[Ww]arning[:\]]|\bINFO\b|\bDEBUG\b"
+    r"|\[W[\d :]|\b[WI]0000 |(?<=\d: )[WI] |level=(?:warn|info|debug)|\bdlerror:"
+    r"|[Ff]ailed call to cuInit|CUDA initialization:)",
+    r"(?P<ERROR>\w(?:Error|Exception):|(?<![\w:] )\bERROR\b|\b(?:FATAL|CRITICAL|FAILED|Traceback)\b"
+    r"|what\(\):|NCCL WARN|NVRM:|\b[EF]0000 |(?<!\S)(?:E  |[+$] )|00:00:00|warnings\.warn\()",
+)
+_LONG_WARNING = "CUDA initialization:"
+_RECOVERED = re.compile(
+    r"(?i)[^\n]{0,100}?\b(?:fall(?:ing|s)? ?back|retrying|will retry|ignoring|skipping|continuing"
+    r"|(?:using|running on|use) (?:the )?CPU|(?:reduc|halv|decreas)ing (?:the )?batch)"
+)
+_NEW_MESSAGE = re.compile(r"\s|\[|\+ |\d\d:\d\d|\d{4}-|[\w.]*(?:Error|Exception):|Traceback")
+
+
+def _unwrapped(before: str, rest: str) -> str:
+    """Joins the lines that a terminal or an editor broke: those that left no room for a word."""
+    lines = before.split("\n")
+    whole = (before + rest).split("\n")
+    width = max(map(len, whole))
+    if width not in _WRAP_WIDTHS:
+        return before
+    joined = lines[0]
+    for line, following, part in zip(lines, whole[1:], lines[1:]):
+        room = width - len(line)
+        if room > len(following.partition(" ")[0]) or _NEW_MESSAGE.match(following.lstrip(" ")):
+            joined += "\n" + part
+        else:
+            joined += (" " if room else "") + part
+    return joined
+
+
+def _plain(text: bytes) -> str:
+    return text.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+@lru_cache(maxsize=4096)
+def _tone(raw_before: bytes, raw_found: bytes, raw_after: bytes, is_name: bool) -> Tone:
+    found, after = _plain(raw_found), _plain(raw_after)
+    code = _unwrapped(_plain(noise.unprefixed(b"\n" + raw_before)), found + after)
+    quoted = _IN_CODE.search(code)
+    # An apostrophe or a cut-off line of a traceback opens no string around the error itself.
+    if quoted and not re.search(r"\s[\w.]+(?:Error|Exception):\s", quoted[0] + found + after[:2]):
+        return Tone.MENTION
+    if quoted and not re.search("[\"']", quoted[0]) and "\n" not in quoted[0]:
+        return Tone.MENTION
+    if (is_name and _NAME_IN_CODE.search(code)) or _TESTED.match(after):
+        return Tone.MENTION
+    message = _unwrapped(_plain(raw_before), found + after).rpartition("\n")[2]
+    verdict = Tone.ERROR
+    for marker in _MARKER.finditer(message + found + after[:1]):
+        if len(message) - marker.end() < _NEAR or marker[0] == _LONG_WARNING:
+            verdict = Tone[str(marker.lastgroup)]
+    return Tone.WARNING if verdict is Tone.ERROR and _RECOVERED.match(after) else verdict
+
+
+def tone(text: bytes, start: int, end: int, is_name: bool) -> Tone:
+    before = text[max(start - BEFORE, 0) : start].translate(_ZEROS)
+    return _tone(before, text[start:end], text[end : end + AFTER].translate(_ZEROS), is_name)

@@ -1,0 +1,31 @@
+"""What terminals, CI systems and launchers add to a job's own words."""
+
+from __future__ import annotations
+
+import re
+
+_ESCAPE = re.compile(rb"\x1b(?:\[8mha:[\w+/=]*|\[[0-9;?]*[A-Za-z]|\][^\x07\x1b\n]{0,200}\x07|\(B)")
+# What is left of colour once it has been pasted, or put in JSON.
+_PASTED_COLOUR = re.compile(rb"(?:\^\[|\\u001[bB]|\\x1b|\\033|#033|\xe2\x90\x9b)?\[[0-9;]{1,16}m")
+
+_TIME = rb"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T -])?\d\d:\d\d:\d\d[\d.,:+Z]*\]?"
+_LABELS = (
+    rb"\[(?:rank|default|1,) ?\d+\](?:<std...>)?:",  # torchrun, mpirun
+    rb"\([\w. =-]{1,40} pid=\d+[^)\n]{0,30}\)",  # Ray, vLLM
+    rb"ERROR \d\d-\d\d [\d:]{8} \[?[\w./:]{1,60}\]",  # vLLM
+    rb"E  ",  # pytest
+    rb"\d{1,4}: ",  # srun --label, ctest
+    rb"\[ *\d+\.\d{6}\]",  # dmesg
+)
+# A message that is wrapped, or spans lines, has these in its middle.
+PREFIX = re.compile(rb"\n(?=[\d\[(E])(?:%s ?)?(?:(?:%s) ?)*" % (_TIME, b"|".join(_LABELS)))
+
+
+def uncoloured(text: bytes) -> bytes:
+    if b"\x1b" in text:
+        return _ESCAPE.sub(b"", text)
+    return _PASTED_COLOUR.sub(b"", text) if b"[0m" in text or b"[39m" in text else text
+
+
+def unprefixed(text: bytes) -> bytes:
+    return PREFIX.sub(b"\n", text)

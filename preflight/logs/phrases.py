@@ -1,0 +1,111 @@
+"""The phrases of signatures, and an index that finds thousands of them in one pass.
+
+Phrases and logs are compared by their letters and digits alone, in lower case. That is what makes
+a wrapped log, a log on one line and a clean log give the same matches.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from preflight.logs.signature import Signature
+
+DROPPED = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
+_LOWER = bytes(range(256)).lower()
+_WILD = {"#": rb"\d{1,40}", "~": rb".{0,40}?", "*": rb".{0,160}?"}
+_WILDCARD = re.compile(r"([#~*])")
+_CHOICE = re.compile(r"\{([^{}]*)\}")
+_IDENTIFIER = re.compile(rb"\w+")
+
+
+def squeeze(text: bytes) -> bytes:
+    return text.translate(_LOWER, DROPPED)
+
+
+def spellings(phrase: str) -> Iterator[str]:
+    """Each way to read the `{this|that}` choices."""
+    if choice := _CHOICE.search(phrase):
+        for word in choice[1].split("|"):
+            yield from spellings(phrase[: choice.start()] + word + phrase[choice.end() :])
+    else:
+        yield phrase.strip()
+
+
+def _starts_word(text: bytes, at: int) -> bool:
+    before = text[max(at - 1, 0) : at]
+    if text[max(at - 2, 0) : at] in (rb"\n", rb"\t"):
+        return True
+    glued = before.isalpha() and text[at : at + 1].islower()
+    return not glued and before != b"_"
+
+
+class Phrase:
+    def __init__(self, spelling: str, signature: Signature) -> None:
+        self.spelling, self.signature = spelling, signature
+        self._parts = _WILDCARD.split(spelling)
+        self._pieces = [squeeze(part.encode()) for part in self._parts[::2]]
+        self.anchor = max(self._pieces, key=len)
+
+    @cached_property
+    def is_name(self) -> bool:
+        return bool(re.fullmatch(r"\w+:?", self.spelling))
+
+    @cached_property
+    def pattern(self) -> re.Pattern[bytes]:
+        """Over squeezed text. An empty group marks where each gap ends."""
+        pattern = self._pieces[0]
+        for wild, piece in zip(self._parts[1::2], self._pieces[1:]):
+            pattern += _WILD[wild] + (b"" if wild == "#" else b"()") + piece
+        return re.compile(pattern)
+
+    @cached_property
+    def _number(self) -> bytes:
+        digits = re.search(r"\d+$", self.spelling)
+        return digits[0].encode() if digits else b""
+
+    def fits(self, text: bytes, starts: Iterable[int], end: int) -> bool:
+        """Whether a match of letters is also one of words, given where its pieces start."""
+        start, *others = starts
+        if not _starts_word(text, start) or not all(_starts_word(text, at) for at in others):
+            return False
+        found, after = text[start:end], text[end : end + 3]
+        unwrapped = found.translate(None, b"\r\n")
+        if self.spelling[-1] == ":" and not after.lstrip(b"\r\n").startswith(b":"):
+            return False
+        if self._number and (re.match(rb"\w|\.\d|:\d\d", after) or self._number not in unwrapped):
+            return False
+        if self.is_name:
+            whole = unwrapped == self.spelling.rstrip(":").encode() or b"\n" in found
+            return whole and not _IDENTIFIER.match(after)
+        # Not the words of a name such as `test_cuda_out_of_memory`.
+        return not _IDENTIFIER.fullmatch(found)
+
+
+class Index:
+    def __init__(self, signatures: Iterable[Signature]) -> None:
+        self.phrases = [
+            Phrase(spelling, signature)
+            for signature in signatures
+            for phrase in signature.phrases
+            for spelling in spellings(phrase)
+        ]
+        by_anchor: dict[bytes, list[Phrase]] = {}
+        for phrase in self.phrases:
+            by_anchor.setdefault(phrase.anchor, []).append(phrase)
+        self._by_anchor = list(by_anchor.values())
+        self._anchors = BytesAhoCorasick(list(by_anchor), implementation=Implementation.DFA)
+
+    def matches(self, squeezed: bytes) -> list[tuple[Phrase, re.Match[bytes]]]:
+        """By their start, the longest first."""
+        anchors = self._anchors.find_matches_as_indexes(squeezed, overlapping=True)
+        found = [
+            (phrase, match)
+            for index in sorted({anchor[0] for anchor in anchors})
+            for phrase in self._by_anchor[index]
+            for match in phrase.pattern.finditer(squeezed)
+        ]
+        return sorted(found, key=lambda pair: (pair[1].start(), -pair[1].end()))

@@ -1,0 +1,59 @@
+"""What `explain` returns."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from preflight.logs.signature import Owner
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The first message of a kind, and how many there were. Lines and columns count from 1."""
+
+    file: str | None
+    line: int
+    column: int
+    text: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault. `summary`, `fix` and `command` are for people, and may change."""
+
+    cause: str
+    owner: Owner
+    device: str | None
+    summary: str
+    fix: str
+    command: str | None
+    evidence: Evidence
+    echoes: tuple[Evidence, ...]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The faults in a log, the root cause first."""
+
+    findings: tuple[Finding, ...]
+
+    @property
+    def cause(self) -> str | None:
+        """None if no device or environment fault was found."""
+        return self.findings[0].cause if self.findings else None
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [
+            {**asdict(each), "echoes": [asdict(echo) for echo in each.echoes]}
+            for each in self.findings
+        ]
+        return {"schema": SCHEMA, "cause": self.cause, "findings": findings}
+
+    def __str__(self) -> str:
+        from preflight.logs import screen
+
+        return screen.render(self).rstrip("\n")

@@ -1,0 +1,134 @@
+"""Finds the signatures in a stream, a block at a time, so that no line need fit in memory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from preflight import text
+from preflight.logs import context, noise, phrases, source
+from preflight.logs.result import Evidence
+from preflight.logs.signature import Meaning, Role
+from preflight.logs.signatures import SIGNATURES
+
+# Blocks overlap by this much on each side: more than a match and all that is read around it.
+_MARGIN = 3072
+_READ_BEFORE, _READ_AFTER = 160, 1500
+_QUOTE_BEFORE, _QUOTE_AFTER = 120, 220
+_KEPT = np.ones(256, dtype=bool)
+_KEPT[list(phrases.DROPPED)] = False
+_SPACES = bytes([*range(33), *range(127, 256)])
+# Where a message starts and ends, in a log that may have lost its line breaks.
+_OPENER = re.compile(rb"(?<![\w.])[\w.]+(?:Error|Exception): |(?<= E )\w|\[(?:ERROR|WARNING)\]")
+_CLOSER = re.compile(
+    rb"[\r\n]| [_=-]{8}| E +E | \[(?:[a-zA-Z]+\d*|\d{4}-[\d:.TZ-]+)\]:? | [\w/]+\.py:\d+: \w+Error"
+)
+
+
+class Block(NamedTuple):
+    """Text without colour codes, and where in the log it starts."""
+
+    data: bytes
+    offset: int = 0
+    line: int = 1
+    column: int = 1
+
+    def after(self, count: int) -> Block:
+        breaks = self.data.count(b"\n", 0, count)
+        column = count - self.data.rfind(b"\n", 0, count) if breaks else self.column + count
+        return Block(self.data[count:], self.offset + count, self.line + breaks, column)
+
+
+class Hit(NamedTuple):
+    phrase: phrases.Phrase
+    meaning: Meaning
+    warning: bool
+    block: Block
+    start: int
+    end: int
+
+    @property
+    def offset(self) -> int:
+        return self.block.offset + self.start
+
+    def quote(self, file: str | None) -> tuple[Evidence, range]:
+        """The message around the match, and its offsets in the log."""
+        data, start = self.block.data, self.start
+        left = max(data.rfind(b"\n", 0, start), data.rfind(b"\r", 0, start)) + 1
+        if start - left > _QUOTE_BEFORE:
+            openers = list(_OPENER.finditer(data, start - _QUOTE_BEFORE, start))
+            left = openers[-1].start() if openers else start
+        closer = _CLOSER.search(data, self.end, self.end + _QUOTE_AFTER)
+        right = closer.start() if closer else self.end + _QUOTE_AFTER
+        words = source.decode(noise.unprefixed(b"\n" + data[left:right]))
+        more = "" if closer or right >= len(data) else " ..."
+        place = self.block.after(start)
+        evidence = Evidence(file, place.line, place.column, text.printable(words) + more, 1)
+        return evidence, range(self.block.offset + left, self.block.offset + right)
+
+
+@cache
+def index() -> phrases.Index:
+    return phrases.Index(SIGNATURES)
+
+
+def _places(data: bytes) -> memoryview:
+    """Where each byte of the squeezed text came from."""
+    kept = _KEPT.take(np.frombuffer(data, dtype=np.uint8))
+    for prefix in noise.PREFIX.finditer(data):
+        kept[prefix.start() : prefix.end()] = False
+    return np.flatnonzero(kept).data
+
+
+def _dense(data: bytes) -> str:
+    return noise.unprefixed(data).translate(None, _SPACES).decode()
+
+
+def _hits(block: Block, first: int, last: int) -> Iterator[Hit]:
+    """Those that start in this range of the block."""
+    data = block.data
+    matches = index().matches(phrases.squeeze(noise.unprefixed(data)))
+    if not matches:
+        return
+    places = _places(data)
+    taken, hidden_until = -1, 0
+    for phrase, match in matches:
+        start, end = places[match.start()], places[match.end() - 1] + 1
+        if start == taken or end <= hidden_until or start >= last:
+            continue
+        starts = [places[match.start(group)] for group in range(len(match.groups()) + 1)]
+        if not phrase.fits(data, starts, end):
+            continue
+        taken, signature = start, phrase.signature
+        meaning: Meaning | None = signature.meaning
+        if signature.meaning.role is Role.HARMLESS:
+            hidden_until = end
+            continue
+        if start < first:
+            continue
+        tone = context.tone(data, start, end, phrase.is_name)
+        if tone is context.Tone.MENTION:
+            continue
+        if signature.reader:
+            before = _dense(data[max(start - _READ_BEFORE, 0) : start])
+            rest = _dense(data[start : end + _READ_AFTER])
+            meaning = signature.reader(signature.meaning, before, rest)
+        if meaning:
+            yield Hit(phrase, meaning, tone is context.Tone.WARNING, block, start, end)
+
+
+def scan(chunks: Iterable[bytes]) -> Iterator[Hit]:
+    block, first = Block(b""), 0
+    for chunk in chunks:
+        # The part that has been searched keeps its length, since `first` counts on it.
+        data = block.data[:first] + noise.uncoloured(block.data[first:] + chunk)
+        block = block._replace(data=data)
+        last = len(data) - _MARGIN
+        if last > 4 * _MARGIN:
+            yield from _hits(block, first, last)
+            block, first = block.after(last - _MARGIN), _MARGIN
+    yield from _hits(block, first, len(block.data))

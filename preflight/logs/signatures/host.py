@@ -1,0 +1,88 @@
+"""The host: its folders, memory and libraries, as libc, shells and schedulers report on them."""
+
+from __future__ import annotations
+
+from preflight.logs.advice import HOST
+from preflight.logs.signature import Maker, Role
+
+_any, _host = Maker(None), Maker(HOST)
+
+_NO_ROOM = "{No space left on device|Errno 28}"
+
+SIGNATURES = (
+    _any.fault(
+        "workdir-missing",
+        "getcwd: cannot access parent directories",
+        "error retrieving current directory",
+        "getcwd{| failed| error}: {No such file|Stale file handle|failed}",
+        "os.getcwd() ~ {FileNotFoundError|OSError}",
+        "{Unable to read|cannot get|could not get|failed to get} current working directory",
+        "{cannot|could not|failed to} {determine|locate} {current|working|current working} directory",
+        "current working directory {does not exist|was deleted|no longer exists|has been deleted}",
+        "The folder you are executing pip from can no longer be found",
+        "no such file or directory, uv_cwd",
+        "getwd: no such file",
+        "couldn't chdir to * No such file",
+        "with working directory * No such file or directory",
+    ),
+    _any.fault(
+        "shm-too-small",
+        f"/dev/shm * {_NO_ROOM}",
+        f"{_NO_ROOM} ~ {{/dev/shm|/psm_}}",
+        f"{{SemLock|shm_open|shared memory}} * {_NO_ROOM}",
+        "insufficient shared memory (shm",
+        "workers are out of shared memory",
+        "DataLoader worker ~ is killed by signal: Bus error",
+        "unable to {write to|resize} file </torch_",
+        "Error while creating shared memory segment",
+        "failed to extend /dev/shm",
+        "{not enough|insufficient} {space|free space|memory} {in|on} /dev/shm",
+        "/dev/shm has only # bytes available",
+    ),
+    _any.fault(
+        "disk-full",
+        "No space left on device",
+        "Errno {28|122}",
+        "ENOSPC",
+        "Disk quota exceeded",
+        "{not enough|Not enough free} {space on the disk|disk space}",
+        "database or disk is full",
+        "The node was low on resource: ephemeral-storage",
+        "ephemeral local storage usage exceeds",
+    ),
+    _any.symptom("disk-full", "PytorchStreamWriter failed writing file"),
+    _any.sign(
+        Role.HARMLESS,
+        "ENOSPC: System limit for number of file watchers",
+        "Errno 28] inotify",
+    ),
+    _host.fault(
+        "out-of-memory",
+        "Out of memory: {Kill|Killed} process",
+        "invoked oom-killer",
+        "Detected # oom-kill event",
+        "{Reason|reason is|status}: OOMKilled",
+        "OOMKilled: true",
+        "DefaultCPUAllocator: {can't allocate memory|not enough memory}",
+        "killed due to the node running low on memory",
+        "Errno 12] Cannot allocate memory",
+        "Unable to allocate ~ for an array with shape",
+        "DataLoader worker ~ is killed by signal: Killed",
+        summary="It is the host's memory that ran out, not a device's.",
+        fix="Give the job more host memory, or use fewer workers or a smaller batch.",
+    ),
+    _any.fault(
+        "library-missing",
+        "cannot open shared object file",
+        "error while loading shared libraries",
+        "{ImportError|OSError}: lib ~ .so",
+        "DLL load failed",
+        "version `{GLIBC|GLIBCXX|CXXABI}_#' not found",
+    ),
+    _host.symptom(
+        "library-missing",
+        "{ImportError|OSError|symbol lookup error}: * undefined symbol",
+        fix="A library was built against another version of one that it loads. Install versions "
+        "that go together, or build it again.",
+    ),
+)

@@ -1,0 +1,43 @@
+"""How a run or a step ended, as test runners, CI systems and Python say it."""
+
+from __future__ import annotations
+
+from preflight.logs import readers
+from preflight.logs.signature import Maker, Role
+
+sign = Maker(None).sign
+
+SIGNATURES = (
+    sign(
+        Role.PASSED,
+        "{passed|failed|skipped|warning|warnings|deselected|xfailed|xpassed|error|errors|rerun}"
+        " in #s",
+        reader=readers.pytest_summary,
+    ),
+    sign(
+        Role.PASSED,
+        "Ran # {test|tests} in #s ~ OK",
+        "100% tests passed",
+        "All tests passed",
+        "test result: ok",
+        "Finished: SUCCESS",
+        "Job succeeded",
+        "{completed|finished|exited} with {exit code|code|status} 0",
+        "{Training|Job|Run|Pipeline} {completed|finished} successfully",
+        "Application startup complete",
+    ),
+    sign(
+        Role.FAILED,
+        "FAILED ({failures|errors}=#",
+        "Finished: {FAILURE|ABORTED|UNSTABLE}",
+        "marked build as failure",
+        "{Process completed with|script returned} exit code #",
+        "ERROR: Job failed",
+        "Root Cause (first observed failure",
+    ),
+    sign(
+        Role.BUG,
+        "{Name|Key|Type|Index|Value|Attribute|Syntax|Assertion|ZeroDivision|UnboundLocal}Error:",
+        "{FileNotFound|ModuleNotFound|NotImplemented|Recursion|JSONDecode|UnicodeDecode}Error:",
+    ),
+)
