@@ -9,11 +9,13 @@ import numpy as np
 from preflight import text
 from preflight.backends import BACKENDS
 from preflight.backends.facts import Identity
+from preflight.causes import CAUSES
 from preflight.checks.support import compare, generators, reductions, statistics
 from preflight.checks.support.reductions import Case
 from preflight.errors import Unavailable
 from preflight.finding import Finding, failed, passed, warned
 from preflight.frameworks.visit import Failure, visit
+from preflight.logs.api import explain
 from preflight.options import Options
 
 _REPEATS = 5
@@ -81,6 +83,10 @@ def _diagnose(name: str, title: str, failure: Failure, data: dict[str, Any]) -> 
     if message.startswith("Misplaced"):
         fix = f"Install a build of {name} for this kind of device."
         return failed("framework-failed", message.partition(": ")[2], fix, data=data)
+    # Its words may name the cause. They never convict the device, which our own probes judge.
+    for known in explain(f"{failure.output}\nError: {failure.message}").findings:
+        if CAUSES[known.cause].verdict in ("busy", "environment"):
+            return failed(known.cause, summary, known.fix, data=data)
     return failed("crash" if failure.crashed else "framework-failed", summary, data=data)
 
 

@@ -197,8 +197,8 @@ def _ask(name: str) -> Any:
 
 def main(arguments: list[str]) -> int:
     if arguments[:1] == ["--question"]:
-        print(json.dumps(QUESTIONS[arguments[1]]()))
-        return 0
+        print(json.dumps(QUESTIONS[arguments[1]]()), flush=True)
+        os._exit(0)  # unloading the libraries under work that is still queued can crash
     if len(arguments) != 1:
         print(__doc__, file=sys.stderr)
         return 2

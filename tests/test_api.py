@@ -79,5 +79,6 @@ assert not any(name in loaded for name in ("libcuda", "libascendcl", "libnvidia-
 def test_a_bug_in_a_check_is_an_error_and_the_rest_go_on(machine):
     machine.file("/proc/meminfo", "MemAvailable: nonsense\n")
     run = machine.run("-d", "cpu")
-    assert (run.code, run.failures) == (1, {("cpu:0", "free-memory", "internal")})
+    assert (run.code, {cause for *_, cause in run.failures}) == (1, {"internal"})
+    assert run.check("free-memory", "cpu:0")["status"] == "error"
     assert run.check("malloc", "cpu:0")["status"] == "pass"

@@ -109,7 +109,8 @@ def test_a_variable_that_hides_everything_is_shown(machine):
 @pytest.mark.parametrize("driver", [None, "devlib"])
 def test_cann_without_a_real_driver(machine, driver):
     run = machine.ascend(driver=driver).run("-d", "ascend")
-    assert (run.code, run.failures) == (4, {("host", "discover-ascend", "driver-missing")})
+    assert (run.code, {cause for *_, cause in run.failures}) == (4, {"driver-missing"})
+    assert run.check("discover-ascend")["status"] == "fail"
 
 
 @pytest.mark.parametrize("cann", ["8.1", "8.5"])
@@ -131,7 +132,8 @@ def test_a_real_driver_with_no_gpu(bare, release):
     need(VENDOR / release)
     bare.path.append(VENDOR / release)
     run = bare.run()
-    assert (run.code, run.failures) == (4, {("host", "discover-cuda", "no-device")})
+    why = ("host", "driver-version", "driver-missing")
+    assert (run.code, run.failures) == (4, {("host", "discover-cuda", "no-device"), why})
     assert "cuInit returned 100 (CUDA_ERROR_NO_DEVICE): no CUDA-capable device" in run.words
     assert run.check("discover-cuda")["data"]["library"] == f"{VENDOR / release}/libcuda.so.1"
 

@@ -91,7 +91,7 @@ def test_a_code_in_the_message_sharpens_a_vague_one(machine):
 
 
 def test_a_prohibited_gpu_is_not_called_broken(machine):
-    run = machine.nvidia(compute_mode=2).run("-d", "cuda")
+    run = machine.nvidia(compute_mode=2).run("-d", "cuda", "--skip", "modes")
     assert run.failures == {("cuda:0", "init", "no-permission")}
     assert "Prohibited" in run.words
 

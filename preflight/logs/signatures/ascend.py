@@ -74,7 +74,7 @@ SIGNATURES = (
         "Failed to import Python module",
         "{ASCEND_OPP_PATH|ASCEND_HOME_PATH} {is not set|environment variable is not set}",
         "Unsupported device target Ascend",
-        fix=ACL[148049].fix + " Install the Python packages that CANN needs.",
+        fix=f"{ACL[148049].fix} Install the Python packages that CANN needs.",
     ),
     fault(
         "arch-unsupported",

@@ -17,7 +17,7 @@ SIGNATURES = (
         "getcwd{| failed| error}: {No such file|Stale file handle|failed}",
         "os.getcwd() ~ {FileNotFoundError|OSError}",
         "{Unable to read|cannot get|could not get|failed to get} current working directory",
-        "{cannot|could not|failed to} {determine|locate} {current|working|current working} directory",
+        "{cannot|could not|failed to} {determine|locate} {current|{|current }working} directory",
         "current working directory {does not exist|was deleted|no longer exists|has been deleted}",
         "The folder you are executing pip from can no longer be found",
         "no such file or directory, uv_cwd",

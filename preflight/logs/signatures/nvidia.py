@@ -254,7 +254,7 @@ SIGNATURES = (
     ),
     symptom(
         "crash",
-        "{Segmentation fault|SIGSEGV|Caught signal 11} * {libcuda.so|libnccl.so|libcudnn|libcublas}",
+        "{Segmentation fault|SIGSEGV|Caught signal 11} * lib{cuda.so|nccl.so|cudnn|cublas}",
         "segfault at * in {libcuda.so|libnvidia|libnccl.so|libcudnn|libcublas}",
     ),
 )

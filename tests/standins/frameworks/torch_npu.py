@@ -1,0 +1,1 @@
+"""Importing the real one gives torch its `npu`."""
