@@ -2,7 +2,7 @@
 
 A check is the function `run` in the file of its name, and returns a `Finding`. Its scope says
 what it is given before the options: nothing for `host`, a vendor's setup and standing for `bus`
-and `driver`, and a device for `device`. The frameworks share one file.
+and `driver`, a device for `device`, and two for `pair`. The frameworks share one file.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ from __future__ import annotations
 import importlib
 from typing import Any, Literal, NamedTuple
 
-LEVELS = ("passive", "quick")
+LEVELS = ("passive", "quick", "standard", "deep")
 FRAMEWORKS = ("cupy", "torch", "jax", "mindspore")
 
 # `bus` is asked of every vendor, and `driver` only of those that are here.
-Scope = Literal["host", "bus", "driver", "device", "framework"]
+Scope = Literal["host", "bus", "driver", "device", "pair", "framework"]
 
 
 class Check(NamedTuple):
@@ -23,6 +23,7 @@ class Check(NamedTuple):
     scope: Scope = "device"
     level: str = "passive"  # the lowest that includes it
     column: str | None = None  # in the table of devices
+    again: str | None = None  # the lowest level at which it is read again after the probes
 
     @property
     def on_host(self) -> bool:
@@ -43,8 +44,12 @@ class Check(NamedTuple):
         return importlib.import_module(f"{__name__}.{file}").run
 
 
-def _state(name: str, about: str) -> Check:
-    return Check(name, about, column="state")
+def _state(name: str, about: str, again: str | None = None) -> Check:
+    return Check(name, about, column="state", again=again)
+
+
+def _depth(name: str, about: str, scope: Scope = "device") -> Check:
+    return Check(name, about, scope, "standard", "depth")
 
 
 def _probe(name: str, column: str, about: str) -> Check:
@@ -72,13 +77,20 @@ CHECKS = {
         _probe("rng-uniform", "rng", "the uniform generator is right"),
         _probe("rng-normal", "rng", "the normal generator is right"),
         _probe("fused-reduce", "reduce", "fused and unfused reductions match NumPy"),
-        _state("xid", "the kernel log has no recent hardware error"),
-        _state("health", "the driver does not call it lost, alarmed or in need of a reset"),
-        _state("ecc", "no uncorrectable memory error since the driver started"),
-        _state("memory-repair", "no bad row or page is waiting to be retired"),
-        _state("thermal", "it is not slowed by heat or power"),
-        _state("pcie", "its PCIe link has all its lanes, and few replays"),
-        _state("links", "its links to other devices are sound"),
+        _depth("memory-sweep", "most of the free memory keeps four patterns"),
+        _depth("compute-units", "every SM or core is right in every datatype"),
+        _depth("matmul", "every matrix unit multiplies exactly"),
+        _depth("bandwidth", "copies in memory and to the host are exact, and not slow"),
+        _depth("peer-copy", "copies between the devices arrive whole", "pair"),
+        _state("xid", "the kernel log has no recent hardware error", "quick"),
+        _state(
+            "health", "the driver does not call it lost, alarmed or in need of a reset", "standard"
+        ),
+        _state("ecc", "no uncorrectable memory error since the driver started", "quick"),
+        _state("memory-repair", "no bad row or page is waiting to be retired", "standard"),
+        _state("thermal", "it is not slowed by heat or power", "standard"),
+        _state("pcie", "its PCIe link has all its lanes, and few replays", "standard"),
+        _state("links", "its links to other devices are sound", "standard"),
         _state("fabric", "the switch fabric has taken it in"),
         _state("modes", "compute mode, partitioning and persistence"),
         _state("inforom", "the board's InfoROM is intact"),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from preflight import pattern, text
+from preflight import text
+from preflight.backends import host_sweep, pattern
 from preflight.backends.protocol import Device, Tensor, allocating
 from preflight.finding import Finding, failed, passed
 from preflight.options import Options
@@ -13,12 +14,12 @@ _PATTERN_BYTES = 8 << 20
 _ROUND_TRIP_BYTES = 1 << 20
 
 
-def _verify(device: Device, buffer: Tensor, seed: int, flip: int, step: str) -> Finding | None:
+def _verify(device: Device, buffer: Tensor, written: pattern.Pattern, step: str) -> Finding | None:
     """Read back a chunk at a time, and compare every byte on the host."""
     first: tuple[int, int, int] | None = None
     bad_bytes = 0
     landing = None
-    for start, expected in pattern.words(seed, buffer.size, flip):
+    for start, expected in written.words(buffer.size):
         if landing is None:
             landing = ~expected  # so that a copy that never happens cannot pass
         observed = landing[: expected.size]
@@ -40,16 +41,16 @@ def _verify(device: Device, buffer: Tensor, seed: int, flip: int, step: str) -> 
 
 
 def _exercise(device: Device, buffer: Tensor, seed: int) -> Finding | None:
-    for step, flip in (("pattern", 0), ("inverse pattern", pattern.ALL_BITS)):
-        device.fill_pattern(buffer, seed, flip)
-        if fault := _verify(device, buffer, seed, flip, step):
+    first = pattern.seeded(seed)
+    for step, written in (("pattern", first), ("inverse pattern", first.inverse())):
+        device.sweep([buffer], None, written)
+        if fault := _verify(device, buffer, written, step):
             return fault
     # Words that the buffer has not held, so that an upload that is dropped shows.
-    seed += buffer.size
+    fresh = pattern.seeded(seed + buffer.size)
     target = buffer.part(0, _ROUND_TRIP_BYTES // 8)
-    for start, words in pattern.words(seed, target.size):
-        device.upload(target.part(start, words.size), words)
-    return _verify(device, target, seed, 0, "host round trip")
+    host_sweep.sweep(device, [target], None, fresh)
+    return _verify(device, target, fresh, "host round trip")
 
 
 def run(device: Device, options: Options) -> Finding:

@@ -1,17 +1,41 @@
-/* The one argument of every kernel. cffi reads this file too, so it holds no macros. */
+/* What the host and the kernels exchange. cffi reads this file too, so it holds no macros. */
 #pragma once
 
+typedef unsigned short pf_u16;
+typedef unsigned int pf_u32;
+typedef unsigned long pf_u64;
+
+/* pf_word says how these make a word from its index. */
 typedef struct {
-    void *out;
-    const void *a;
-    const void *b;
-    unsigned long long count; /* work items: words of a pattern, or columns of a tensor */
-    unsigned long long seed;
-    unsigned long long flip; /* XORed into each word of a pattern */
-    unsigned int is_half;    /* tensors hold float16, not float32 */
-    /* The broadcast shape. Axis 0 is the rows, and the other axes make up the columns. */
-    unsigned int dims[4];
-    /* In elements; 0 along an axis that is broadcast. */
-    unsigned int a_strides[4];
-    unsigned int b_strides[4];
+    pf_u64 start, step, keep, scramble, walk, flip;
+} pf_pattern;
+
+/* The bad words that one lane of a sweep has read. */
+typedef struct {
+    pf_u64 words, bits, first, observed;
+} pf_tally;
+
+/* The one argument of every kernel. */
+typedef struct {
+    pf_u64 out, a, b; /* addresses */
+    pf_u64 count;     /* work items: columns of a tensor, lanes of a sweep, or blocks */
+    pf_u64 seed;
+
+    /* Tensors. Axis 0 of the broadcast shape is the rows, and the rest make up the columns. */
+    pf_u32 dims[4];
+    pf_u32 a_strides[4], b_strides[4]; /* in elements; 0 along an axis that is broadcast */
+    pf_u32 is_half;
+
+    /* A sweep of `out`. Its tallies are in `a`: a flag that any was written, then one a lane. */
+    pf_u32 verifies, writes;
+    pf_u32 striped; /* a lane takes neighbouring words, where otherwise neighbouring lanes do */
+    pf_u64 first, words;
+    pf_pattern old, next;
+
+    /* Work for single units. Each block also notes in `units` which one ran it. */
+    pf_u64 units;
+    pf_u32 steps, repeats;
+    pf_u32 zero; /* which the compiler cannot know, so that it really repeats the work */
+    pf_u32 spoiled_unit;
+    pf_u64 spoiled_at, spoiled_bits; /* the self-test's fault */
 } pf_args;

@@ -1,22 +1,6 @@
-/* The arithmetic that every back end's kernels share. Valid as C and as CUDA C++. */
+/* The tensor arithmetic that every back end's kernels share. */
 #pragma once
-#include "args.h"
-
-#ifdef __CUDACC__
-#define PF_INLINE static __device__ __forceinline__
-#else
-#include <math.h>
-#define PF_INLINE static inline __attribute__((always_inline))
-#endif
-
-typedef unsigned short pf_u16;
-typedef unsigned int pf_u32;
-typedef unsigned long long pf_u64;
-
-/* The multiplier is odd, so no two addresses get the same word. */
-PF_INLINE pf_u64 pf_pattern(pf_u64 seed, pf_u64 index) {
-    return (seed + index) * 0x9E3779B97F4A7C15ull;
-}
+#include "dialect.h"
 
 typedef enum { PF_COPY, PF_ADD, PF_MULTIPLY, PF_TANH, PF_MUL_ADD, PF_GELU } pf_op;
 

@@ -1,6 +1,11 @@
 /* float16 conversion, rounding to nearest even, by instruction where there is one. */
 #pragma once
-#include "arithmetic.h"
+#include "dialect.h"
+
+typedef union {
+    pf_u32 bits;
+    float value;
+} pf_float_bits;
 
 #if defined(__CUDA_ARCH__)
 
@@ -24,11 +29,6 @@ PF_INLINE pf_u16 pf_to_half(float value) { return _cvtss_sh(value, _MM_FROUND_TO
 
 #else
 
-typedef union {
-    pf_u32 bits;
-    float value;
-} pf_float_bits;
-
 PF_INLINE float pf_from_half(pf_u16 bits) {
     pf_float_bits wide = {(pf_u32)(bits & 0x7FFF) << 13};
     wide.value *= 5.192296858534828e33f; /* 2^112, the difference of the exponent biases */
@@ -51,3 +51,13 @@ PF_INLINE pf_u16 pf_to_half(float value) {
 }
 
 #endif
+
+/* In float32 the sum must be exact, as the chains' are, or it rounds twice. */
+PF_INLINE pf_u16 pf_half_fma(pf_u16 a, pf_u16 b, pf_u16 c) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
+    asm("fma.rn.f16 %0, %1, %2, %0;" : "+h"(c) : "h"(a), "h"(b));
+    return c;
+#else
+    return pf_to_half(pf_from_half(a) * pf_from_half(b) + pf_from_half(c));
+#endif
+}

@@ -1,4 +1,4 @@
-"""What a worker does on the supervisor's behalf: one back end, and at most one device."""
+"""What a worker does on the supervisor's behalf: one back end, and usually one device."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ class Agent:
 
     def __init__(self) -> None:
         self._driver: Driver | None = None
+        self._devices: dict[int, Device] = {}
         self._is_open = False
         self._turn = Turn()
 
@@ -45,16 +46,18 @@ class Agent:
 
     def attach(self, ordinal: int, identity: Identity) -> None:
         self.start()
-        self._device = self._backend.device(ordinal, identity)
+        self._device = self._devices[ordinal] = self._backend.device(ordinal, identity)
 
     def take_turn(self, key: str) -> bool:
         return self._turn.take(key)
 
     def in_use(self) -> bool | None:
+        """Whether anyone else uses any of the devices, or None where that cannot be told."""
         try:
-            return free_memory.in_use(self._device.occupancy())
+            seen = [free_memory.in_use(device.occupancy()) for device in self._devices.values()]
         except Unavailable:
             return None
+        return any(seen) or (None if None in seen else False)
 
     def check_host(self, name: str, options: Options) -> Finding:
         finding: Finding = CHECKS[name].load()(options)
@@ -80,6 +83,17 @@ class Agent:
                 self._add_free_memory(error)
             raise
         return finding
+
+    def check_pair(self, name: str, sender: int, receiver: int, options: Options) -> Finding:
+        devices = self._devices[sender], self._devices[receiver]
+        finding: Finding = CHECKS[name].load()(*devices, options)
+        return finding
+
+    def plant(self, fault: str, options: Options) -> Finding:
+        from preflight.selftest import faults
+
+        self._open()
+        return faults.plant(fault, self._device, options)
 
     def release(self) -> None:
         self._open()  # so that a hang here can be repeated in a fresh worker

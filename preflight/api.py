@@ -15,7 +15,7 @@ from preflight.run import session
 def check(
     device: str | int | Sequence[str | int] = "all",
     *,
-    level: str = "quick",
+    level: str | None = None,
     expect: int | None = None,
     min_free: str | int | None = None,
     wait: str | float = 0,
@@ -31,6 +31,8 @@ def check(
     ignore_xid: str | int | Sequence[int] | None = None,
     framework: str | Sequence[str] | None = None,
     python: str | os.PathLike[str] | None = None,
+    memory: str | int | None = None,
+    duration: str | float | None = None,
 ) -> Report:
     """Check devices, as the `preflight` command does, and return the report.
 

@@ -68,12 +68,12 @@ def warned(cause: str, summary: str, fix: str | None = None, **fields: Any) -> F
     return Finding("warn", summary, cause, fix, **fields)
 
 
+def gravity(finding: Finding) -> tuple[int, bool, bool]:
+    return EXIT_CODES[finding.verdict()], finding.status == "warn", finding.ran
+
+
 def gravest(findings: list[Finding]) -> Finding:
     """One finding for several: the gravest, with the words of all that are as grave."""
-
-    def gravity(finding: Finding) -> tuple[int, bool, bool]:
-        return EXIT_CODES[finding.verdict()], finding.status == "warn", finding.ran
-
     first = max(findings, key=gravity)
     alike = (finding.summary for finding in findings if gravity(finding) == gravity(first))
     return replace(first, summary="; ".join(dict.fromkeys(alike)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from preflight import selector, values
 from preflight.checks import CHECKS, FRAMEWORKS, LEVELS, Check
 from preflight.errors import UsageError
 
+_DURATION = 600.0
 _SPELLINGS = {"pytorch": "torch", "torch_npu": "torch", "torch-npu": "torch"}
 
 
@@ -32,6 +34,11 @@ class Options:
     ignore_xid: frozenset[int]
     frameworks: frozenset[str]
     python: str | None
+    memory: values.Amount | None
+    duration: float
+
+    def reaches(self, level: str) -> bool:
+        return LEVELS.index(self.level) >= LEVELS.index(level)
 
     def why_not(self, check: Check) -> str | None:
         """Why a check is left out of this run, or None if it is in."""
@@ -43,13 +50,13 @@ class Options:
             return "not named in --only"
         if check.probes and self.level == "passive":
             return "--level passive makes no context"
-        return None
+        return None if self.reaches(check.level) else f"it is part of --level {check.level}"
 
     def lists(self, check: Check) -> bool:
         """Whether a report names the check. Those of the quick level show even as skips."""
         if check.scope == "framework":
             return check.name in self.frameworks
-        return LEVELS.index(check.level) <= max(LEVELS.index(self.level), LEVELS.index("quick"))
+        return check.level == "quick" or self.reaches(check.level)
 
     def plan(self) -> list[Check]:
         return [check for check in CHECKS.values() if self.why_not(check) is None]
@@ -58,7 +65,7 @@ class Options:
 def parse(
     *,
     device: object = "all",
-    level: object = "quick",
+    level: object = None,
     expect: object = None,
     min_free: object = None,
     wait: object = 0,
@@ -74,11 +81,16 @@ def parse(
     ignore_xid: object = None,
     framework: object = None,
     python: object = None,
+    memory: object = None,
+    duration: object = None,
 ) -> Options:
     if not isinstance(strict, bool):
         raise values.refuse("--strict", strict, "give True or False")
     if seed is None:
         seed = int.from_bytes(os.urandom(4), "little")
+    named = _check_names("--only", only)
+    if level is None:
+        level = max(["quick", *(CHECKS[name].level for name in named)], key=LEVELS.index)
     options = Options(
         selector=selector.parse(device),
         level=values.choice("--level", level, LEVELS),
@@ -87,7 +99,7 @@ def parse(
         wait=0 if wait is None else values.duration("--wait", wait),
         skip_busy=values.choice("--on-busy", on_busy, ("fail", "skip")) == "skip",
         timeout=None if timeout is None else values.duration("--timeout", timeout),
-        only=_check_names("--only", only),
+        only=named,
         skip=_check_names("--skip", skip),
         seed=values.whole("--seed", seed, 0, 2**63 - 1),
         strict=strict,
@@ -100,6 +112,8 @@ def parse(
         ),
         frameworks=_frameworks(framework),
         python=None if python is None else _interpreter(python),
+        memory=None if memory is None else values.amount("--memory", memory),
+        duration=_DURATION if duration is None else values.duration("--duration", duration),
     )
     if options.timeout == 0:
         raise values.refuse("--timeout", timeout, "give a time above zero, or leave it out")
@@ -109,6 +123,14 @@ def parse(
         raise UsageError("--framework: it needs a context, which --level passive does not make")
     if options.python and not options.frameworks:
         raise UsageError("--python: it is for --framework; name a framework, or leave it out")
+    if options.memory and options.memory.value < (0.001 if options.memory.is_percent else 1 << 20):
+        raise values.refuse("--memory", memory, "give at least 1MiB, or skip memory-sweep")
+    if memory is not None and not options.reaches("standard"):
+        raise UsageError("--memory: it is for memory-sweep; pass --level standard too")
+    if duration is not None and options.level != "deep":
+        raise UsageError("--duration: it is for --level deep; pass that too, or use --timeout")
+    if options.level == "deep" and options.duration >= (options.timeout or math.inf):
+        raise values.refuse("--timeout", timeout, "give more than --duration, 10m by default")
     _refuse_empty_plan(options)
     return options
 

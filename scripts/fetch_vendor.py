@@ -25,6 +25,7 @@ WHEELS = {
     "nvml": ("nvidia-nvml-dev==13.2.51", "nvidia/cu13/"),
     "nvrtc": ("nvidia-cuda-nvrtc-cu11==11.8.89", "nvidia/cuda_nvrtc/"),
     "nvcc": ("nvidia-cuda-nvcc-cu12==12.9.86", "nvidia/cuda_nvcc/"),
+    "nvdisasm": ("nvidia-cuda-nvdisasm==13.5.76", "nvidia/cu13/"),
     "acl": ("torch-npu==2.14.0", "torch_npu/include/third_party/"),
 }
 DEBIAN_DRIVERS = {
@@ -39,7 +40,7 @@ def run(*command: str | Path, cwd: Path | None = None) -> str:
 
 
 def from_wheel(requirement: str, prefix: str, scratch: Path, target: Path) -> None:
-    tags = ("manylinux1", "manylinux2014", "manylinux_2_27", "manylinux_2_28")
+    tags = ("manylinux1", "manylinux2010", "manylinux2014", "manylinux_2_27", "manylinux_2_28")
     platforms = [f"--platform={tag}_{platform.machine()}" for tag in tags]
     download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
     run(*download, "--python-version=3.11", *platforms, "--dest", scratch, requirement)

@@ -21,9 +21,15 @@ DECLARATIONS = {
     "ascend": [BACKENDS / "ascend" / "declarations.h"],
     "cpu": [NATIVE / "args.h", NATIVE / "cpu" / "library.h"],
 }
-# module: (oldest chip, PTX version). NVRTC stamps its own version, which older drivers
-# refuse; ptxas checks the instructions against the older one written here.
-PTX_MODULES = {"kernels": (50, "6.0")}
+# module: (source, oldest chip, PTX version). NVRTC stamps its own version, which older
+# drivers refuse; ptxas checks the instructions against the older one written here.
+PTX_MODULES = {
+    "kernels": ("kernels.cu", 50, "6.0"),
+    **{
+        f"units_{chip}": ("units.cu", chip, version)
+        for chip, version in ((50, "6.0"), (53, "6.0"), (70, "6.3"), (72, "6.3"), (80, "7.0"))
+    },
+}
 
 
 def ffi_module(backend: str) -> str:
@@ -37,7 +43,7 @@ def ffi_module(backend: str) -> str:
 
 
 def ptx_module(name: str) -> str:
-    chip, version = PTX_MODULES[name]
+    file, chip, version = PTX_MODULES[name]
     ctypes.CDLL(str(NVRTC / "libnvrtc-builtins.so.11.8"))
     nvrtc = ctypes.CDLL(str(NVRTC / "libnvrtc.so.11.2"))
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
@@ -48,9 +54,10 @@ def ptx_module(name: str) -> str:
         getattr(nvrtc, f"nvrtcGet{part}")(program, text)
         return text.value.decode()
 
-    source = (NATIVE / f"{name}.cu").read_bytes()
-    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, f"{name}.cu".encode(), 0, None, None)
-    flags = [f"--gpu-architecture=compute_{chip}".encode(), f"-I{NATIVE}".encode()]
+    source = (NATIVE / "cuda" / file).read_bytes()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, file.encode(), 0, None, None)
+    words = (f"--gpu-architecture=compute_{chip}", f"-DPF_CHIP={chip}", f"-I{NATIVE / 'cuda'}")
+    flags = [word.encode() for word in (*words, "--std=c++17")]
     if nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
         raise SystemExit(fetch("ProgramLog"))
     return re.sub(r"(?m)^\.version .*", f".version {version}", fetch("PTX"))
@@ -60,7 +67,7 @@ def main() -> None:
     for backend in DECLARATIONS:
         (BACKENDS / backend / "_ffi.py").write_text(ffi_module(backend))
     for name in PTX_MODULES:
-        (BACKENDS / "cuda" / f"{name}.ptx").write_text(ptx_module(name))
+        (BACKENDS / "cuda" / "ptx" / f"{name}.ptx").write_text(ptx_module(name))
 
 
 if __name__ == "__main__":

@@ -58,24 +58,31 @@ int pf_pool_start(int width) {
     return lane_count;
 }
 
-void pf_pool_run(pf_range_fn work, const pf_args *args, pf_u64 grain) {
-    if (lane_count == 0) {
-        work(args, 0, args->count);
-        return;
-    }
-    pf_u64 parts = args->count / grain;
-    pf_u64 most = (pf_u64)(busy_limit < lane_count ? busy_limit : lane_count);
-    parts = parts > most ? most : parts;
-    parts = parts < 1 ? 1 : parts;
-    /* Each job starts on the core after the last one's, so that repeats visit other cores. */
+pf_u32 pf_pool_core(void) { return (pf_u32)sched_getcpu(); }
+
+/* Each job starts on the core after the last one's, so that repeats visit other cores. */
+static void share(pf_range_fn work, const pf_args *args, pf_u64 begin, pf_u64 items, pf_u64 parts) {
     for (pf_u64 part = 0; part < parts; part++) {
         lane *next = &lanes[next_lane];
         next_lane = (next_lane + 1) % lane_count;
         next->work = work;
         next->args = args;
-        next->begin = args->count * part / parts;
-        next->end = args->count * (part + 1) / parts;
+        next->begin = begin + items * part / parts;
+        next->end = begin + items * (part + 1) / parts;
         sem_post(&next->wake);
     }
     for (pf_u64 part = 0; part < parts; part++) await(&finished);
+}
+
+static pf_u64 least(pf_u64 one, pf_u64 other) { return one < other ? one : other; }
+
+void pf_pool_run(pf_range_fn work, const pf_args *args, pf_u64 grain) {
+    pf_u64 most = least(busy_limit, lane_count), count = args->count;
+    if (most == 0)
+        work(args, 0, count);
+    else if (grain != PF_EVERY_CORE)
+        share(work, args, 0, count, count < grain ? 1 : least(count / grain, most));
+    else
+        for (pf_u64 done = 0; done < count; done += most)
+            share(work, args, done, least(count - done, most), least(count - done, most));
 }

@@ -7,15 +7,19 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from preflight.backends.copies import Copies
+from preflight.backends.damage import Damage
 from preflight.backends.facts import Driver, Identity, Occupancy, Signs
+from preflight.backends.pattern import Pattern
 from preflight.backends.sensors import Sensors
 from preflight.backends.setup import Setup
+from preflight.backends.units import Units
 
 Array = NDArray[Any]
 
@@ -59,12 +63,14 @@ class Device(Protocol):
     # Its float16 sums are known to accumulate in float32.
     sums_in_float32: bool
     sensors: Sensors
+    units: Units
+    copies: Copies
 
     def occupancy(self) -> Occupancy:
         """From telemetry, or else from the context. Raises `ContextNeeded` with neither."""
 
     def open(self) -> None:
-        """Make a context. The methods below need one."""
+        """Make a context, or return to it from another device's. The methods below need one."""
 
     def close(self) -> None: ...
 
@@ -76,8 +82,11 @@ class Device(Protocol):
 
     def download(self, source: Tensor, to: Array) -> None: ...
 
-    def fill_pattern(self, out: Tensor, seed: int, flip: int) -> None:
-        """Write `preflight.pattern.words`, XORed with `flip`."""
+    def sweep(self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None) -> Damage:
+        """Verify `old` and write `new` in one pass, over chunks of an even number of words.
+
+        Their words are numbered as if they lay end to end.
+        """
 
     def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         """Fill float32 `out`, whose size is a multiple of 4, from a fresh generator.

@@ -39,6 +39,8 @@ def check(
     ignore_xid: flags.IgnoreXid = None,
     framework: flags.Framework = None,
     python: flags.Python = None,
+    memory: flags.Memory = None,
+    duration: flags.Duration = None,
     format: flags.Format = "table",
     report: flags.Report = None,
     verbose: flags.Verbose = False,

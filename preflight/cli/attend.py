@@ -6,6 +6,7 @@ import contextlib
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 
 from preflight import text
@@ -15,12 +16,21 @@ from preflight.process.watch import Watch
 _QUIET_SECONDS = 2.0
 _TERMINAL_INTERVAL = 0.25
 _LOG_INTERVAL = 10.0
+_BAR = 20
 _ERASE = "\r\x1b[K"
+
+
+def _bar(watch: Watch) -> str:
+    if watch.span is None:
+        return ""
+    share = min((time.monotonic() - watch.span[0]) / (watch.span[1] or 1), 1)
+    return f"[{'=' * int(share * _BAR):<{_BAR}}] {share:.0%}, "
 
 
 def _line(watch: Watch) -> str:
     waiting = ", ".join(f"{who} {what}" for who, what in sorted(watch.waiting.copy().items()))
-    return text.clip(text.printable(f"preflight: {watch.elapsed():.0f} s; {waiting or 'busy'}"), 79)
+    words = text.printable(f"{watch.elapsed():.0f} s; {waiting or 'busy'}")
+    return text.clip(f"preflight: {_bar(watch)}{words}", 79)
 
 
 @contextlib.contextmanager

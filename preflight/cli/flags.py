@@ -30,7 +30,7 @@ def source(context: typer.Context, name: str) -> str:
     return source.name if source else ""
 
 
-def options_of(context: typer.Context) -> options.Options:
+def options_of(context: typer.Context, **fixed: object) -> options.Options:
     """From those of the command's parameters that were given."""
     known = inspect.signature(options.parse).parameters
     given: dict[str, Any] = {
@@ -39,7 +39,7 @@ def options_of(context: typer.Context) -> options.Options:
         if name in known and value not in (None, (), [])
     }
     try:
-        return options.parse(**given)
+        return options.parse(**given, **fixed)
     except UsageError as error:
         name = str(error).partition(":")[0].lstrip("-").replace("-", "_")
         if source(context, name) == "ENVIRONMENT":
@@ -81,6 +81,10 @@ Framework = Annotated[
     Texts, option("framework", "NAME", f"Also try {text.listed(FRAMEWORKS, 'or')}; repeatable.")
 ]
 Python = Annotated[Text, option("python", "PATH", "The job's interpreter, for --framework.")]
+Memory = Annotated[
+    Text, option("memory", "AMOUNT", "How much to sweep: 4GiB, or 90% (default) of what is free.")
+]
+Duration = Annotated[Text, option("duration", "TIME", "How long deep lasts; 10m by default.")]
 Format = Annotated[
     str, option("format", "FORMAT", f"What goes to stdout: {text.listed(reports.FORMATS, 'or')}.")
 ]

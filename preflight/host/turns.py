@@ -14,15 +14,15 @@ class Turn:
     """
 
     def __init__(self) -> None:
-        self._socket: socket.socket | None = None
+        self._sockets: dict[str, socket.socket] = {}
 
     def take(self, key: str) -> bool:
-        if self._socket is None:
+        if key not in self._sockets:
             claim = socket.socket(socket.AF_UNIX)
             try:
                 claim.bind(f"\0preflight/{key}")
             except OSError as error:
                 claim.close()
                 return error.errno != errno.EADDRINUSE  # a sandbox's refusal stops no check
-            self._socket = claim
+            self._sockets[key] = claim
         return True

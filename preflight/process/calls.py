@@ -24,9 +24,11 @@ def send(frame: bytes) -> None:
 
 
 @contextlib.contextmanager
-def calling(name: str, *, slow: bool = False, on_device: bool = True) -> Iterator[None]:
+def calling(
+    name: str, *, slow: bool = False, on_device: bool = True, deadline: float | None = None
+) -> Iterator[None]:
     """Wraps one call. These do not nest."""
-    send(_pack(wire.Call(name, slow, on_device)))
+    send(_pack(wire.Call(name, slow, on_device, deadline)))
     try:
         yield
     finally:

@@ -19,6 +19,7 @@ class Watch:
         self.started = time.monotonic()
         self.interrupted = False  # a plain flag, so that a signal handler may set it
         self.waiting: dict[str, str] = {}
+        self.span: tuple[float, float] | None = None  # start and length of a long load
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started

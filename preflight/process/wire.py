@@ -14,6 +14,7 @@ class Call(NamedTuple):
     name: str
     slow: bool  # start-up work, which takes long on a healthy cold machine
     on_device: bool  # if it never returns, the device may be to blame
+    deadline: float | None = None  # in place of the usual one
 
 
 class Reply(NamedTuple):

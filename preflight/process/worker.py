@@ -109,6 +109,7 @@ class Worker:
             if not self._watch.remaining():
                 raise WorkerLost("stopped", call, waited)
             deadline = CALL_DEADLINE if call and not call.slow else SLOW_DEADLINE
+            deadline = call.deadline if call and call.deadline else deadline
             if waited > deadline:
                 raise WorkerLost("overran", call, deadline)
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from preflight.causes import Verdict, worst
 from preflight.checks import CHECKS, Check
 from preflight.errors import ContextNeeded
-from preflight.finding import Finding, failed, passed, skipped
+from preflight.finding import Finding, failed, gravity, passed, skipped
 from preflight.options import Options
 from preflight.process.worker import Worker
 from preflight.run.crew import Crew
 from preflight.run.discovery import Target
+from preflight.run.soak import Soak
 from preflight.run.supervised import SupervisedDevice
 
 _WAIT_POLL = 1.0
@@ -23,6 +24,7 @@ class Outcome:
     target: Target
     findings: dict[str, Finding] = field(default_factory=dict)
     excused: str | None = None  # why `--on-busy skip` left it alone
+    halted: bool = False  # nothing more should be tried on it
 
     @property
     def probed(self) -> bool:
@@ -72,6 +74,7 @@ def _look_for_users(worker: Worker) -> Finding:
 class _Examination:
     def __init__(self, crew: Crew, target: Target, options: Options) -> None:
         self._options = options
+        self._watch = crew.watch
         self._device = SupervisedDevice(crew, target)
         self._outcome = Outcome(target)
         self._findings = self._outcome.findings
@@ -94,6 +97,7 @@ class _Examination:
             summary = "the worker cannot be killed, so it is stuck in the driver"
             self._record("release", failed("hang", summary))
         self._account_for_the_rest()
+        self._outcome.halted = bool(self._halted)
         return self._outcome
 
     def _passive(self, check: Check) -> bool:
@@ -108,11 +112,9 @@ class _Examination:
     def _run(self, check: Check, with_context: bool) -> None:
         if not self._halted:
             self._record(
-                check.name, self._ask("check_device", check.name, self._options, with_context)
+                check.name,
+                self._device.ask("check_device", check.name, self._options, with_context),
             )
-
-    def _ask(self, method: str, *arguments: object) -> Finding:
-        return self._device.attempt(lambda worker: worker.call(method, *arguments))
 
     def _record(self, name: str, finding: Finding) -> None:
         self._findings[name] = finding
@@ -148,17 +150,51 @@ class _Examination:
         for check in checks:
             self._run(check, with_context=True)
             self._halted = self._halted or self._unfit()
+        self._read_again()
+        if self._options.level == "deep" and self._may_go_on():
+            self._soak([check for check in checks if check.probes])
         if not self._halted:
             released = self._device.attempt(_release)
             if released.verdict() != "healthy":
                 self._record("release", released)
+
+    def _may_go_on(self) -> bool:
+        return not self._halted and self._outcome.verdict() == "healthy"
+
+    def _repeat(self, check: Check, options: Options, when: str) -> Finding:
+        """Keeps the graver finding, so that nothing is ever retried into a pass."""
+        finding = self._device.ask("check_device", check.name, options, True)
+        if finding.cause == "interrupted" and options.level == "deep":
+            self._record("soak", finding)  # what the check found before still stands
+        elif gravity(finding) > gravity(self._findings[check.name]):
+            self._record(check.name, replace(finding, summary=f"{when}: {finding.summary}"))
+        return finding
+
+    def _read_again(self) -> list[Finding]:
+        """Some errors are counted only under load."""
+        due = (c for c in self._plan if c.again and self._options.reaches(c.again))
+        return [
+            self._repeat(check, self._options, "after the load")
+            for check in due
+            if not self._halted and self._findings[check.name].ran
+        ]
+
+    def _soak(self, checks: list[Check]) -> None:
+        soak = Soak(self._watch, self._options)
+        for options in soak.rounds(self._may_go_on):
+            when = f"in round {soak.round}, with seed {options.seed}"
+            for check in checks:
+                if self._may_go_on() and self._findings[check.name].ran:
+                    self._repeat(check, options, when)
+                    soak.note(self._read_again() if check.level != "quick" else [])
+        self._findings["soak"] = soak.finding(self._findings.get("soak"))
 
     def _try_frameworks(self) -> None:
         """After our own context is gone, since a device may admit only one."""
         target = self._outcome.target
         for check in self._plan:
             if check.scope == "framework" and not self._halted:
-                finding = self._ask(
+                finding = self._device.ask(
                     "check_framework", check.name, target.backend, target.identity, self._options
                 )
                 self._findings[check.name] = finding
@@ -176,8 +212,8 @@ class _Examination:
             if not check.on_host and (check.name in findings or options.lists(check)):
                 reason = options.why_not(check) or self._halted or ""
                 findings[check.name] = findings.pop(check.name, skipped(reason))
-        if "release" in findings:
-            findings["release"] = findings.pop("release")
+        for name in [name for name in findings if name not in CHECKS]:
+            findings[name] = findings.pop(name)
 
 
 def require(finding: Finding) -> Finding:

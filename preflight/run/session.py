@@ -16,6 +16,7 @@ from preflight.run import blame, selection
 from preflight.run.crew import Crew
 from preflight.run.examine import Outcome, examine
 from preflight.run.host import check_host
+from preflight.run.pairs import check_pairs
 
 
 def run(options: Options, launcher: Launcher, watch: Watch) -> Report:
@@ -23,6 +24,7 @@ def run(options: Options, launcher: Launcher, watch: Watch) -> Report:
         host = check_host(crew, options)
         targets, discovered = selection.select(crew, options)
         outcomes = watch.each(lambda target: examine(crew, target, options), targets)
+        check_pairs(crew, outcomes, options)
     blame.spare_common_failures(outcomes)
     blame.warn_of_laggards(outcomes)
     return assemble(options, watch, {**host, **discovered}, outcomes)

@@ -24,9 +24,11 @@ Step = Callable[[Worker], Finding]
 
 
 class SupervisedDevice:
-    def __init__(self, crew: Crew, target: Target) -> None:
+    def __init__(self, crew: Crew, target: Target, *peers: Target) -> None:
         self._crew = crew
         self._target = target
+        # In one order everywhere, so that two runs never each hold what the other waits for.
+        self._all = sorted((target, *peers), key=lambda each: each.identity.key or "")
         self._worker: Worker | None = None
         self.in_use: bool | None = None  # as last seen
 
@@ -40,14 +42,15 @@ class SupervisedDevice:
             worker.label = target.id
             with contextlib.ExitStack() as unless_ready:
                 unless_ready.callback(worker.close)
-                worker.call("attach", target.ordinal, target.identity)
-                self._await_turn(worker)
+                for each in self._all:
+                    worker.call("attach", each.ordinal, each.identity)
+                    self._await_turn(worker, each.identity.key)
                 unless_ready.pop_all()
             self._worker = worker
         return self._worker
 
-    def _await_turn(self, worker: Worker) -> None:
-        key, end = self._target.identity.key, time.monotonic() + TURN_DEADLINE
+    def _await_turn(self, worker: Worker, key: str | None) -> None:
+        end = time.monotonic() + TURN_DEADLINE
         while key and not worker.call("take_turn", key):
             if time.monotonic() > end:
                 held = f"another preflight has had this device for {text.duration(TURN_DEADLINE)}"
@@ -71,6 +74,9 @@ class SupervisedDevice:
         if finding.in_use is not None:
             self.in_use = finding.in_use
         return replace(finding, seconds=time.monotonic() - started)
+
+    def ask(self, method: str, *arguments: object) -> Finding:
+        return self.attempt(lambda worker: worker.call(method, *arguments))
 
     def _confirm(self, step: Step, first: WorkerLost, timeout: Finding) -> Finding:
         """Repeat an overrun in fresh workers. Only a repeat on an idle device is a hang."""

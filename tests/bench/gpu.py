@@ -26,6 +26,14 @@ def gpu():
     if importlib.util.find_spec("torch"):
         torch, ours = timing.medians(timing.command(sys.executable, "-c", TORCH), quick, rounds=5)
         timing.show_ratio("a PyTorch smoke test, over quick", torch, ours)
+    report = preflight.check("cuda:0", level="standard")
+    data = {check.name: check.data for check in report.devices[0].checks}
+    assert report.ok, str(report)
+    sweep, copy = data["memory-sweep"]["gb_per_s"], data["bandwidth"]["memory_gb_per_s"]
+    rates = f"{sweep:.0f} GB/s against {copy:.0f}"
+    timing.show("the sweep, over a device-to-device copy", f"{sweep / copy:.2f}x", rates)
+    covered = f"{data['memory-sweep']['bytes'] / 2**30:.0f} GiB swept"
+    timing.show("the standard level", f"{report.seconds:.1f} s", covered)
 
 
 BENCHMARKS = {"gpu": gpu}

@@ -51,6 +51,7 @@ def _compile(folder, target, source, more):
     command = ["g++", "-std=c++17", "-O3", "-march=native", "-shared", "-fPIC", "-fno-gnu-unique"]
     command += [
         "-Wall",
+        "-U_FORTIFY_SOURCE",  # which forbids a longjmp between fibers
         "-Wno-unknown-pragmas",
         "-Wl,-Bsymbolic",
         f"-Wl,-soname,{Path(target).name}",
@@ -64,7 +65,7 @@ def _compile(folder, target, source, more):
 def libraries():
     """The folder of the built stand-ins."""
     digest = hashlib.sha256(str(ROOT).encode())
-    for source in sorted([*HERE.glob("*.h"), *HERE.glob("*.cpp"), *(ROOT / "native").glob("*.*")]):
+    for source in sorted([*HERE.glob("*.h"), *HERE.glob("*.cpp"), *(ROOT / "native").rglob("*.*")]):
         digest.update(source.read_bytes())
     digest.update(Path(__file__).read_bytes())
     cache = ROOT / "build/standins"

@@ -15,18 +15,40 @@ class Heap {
         size_t size;
         char *pages;
         size_t mapped;
-        u64 place;  // on the card, where blocks lie end to end
+        u64 place;  // on the card, in the first gap that fits
     };
     std::map<char *, Block> blocks;
     static constexpr size_t PAGE = 1 << 16, ALIGNMENT = 256;
 
     static size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
+    u64 first_gap(size_t size) const {
+        std::map<u64, size_t> taken;
+        for (auto &[_, block] : blocks) taken[block.place] = round_up(block.size, PAGE);
+        u64 gap = 0;
+        for (auto [place, length] : taken)
+            if (gap + size > place) gap = place + length;
+        return gap;
+    }
+
+    // `alias=ONE OTHER LENGTH` makes two ranges of the card's memory the same cells.
+    void alias(char *start, const Block &block) {
+        auto range = card.numbers("alias");
+        if (range.empty()) return;
+        static int cells = memfd_create("cells", 0);
+        if (ftruncate(cells, range[2])) abort();
+        for (u64 place : {range[0], range[1]})
+            if (place >= block.place && place + range[2] <= block.place + block.size && block.size % PAGE == 0)
+                mmap(start + place - block.place, range[2], PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, cells, 0);
+    }
+
   public:
     Card card{"", -1};
     u64 in_use = 0;
 
     void *allocate(size_t size) {
+        if (size > (u64)card.number("largest_block", 1ll << 60)) return nullptr;  // a fragmented card
+        if (in_use + size > (u64)card.number("allocatable", 1ll << 60)) return nullptr;
         size_t body = round_up(size, PAGE);
         auto *pages = (char *)mmap(nullptr, body + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (pages == MAP_FAILED) return nullptr;
@@ -34,7 +56,8 @@ class Heap {
         mprotect(pages + body, PAGE, PROT_NONE);
         char *start = pages + body - round_up(size, ALIGNMENT);
         memset(start, 0xA5, size);
-        blocks[start] = {size, pages, body + PAGE, in_use};
+        Block block{size, pages, body + PAGE, first_gap(size)};
+        alias(start, blocks[start] = block);
         in_use += size;
         return start;
     }
@@ -65,10 +88,19 @@ class Heap {
         }
     }
 
-    // `drops=upload` or `download` loses copies of 1 MiB and more, and still reports success.
+    // `drops=upload`, `download` or `within` loses copies of 1 MiB and more, and reports success.
     void copy(void *to, const void *from, size_t size, const char *way) {
         if (size < MIB || card.text("drops") != way) memcpy(to, from, size);
         settle();
+    }
+
+    // `bad_link=CARD...` spoils copies from those cards, and `dead_link` hangs in them.
+    void receive(void *to, const void *from, size_t size, const Heap &sender) {
+        for (auto index : card.numbers("dead_link"))
+            while (index == sender.card.index) pause();
+        copy(to, from, size, "peer");
+        for (auto index : card.numbers("bad_link"))
+            if (index == sender.card.index) ((char *)to)[size / 2] ^= 4;
     }
 };
 

@@ -3,6 +3,7 @@
 #include <acl/acl.h>
 
 #include <list>
+#include <set>
 
 #include "ascend.h"
 
@@ -14,6 +15,7 @@ int live_descriptors;
 static bool started;
 static std::vector<int> visible;
 static std::map<int, Heap> heaps;
+static std::set<std::pair<int, int>> peer_access;  // from one card to another
 static std::list<Stream> streams;
 static thread_local Heap *current;
 static thread_local string recent, handed_out;
@@ -130,6 +132,19 @@ aclError aclrtResetDevice(int32_t id) {
     return ACL_SUCCESS;
 }
 
+aclError aclrtGetCurrentContext(aclrtContext *context) {
+    IN_CONTEXT;
+    *context = current;
+    return ACL_SUCCESS;
+}
+
+aclError aclrtSetCurrentContext(aclrtContext context) {
+    if (!context) return ACL_ERROR_INVALID_PARAM;
+    ON(((Heap *)context)->card);
+    current = (Heap *)context;
+    return ACL_SUCCESS;
+}
+
 aclError aclrtCreateStream(aclrtStream *stream) {
     IN_CONTEXT;
     *stream = &streams.emplace_back();
@@ -171,10 +186,47 @@ aclError aclrtFree(void *address) {
     return current->release(address) ? ACL_SUCCESS : ACL_ERROR_RT_PARAM_INVALID;
 }
 
+aclError aclrtMallocHost(void **address, size_t size) {
+    IN_CONTEXT;
+    *address = memset(malloc(size), 0xA5, size);
+    return ACL_SUCCESS;
+}
+
+aclError aclrtFreeHost(void *address) {
+    IN_CONTEXT;
+    free(address);
+    return ACL_SUCCESS;
+}
+
+aclError aclrtDeviceCanAccessPeer(int32_t *can, int32_t id, int32_t peer) {
+    ON_DEVICE(id);
+    *can = card.number("peer_access", 1);
+    return id == peer ? ACL_ERROR_INVALID_PARAM : ACL_SUCCESS;
+}
+
+aclError aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags) {
+    IN_CONTEXT;
+    if (flags || visible.at(peer) == card.index) return ACL_ERROR_INVALID_PARAM;
+    peer_access.insert({card.index, visible[peer]});
+    return ACL_SUCCESS;
+}
+
+aclError aclrtDeviceDisablePeerAccess(int32_t peer) {
+    IN_CONTEXT;
+    return peer_access.erase({card.index, visible.at(peer)}) ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
+}
+
 aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind) {
     IN_CONTEXT;
+    for (auto &[_, peer] : heaps) {
+        if (&peer == current || !peer.holds(from, size)) continue;
+        bool has_access = peer_access.count({card.index, peer.card.index}) && peer_access.count({peer.card.index, card.index});
+        if (!has_access || kind != ACL_MEMCPY_DEVICE_TO_DEVICE || !current->holds(to, size)) return ACL_ERROR_RT_PARAM_INVALID;
+        current->receive(to, from, size, peer);
+        return ACL_SUCCESS;
+    }
     bool to_device = current->holds(to, size), from_device = current->holds(from, size);
     if (size > room || kind != (aclrtMemcpyKind)(to_device + 2 * from_device)) return ACL_ERROR_RT_PARAM_INVALID;
-    current->copy(to, from, size, to_device ? "upload" : "download");
+    current->copy(to, from, size, !to_device ? "download" : from_device ? "within" : "upload");
     return ACL_SUCCESS;
 }

@@ -18,6 +18,7 @@ struct CUfunc_st {
 struct CUctx_st {
     Heap heap;
     int retained = 0;
+    std::set<CUcontext> peers;
     CUresult sticky = CUDA_SUCCESS;
     std::vector<std::function<void()>> queue;
 };
@@ -142,6 +143,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = card.number("sms", 132); break;
     case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = card.number("integrated"); break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: *value = card.number("compute_mode"); break;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: *value = card.number("memory_khz", 2619000); break;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: *value = 5120; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = card.number("chip", 90) / 10; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = card.number("chip", 90) % 10; break;
     default: return CUDA_ERROR_INVALID_VALUE;
@@ -221,6 +224,50 @@ CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size) {
+    IN_CONTEXT;
+    if (!heap.holds((void *)to, size) || !heap.holds((void *)from, size)) return CUDA_ERROR_INVALID_VALUE;
+    enqueue([=, &heap] { heap.copy((void *)to, (void *)from, size, "within"); });
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocHost_v2(void **address, size_t size) {
+    IN_CONTEXT;
+    *address = memset(malloc(size), 0xA5, size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void *address) {
+    IN_CONTEXT;
+    free(address);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
+    ON_DEVICE(device);
+    *can = device != peer && card.number("peer_access", 1);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+    IN_CONTEXT;
+    if (flags || peer == current) return CUDA_ERROR_INVALID_VALUE;
+    if (!card.number("peer_access", 1)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    return current->peers.insert(peer).second ? CUDA_SUCCESS : CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+}
+
+CUresult cuCtxDisablePeerAccess(CUcontext peer) {
+    IN_CONTEXT;
+    return current->peers.erase(peer) ? CUDA_SUCCESS : CUDA_ERROR_PEER_ACCESS_NOT_ENABLED;
+}
+
+CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext ours, CUdeviceptr from, CUcontext theirs, size_t size) {
+    IN_CONTEXT;
+    if (!ours->heap.holds((void *)to, size) || !theirs->heap.holds((void *)from, size)) return CUDA_ERROR_INVALID_VALUE;
+    enqueue([=] { ours->heap.receive((void *)to, (void *)from, size, theirs->heap); });
+    return CUDA_SUCCESS;
+}
+
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     IN_CONTEXT;
     const char *version = strstr((const char *)image, "\n.version ");
@@ -256,15 +303,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     if (!buffer || size != function->parameter_bytes || size != sizeof(pf_args))
         return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     pf_args args = *(pf_args *)buffer;
-    for (const void *pointer : {(const void *)args.out, args.a, args.b}) {
-        if (pointer && !heap.holds(pointer, 1)) {
+    for (pf_u64 address : {args.out, args.a, args.b, args.units}) {
+        if (address && !heap.holds((void *)address, 1)) {
             current->sticky = CUDA_ERROR_ILLEGAL_ADDRESS;  // which the next call reports
             return CUDA_SUCCESS;
         }
     }
     enqueue([=] {
-        RUNNERS.at(function->name)(args, grid_x, block_x);
-        miscompute(card, function->name, args.out, args.count, args.is_half);
+        run_grid(card, function->name, args, grid_x, block_x);
+        miscompute(card, function->name, (void *)args.out, args.count, args.is_half);
     });
     return CUDA_SUCCESS;
 }

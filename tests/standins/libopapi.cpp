@@ -28,7 +28,7 @@ static bool are_valid(const std::vector<aclTensor> &tensors) {
         int64_t stride = 1;
         for (int axis = tensor.dims.size(); axis--; stride *= tensor.dims[axis])
             if (tensor.strides[axis] != stride) return false;
-        if (tensor.type != tensors[0].type || (tensor.type != ACL_FLOAT && tensor.type != ACL_FLOAT16)) return false;
+        if (tensor.type != tensors[0].type || !std::set<int>{ACL_FLOAT, ACL_FLOAT16, ACL_BF16}.count(tensor.type)) return false;
         if (!current_heap()->holds(tensor.data, stride * width(tensor))) return false;
     }
     return true;
@@ -41,7 +41,9 @@ static void read(const aclTensor &tensor, const Dims &shape, int64_t index, Row 
         at += index % shape[axis] * (tensor.dims[axis] > 1) * tensor.strides[axis];
     const float *wide = (float *)tensor.data + at;
     const half *narrow = (half *)tensor.data + at;
-    if (tensor.dims.back() == 1)
+    if (tensor.type == ACL_BF16)
+        for (size_t i = 0; i < row.size(); i++) row[i] = __builtin_bit_cast(float, ((uint16_t *)narrow)[i] << 16);
+    else if (tensor.dims.back() == 1)
         std::fill(row.begin(), row.end(), tensor.type == ACL_FLOAT ? *wide : (float)*narrow);
     else if (tensor.type == ACL_FLOAT)
         std::copy_n(wide, row.size(), row.begin());
@@ -50,7 +52,10 @@ static void read(const aclTensor &tensor, const Dims &shape, int64_t index, Row 
 }
 
 static void write(const aclTensor &tensor, int64_t index, const Row &row) {
-    if (tensor.type == ACL_FLOAT)
+    if (tensor.type == ACL_BF16)
+        for (size_t i = 0; i < row.size(); i++)
+            ((uint16_t *)tensor.data)[index * row.size() + i] = __builtin_bit_cast(uint32_t, row[i]) >> 16;
+    else if (tensor.type == ACL_FLOAT)
         std::copy(row.begin(), row.end(), (float *)tensor.data + index * row.size());
     else
         std::copy(row.begin(), row.end(), (half *)tensor.data + index * row.size());
@@ -173,6 +178,24 @@ OPERATOR(ReduceSum, const aclTensor *self, const aclIntArray *axes, bool keep_di
 #endif
 
 #ifdef NN
+// `first_generation` chips have no bfloat16 and no HF32.
+OPERATOR(Matmul, const aclTensor *self, const aclTensor *other, aclTensor *out, int8_t cube_math_type) {
+    aclTensor a = *self, b = *other, c = *out;
+    bool fits = a.dims.size() == 2 && b.dims == Dims{a.dims[1], c.dims[1]} && c.dims[0] == a.dims[0] &&
+                (a.type == ACL_FLOAT16 || !current_heap()->card.number("first_generation")) && cube_math_type <= 3;
+    return plan(__func__, {a, b, c}, fits, 4096, size, executor, [=] {
+        std::vector<Row> right(b.dims[0], Row(b.dims[1]));
+        for (int64_t k = 0; k < b.dims[0]; k++) read(b, b.dims, k, right[k]);
+        for (int64_t index = 0; index < a.dims[0]; index++) {
+            Row left(a.dims[1]), sums(b.dims[1]);
+            read(a, a.dims, index, left);
+            for (size_t k = 0; k < left.size(); k++)
+                for (size_t i = 0; i < sums.size(); i++) sums[i] += left[k] * right[k][i];
+            write(c, index, sums);
+        }
+    });
+}
+
 OPERATOR(GeluV2, const aclTensor *x, int64_t approximate, aclTensor *y) {
     return elementwise(__func__, {*x, *y}, size, executor, [=](double v, float, float) {
         return v / 2 * (1 + (approximate ? tanh(sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)) : erf(v / M_SQRT2)));

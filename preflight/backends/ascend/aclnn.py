@@ -15,7 +15,8 @@ from preflight.backends.protocol import Device, Tensor
 from preflight.errors import DeviceError
 from preflight.process.calls import calling
 
-_TYPES = {"float32": "ACL_FLOAT", "float16": "ACL_FLOAT16"}
+# NumPy has no bfloat16, so such tensors are held as uint16.
+_TYPES = {"float32": "ACL_FLOAT", "float16": "ACL_FLOAT16", "uint16": "ACL_BF16"}
 
 
 class Scalar(NamedTuple):

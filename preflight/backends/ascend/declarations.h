@@ -1,6 +1,7 @@
 /* The ACL, aclnn and DCMI interfaces in use. scripts/generate.py turns this into _ffi.py. */
 typedef int aclError;
 typedef int32_t aclnnStatus;
+typedef void *aclrtContext;
 typedef void *aclrtStream;
 typedef struct aclTensor aclTensor;
 typedef struct aclScalar aclScalar;
@@ -10,9 +11,10 @@ typedef enum { ACL_DDR_MEM = 0, ACL_HBM_MEM = 1 } aclrtMemAttr;
 typedef enum { ACL_MEM_MALLOC_HUGE_FIRST = 0 } aclrtMemMallocPolicy;
 typedef enum {
     ACL_MEMCPY_HOST_TO_DEVICE = 1,
-    ACL_MEMCPY_DEVICE_TO_HOST = 2
+    ACL_MEMCPY_DEVICE_TO_HOST = 2,
+    ACL_MEMCPY_DEVICE_TO_DEVICE = 3
 } aclrtMemcpyKind;
-typedef enum { ACL_DT_UNDEFINED = -1, ACL_FLOAT = 0, ACL_FLOAT16 = 1 } aclDataType;
+typedef enum { ACL_DT_UNDEFINED = -1, ACL_FLOAT = 0, ACL_FLOAT16 = 1, ACL_BF16 = 27 } aclDataType;
 typedef enum { ACL_FORMAT_UNDEFINED = -1, ACL_FORMAT_ND = 2 } aclFormat;
 
 /* libascendcl.so */
@@ -23,12 +25,19 @@ const char *aclrtGetSocName(void);
 aclError aclrtGetDeviceCount(uint32_t *count);
 aclError aclrtSetDevice(int32_t device);
 aclError aclrtResetDevice(int32_t device);
+aclError aclrtGetCurrentContext(aclrtContext *context);
+aclError aclrtSetCurrentContext(aclrtContext context);
 aclError aclrtCreateStream(aclrtStream *stream);
 aclError aclrtDestroyStream(aclrtStream stream);
 aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtGetMemInfo(aclrtMemAttr attribute, size_t *free, size_t *total);
 aclError aclrtMalloc(void **address, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtFree(void *address);
+aclError aclrtMallocHost(void **address, size_t size);
+aclError aclrtFreeHost(void *address);
+aclError aclrtDeviceCanAccessPeer(int32_t *can, int32_t device, int32_t peer);
+aclError aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags);
+aclError aclrtDeviceDisablePeerAccess(int32_t peer);
 aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind);
 aclError aclrtGetLogicDevIdByUserDevId(const int32_t user, int32_t *const logic); /* from 8.5 */
 
@@ -60,6 +69,9 @@ aclnnStatus aclnnAddcmulGetWorkspaceSize(const aclTensor *self, const aclTensor 
     aclOpExecutor **executor);
 aclnnStatus aclnnReduceSumGetWorkspaceSize(const aclTensor *self, const aclIntArray *dims,
     bool keep_dims, aclDataType type, aclTensor *out, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnMatmulGetWorkspaceSize(const aclTensor *self, const aclTensor *other,
+    aclTensor *out, int8_t cube_math_type, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnMatmul(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnInplaceUniform(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnInplaceNormal(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnAdd(void *, uint64_t, aclOpExecutor *, aclrtStream);

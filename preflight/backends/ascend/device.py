@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from preflight import pattern
+from preflight.backends import host_sweep
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
 from preflight.backends.ascend.aclnn import Axes, Operators, Scalar, data_type
+from preflight.backends.ascend.copies import AscendCopies, pointer
+from preflight.backends.ascend.cubes import Cubes
 from preflight.backends.ascend.dcmi import Telemetry, blame_other_container
 from preflight.backends.ascend.sensors import AscendSensors
+from preflight.backends.copies import Copies
+from preflight.backends.damage import Damage
 from preflight.backends.facts import Occupancy
+from preflight.backends.pattern import Pattern
 from preflight.backends.protocol import Array, Distribution, Operation, Tensor, allocating
 from preflight.backends.sensors import Sensors
+from preflight.backends.units import Units
 from preflight.errors import ContextNeeded, DeviceError, Unavailable
 
 _TANH_FORM = 1
@@ -38,6 +45,9 @@ class AscendDevice:
         self._chip = chip
         self._telemetry = telemetry
         self.sensors: Sensors = AscendSensors(telemetry)
+        self.units: Units = Cubes(self, self._run)
+        self._copies = AscendCopies(acl, user_id)
+        self.copies: Copies = self._copies
 
     def occupancy(self) -> Occupancy:
         try:
@@ -58,11 +68,15 @@ class AscendDevice:
         raise DeviceError("aclrtGetMemInfo", "driver-error", "ACL reports no memory on this NPU")
 
     def open(self) -> None:
+        if self._stream is not None:
+            self._acl.call("aclrtSetCurrentContext", self._copies.context)
+            return
         try:
             self._acl.call("aclrtSetDevice", self._user_id)
         except DeviceError as error:
             blame_other_container(error)
             raise
+        self._copies.context = self._acl.get("aclrtContext", "aclrtGetCurrentContext")
         self._stream = self._acl.get("aclrtStream", "aclrtCreateStream")
         self._operators = Operators(self._acl, self, self._stream)
 
@@ -80,21 +94,14 @@ class AscendDevice:
         self._acl.call("aclrtFree", ffi.cast("void *", address))
 
     def upload(self, to: Tensor, source: Array) -> None:
-        self._copy(ffi.cast("void *", to.address), ffi.from_buffer(source), to, "HOST_TO_DEVICE")
+        self._copies.copy(pointer(to), ffi.from_buffer(source), to.nbytes, "HOST_TO_DEVICE")
 
     def download(self, source: Tensor, to: Array) -> None:
-        self._copy(
-            ffi.from_buffer(to), ffi.cast("void *", source.address), source, "DEVICE_TO_HOST"
-        )
+        self._copies.copy(ffi.from_buffer(to), pointer(source), source.nbytes, "DEVICE_TO_HOST")
 
-    def _copy(self, to: Any, source: Any, tensor: Tensor, way: str) -> None:
-        kind = ffi.integer_const(f"ACL_MEMCPY_{way}")
-        self._acl.call("aclrtMemcpy", to, tensor.nbytes, source, tensor.nbytes, kind)
-
-    def fill_pattern(self, out: Tensor, seed: int, flip: int) -> None:
-        """From the host: a kernel of our own would need the vendor's compiler."""
-        for start, words in pattern.words(seed, out.size, flip):
-            self.upload(out.part(start, words.size), words)
+    def sweep(self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None) -> Damage:
+        """Through the host: a kernel of our own would need the vendor's compiler."""
+        return host_sweep.sweep(self, chunks, old, new)
 
     def _run(self, operator: str, *arguments: object) -> None:
         try:

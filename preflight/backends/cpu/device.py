@@ -6,28 +6,63 @@ import contextlib
 import mmap
 from typing import Any
 
+from preflight.backends.copies import Copies
 from preflight.backends.cpu._ffi import ffi
 from preflight.backends.facts import Occupancy
-from preflight.backends.kernels import KernelDevice
+from preflight.backends.kernels import KernelDevice, KernelUnits
 from preflight.backends.protocol import Array, Distribution, Tensor
-from preflight.errors import DeviceError
+from preflight.backends.units import Answers, Format
+from preflight.errors import DeviceError, Unavailable
 from preflight.host import limits
 from preflight.process.calls import calling
 
+_STRIPES_A_CORE = 64  # each names its first bad word
+
+
+class _Cores(KernelUnits):
+    noun = "core"
+    proven = True
+    pinned = 1
+
+    def count(self) -> int:
+        return self.pinned
+
+    def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> Answers:
+        if form == "tf32":
+            raise Unavailable("a CPU has no tf32")
+        return super().multiply(form, a, b, repeats)
+
+
+class _Copies(Copies):
+    def __init__(self, device: KernelDevice) -> None:
+        self._device = device
+
+    def within(self, to: Tensor, source: Tensor, times: int) -> None:
+        for _ in range(times):
+            self._device.run("copy", to, source, count=self._device.lanes(), words=to.size)
+
 
 class CpuDevice(KernelDevice):
+    striped = True
+
     def __init__(self, library: Any, path: str) -> None:
         super().__init__(ffi)
         self._library = library
         self._path = path
         self._maps: dict[int, mmap.mmap] = {}
+        self._width = limits.cores()
+        self.units = self._cores = _Cores(self)
+        self.copies = _Copies(self)
+
+    def lanes(self) -> int:
+        return _STRIPES_A_CORE * self._width
 
     def occupancy(self) -> Occupancy:
         return Occupancy(*limits.memory(), "the host", holders=(), system_memory=True)
 
     def open(self) -> None:
         with calling("pf_start", on_device=False):
-            self._library.pf_start(0, limits.cores())
+            self._cores.pinned = max(self._library.pf_start(0, self._width), 1)
 
     def close(self) -> None:
         for address in list(self._maps):
@@ -57,12 +92,12 @@ class CpuDevice(KernelDevice):
         ffi.memmove(to, ffi.cast("void *", source.address), source.nbytes)
 
     def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
-        self._run(f"pf_{distribution}", (out,), count=out.size // 4, seed=seed)
+        self.run(distribution, out, count=out.size // 4, seed=seed)
         return self._path
 
     def _launch(self, kernel: str, args: Any) -> None:
         # The CPU is always shared, so a stall here can never be confirmed as its hang.
-        with calling(kernel, on_device=False):
+        with calling(kernel, slow=kernel == "pf_sweep", on_device=False):
             missing = self._library.pf_launch(kernel.encode(), args)
         if missing:
             message = f"{self._path} lacks this kernel, so it is from another release"

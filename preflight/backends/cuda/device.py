@@ -4,28 +4,40 @@ from __future__ import annotations
 
 import functools
 import os
-from pathlib import Path
 from typing import Any
 
 from preflight.backends.cuda._ffi import ffi
+from preflight.backends.cuda.copies import CudaCopies
 from preflight.backends.cuda.curand import Curand
 from preflight.backends.cuda.driver import Cuda
+from preflight.backends.cuda.launch import BLOCK, Kernels
 from preflight.backends.cuda.sensors import NvidiaSensors
 from preflight.backends.cuda.telemetry import Telemetry
 from preflight.backends.facts import Identity, Occupancy
-from preflight.backends.kernels import KernelDevice
+from preflight.backends.kernels import KernelDevice, KernelUnits
 from preflight.backends.protocol import Array, Distribution, Tensor
 from preflight.errors import ContextNeeded, DeviceError, Unavailable
 from preflight.host import limits
 
-_BLOCK = 256
-_MOST_BLOCKS = 4096
+_SWEEP_BLOCKS_AN_SM = 12  # whole waves, whether 2, 3, 4 or 6 fit at once
 _CONTEXT_BYTES = 1 << 30  # generous: contexts have been seen to take 120 to 550 MB
 
 
 def _mps_is_running() -> bool:
     """Its server holds an exclusive GPU on behalf of any number of clients."""
     return os.path.exists(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps") + "/control")
+
+
+class _Multiprocessors(KernelUnits):
+    noun = "SM"
+    blocks_a_unit = 4  # nothing promises where blocks land
+
+    def __init__(self, device: CudaDevice) -> None:
+        super().__init__(device)
+        self._gpu = device
+
+    def count(self) -> int:
+        return self._gpu.multiprocessors
 
 
 class CudaDevice(KernelDevice):
@@ -36,7 +48,16 @@ class CudaDevice(KernelDevice):
         self._telemetry = Telemetry(cuda.uuid(handle), identity.pci)
         self.sensors = NvidiaSensors(self._telemetry, identity.pci, self._mode)
         self._is_open = False
-        self._functions: dict[str, Any] = {}
+        self._kernels = Kernels(cuda, handle)
+        self.units = _Multiprocessors(self)
+        self.copies = self._copies = CudaCopies(cuda, handle)
+
+    @functools.cached_property
+    def multiprocessors(self) -> int:
+        return self._cuda.attribute("MULTIPROCESSOR_COUNT", self._handle)
+
+    def lanes(self) -> int:
+        return self.multiprocessors * _SWEEP_BLOCKS_AN_SM * BLOCK
 
     def _mode(self) -> int:
         return self._cuda.attribute("COMPUTE_MODE", self._handle)
@@ -70,9 +91,9 @@ class CudaDevice(KernelDevice):
         self._cuda.call("cuMemGetInfo_v2", free, total)
         return free[0], total[0], _CONTEXT_BYTES, "the CUDA driver"
 
-    def open(self) -> None:
+    def _retain(self) -> Any:
         try:
-            context = self._cuda.get("CUcontext", "cuDevicePrimaryCtxRetain", self._handle)
+            return self._cuda.get("CUcontext", "cuDevicePrimaryCtxRetain", self._handle)
         except DeviceError as error:
             if error.code in (46, 999) and self._in_mode("PROHIBITED"):
                 error.cause, error.text = "no-permission", "the GPU's compute mode is Prohibited"
@@ -80,7 +101,11 @@ class CudaDevice(KernelDevice):
             elif error.code == 46 and self._in_mode("EXCLUSIVE_PROCESS"):
                 error.text = "the GPU admits one process at a time, and has one"
             raise
-        self._cuda.call("cuCtxSetCurrent", context)
+
+    def open(self) -> None:
+        if not self._is_open:
+            self._copies.context = self._retain()
+        self._cuda.call("cuCtxSetCurrent", self._copies.context)
         self._is_open = True
 
     def close(self) -> None:
@@ -107,25 +132,5 @@ class CudaDevice(KernelDevice):
         self._curand.draw(distribution, out, seed)
         return self._curand.library.path
 
-    @functools.cached_property
-    def _module(self) -> Any:
-        image = Path(__file__).with_name("kernels.ptx").read_bytes() + b"\0"
-        return self._cuda.get("CUmodule", "cuModuleLoadData", image)
-
     def _launch(self, kernel: str, args: Any) -> None:
-        if kernel not in self._functions:
-            found = self._cuda.get(
-                "CUfunction", "cuModuleGetFunction", self._module, kernel.encode()
-            )
-            self._functions[kernel] = found
-        # As one sized buffer, so that the driver compares our struct with the kernel's.
-        size = ffi.new("size_t *", ffi.sizeof(args[0]))
-        pointer_key, size_key = (
-            ffi.cast("void *", self._cuda.constant(f"CU_LAUNCH_PARAM_BUFFER_{key}_AS_INT"))
-            for key in ("POINTER", "SIZE")
-        )
-        extra = ffi.new("void *[]", [pointer_key, args, size_key, size, ffi.NULL])
-        grid = (min(-(-args.count // _BLOCK), _MOST_BLOCKS), 1, 1)
-        launch = (self._functions[kernel], *grid, _BLOCK, 1, 1, 0, ffi.NULL, ffi.NULL, extra)
-        self._cuda.call("cuLaunchKernel", *launch)
-        self._cuda.call("cuCtxSynchronize")
+        self._kernels.launch(kernel, args)

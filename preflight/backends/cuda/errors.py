@@ -36,6 +36,7 @@ DRIVER = table(
         209: ("NO_BINARY_FOR_GPU", "arch-unsupported"),
         214: ("ECC_UNCORRECTABLE", "memory-fault"),
         216: ("CONTEXT_ALREADY_IN_USE", "device-occupied"),
+        217: ("PEER_ACCESS_UNSUPPORTED",),
         218: (
             "INVALID_PTX",
             "arch-unsupported",
@@ -66,6 +67,7 @@ DRIVER = table(
             "The display watchdog ended the kernel. Run again, or use a GPU with no display.",
         ),
         710: ("ASSERT", "kernel-fault"),
+        711: ("TOO_MANY_PEERS",),
         714: ("HARDWARE_STACK_ERROR", "kernel-fault"),
         715: ("ILLEGAL_INSTRUCTION", "kernel-fault"),
         716: ("MISALIGNED_ADDRESS", "kernel-fault"),

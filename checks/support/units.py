@@ -1,0 +1,108 @@
+"""Runs the same work on every unit of a device, and names those that get it wrong."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from preflight import text
+from preflight.backends.protocol import Array
+from preflight.backends.units import Answers, Units
+from preflight.errors import Unavailable
+from preflight.finding import Finding, failed, passed, warned
+from preflight.options import Options
+
+_MOST_LAUNCHES = 8
+_LOAD_SECONDS = 0.1  # at the deep level, the repeats grow until a launch takes this long
+_GROWTH = 4
+_NAMED = 4
+_OURS = (
+    "Suspect the driver or preflight's own kernel before the hardware. Please report it with the "
+    "JSON report, and try a neighbour of the same model."
+)
+
+
+class Work(NamedTuple):
+    run: Callable[[int], Answers]  # given the repeats
+    wrong: Callable[[Array], Array]  # which of the rows
+
+
+class _Tally(NamedTuple):
+    reached: set[int]
+    wrong: set[int]
+    unanimous: bool
+
+
+def _launches(work: Work, deep: bool) -> Iterator[tuple[Answers, bool]]:
+    """Each with whether it was load enough."""
+    repeats = 1
+    for _ in range(_MOST_LAUNCHES):
+        started = time.perf_counter()
+        answers = work.run(repeats)
+        enough = not deep or time.perf_counter() - started > _LOAD_SECONDS
+        yield answers, enough
+        repeats *= 1 if enough else _GROWTH
+
+
+def _tally(work: Work, count: int, deep: bool) -> _Tally:
+    reached: set[int] = set()
+    for (units, rows), enough in _launches(work, deep):
+        reached.update(units[units >= 0].tolist())
+        with np.errstate(all="ignore"):
+            wrong = work.wrong(rows)
+        if wrong.any():
+            bits = np.ascontiguousarray(rows).view(np.uint8)
+            return _Tally(reached, set(units[wrong].tolist()), bool((bits == bits[0]).all()))
+        if len(reached) >= count and enough:
+            break
+    return _Tally(reached, set(), False)
+
+
+def _culprits(noun: str, tallies: Mapping[str, _Tally], data: dict[str, Any]) -> Finding:
+    kinds: dict[int, list[str]] = defaultdict(list)
+    for name, tally in tallies.items():
+        for unit in tally.wrong:
+            kinds[unit].append(name)
+    worst = sorted(kinds)
+    named = [
+        f"{f'{noun} {unit}' if unit >= 0 else 'work that never ran'}, {text.listed(kinds[unit])}"
+        for unit in worst[:_NAMED]
+    ]
+    more = f"; and {len(worst) - _NAMED} more" if worst[_NAMED:] else ""
+    share = f"{len(worst)} of {text.counted(data['units'], noun)}"
+    summary = f"{share} gave wrong answers: {'; '.join(named)}{more}"
+    data["wrong"] = [{"unit": unit, "kinds": kinds[unit]} for unit in worst]
+    return failed("wrong-result", summary, data=data, signature=summary)
+
+
+def judge(units: Units, works: Mapping[str, Work], options: Options) -> Finding:
+    tallies, absent = {}, {}
+    count, noun = units.count(), units.noun
+    for name, work in works.items():
+        try:
+            tallies[name] = _tally(work, count, options.level == "deep")
+        except Unavailable as reason:
+            absent[name] = str(reason)
+    if not tallies:
+        raise Unavailable(next(iter(absent.values())))
+    reached = min(len(tally.reached) for tally in tallies.values())
+    data = {"units": count, "reached": reached, "kinds": list(tallies), "absent": absent}
+
+    # Units that all give the same wrong answer share their software, not a defect.
+    shared = [name for name, tally in tallies.items() if tally.unanimous and count > 1]
+    if own := {name: t for name, t in tallies.items() if t.wrong and name not in shared}:
+        return _culprits(noun, own, data)
+    if shared:
+        summary = f"all {noun}s agree with each other in {text.listed(shared)}, but not with NumPy"
+        if units.proven:
+            return Finding("error", summary, "wrong-result", _OURS, data)
+        summary += ". This path has not been seen on real hardware"
+        return warned("wrong-result", summary, _OURS, data=data)
+    summary = (
+        f"{reached} of {text.counted(count, noun)} gave the right answers in {text.listed(tallies)}"
+    )
+    return passed(summary + (f"; it has no {text.listed(absent, 'or')}" if absent else ""), **data)

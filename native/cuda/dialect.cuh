@@ -1,0 +1,18 @@
+// CUDA's spelling of what the shared headers use.
+#ifndef PF_DIALECT_CUH
+#define PF_DIALECT_CUH
+
+#define PF_INLINE static __device__ __forceinline__
+#define PF_KERNEL(name) extern "C" __global__ void name(const pf_args args)
+#define PF_GLOBAL
+#define PF_AT(type, field) ((type *)__cvta_global_to_generic(args.field))
+#define PF_THREAD ((pf_u64)blockIdx.x * blockDim.x + threadIdx.x)
+#define PF_THREADS ((pf_u64)gridDim.x * blockDim.x)
+
+PF_INLINE unsigned pf_unit() {
+    unsigned sm;
+    asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
+    return sm;
+}
+
+#endif

@@ -1,0 +1,30 @@
+"""Copies whose speed or path matters."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from preflight.errors import Unavailable
+
+if TYPE_CHECKING:
+    from preflight.backends.protocol import Array, Tensor
+
+
+class Copies:
+    """A back end overrides what its devices can do."""
+
+    def rated(self) -> float | None:
+        """The memory's theoretical bytes a second, reads and writes together."""
+        return None
+
+    def within(self, to: Tensor, source: Tensor, times: int) -> None:
+        raise Unavailable("this kind of device has no copy to time")
+
+    def pinned(self, words: int) -> AbstractContextManager[Array]:
+        """Host memory that uploads and downloads reach at full speed."""
+        raise Unavailable("this kind of device has no link to the host to time")
+
+    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
+        """Both devices are open, and this one is current. Returns whether the path is direct."""
+        raise Unavailable("this kind of device has no peers")

@@ -1,0 +1,70 @@
+"""Copies within a GPU, to pinned host memory, and from another GPU."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from preflight.backends.copies import Copies
+from preflight.backends.cuda._ffi import ffi
+from preflight.backends.cuda.driver import Cuda
+from preflight.backends.protocol import Array, Tensor
+from preflight.errors import DeviceError, Unavailable
+
+_NO_ACCESS = (217, 711)  # unsupported after all, or too many peers
+
+
+class CudaCopies(Copies):
+    context: Any
+
+    def __init__(self, cuda: Cuda, handle: int) -> None:
+        self._cuda = cuda
+        self._handle = handle
+
+    def rated(self) -> float | None:
+        with contextlib.suppress(DeviceError):  # the clock's attribute is deprecated
+            kilohertz = self._cuda.attribute("MEMORY_CLOCK_RATE", self._handle)
+            bits = self._cuda.attribute("GLOBAL_MEMORY_BUS_WIDTH", self._handle)
+            return 2 * 1000 * kilohertz * bits / 8 or None  # two transfers a cycle
+        return None
+
+    def within(self, to: Tensor, source: Tensor, times: int) -> None:
+        for _ in range(times):
+            self._cuda.call("cuMemcpyDtoD_v2", to.address, source.address, to.nbytes)
+        self._cuda.call("cuCtxSynchronize")
+
+    @contextlib.contextmanager
+    def pinned(self, words: int) -> Iterator[Array]:
+        try:
+            address = self._cuda.get("void *", "cuMemAllocHost_v2", 8 * words)
+        except DeviceError as error:
+            if error.cause == "out-of-memory":  # the host's, which says nothing of the GPU
+                raise Unavailable(str(error)) from None
+            raise
+        yield np.frombuffer(ffi.buffer(address, 8 * words), np.uint64)
+        self._cuda.call("cuMemFreeHost", address)
+
+    def _reach(self, peer: CudaCopies) -> bool:
+        if not self._cuda.get("int", "cuDeviceCanAccessPeer", self._handle, peer._handle):
+            return False
+        try:
+            self._cuda.call("cuCtxEnablePeerAccess", peer.context, 0)
+        except DeviceError as error:
+            if error.code in _NO_ACCESS:
+                return False
+            raise
+        return True
+
+    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
+        """Without peer access the driver goes through the host, as it will for the job."""
+        assert isinstance(peer, CudaCopies)
+        is_direct = self._reach(peer)
+        ends = (to.address, self.context, source.address, peer.context)
+        self._cuda.call("cuMemcpyPeer", *ends, to.nbytes)
+        self._cuda.call("cuCtxSynchronize")
+        if is_direct:
+            self._cuda.call("cuCtxDisablePeerAccess", peer.context)
+        return is_direct

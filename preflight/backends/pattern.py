@@ -1,0 +1,62 @@
+"""Memory patterns on the host. native/sweep.h computes the same words on a device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+ALL_BITS = 2**64 - 1
+_ODD = 0x9E3779B97F4A7C15  # so that no two addresses get the same word
+_CHUNK_WORDS = 1 << 17  # 1 MiB, which stays in the host's cache
+
+
+class Pattern(NamedTuple):
+    """With x = start + index * step: x & keep ^ x >> 32 & scramble ^ walk << x % 64 ^ flip."""
+
+    start: int = 0
+    step: int = 0
+    keep: int = ALL_BITS
+    scramble: int = 0
+    walk: int = 0
+    flip: int = 0
+
+    def inverse(self) -> Pattern:
+        return self._replace(flip=self.flip ^ ALL_BITS)
+
+    def words(self, count: int, first: int = 0) -> Iterator[tuple[int, NDArray[np.uint64]]]:
+        """Yield (place, words) from index `first` on. Each chunk overwrites the last."""
+        ramp = np.arange(min(count, _CHUNK_WORDS), dtype=np.uint64)
+        ramp *= np.uint64(self.step)
+        x = np.empty_like(ramp)
+        for place in range(0, count, _CHUNK_WORDS):
+            np.add(ramp, np.uint64(self.start + (first + place) * self.step & ALL_BITS), out=x)
+            terms: list[Any] = [np.uint64(self.flip)] if self.flip else []
+            if self.scramble:
+                terms.append(x >> np.uint64(32) & np.uint64(self.scramble))
+            if self.walk:
+                terms.append(np.uint64(self.walk) << (x & np.uint64(63)))
+            if self.keep != ALL_BITS:
+                x &= np.uint64(self.keep)
+            for term in terms:
+                x ^= term
+            yield place, x[: count - place]
+
+
+ZEROS = Pattern()
+OWN_ADDRESS = Pattern(step=8)
+
+
+def seeded(seed: int) -> Pattern:
+    """The cheapest for the host, in which every word is still different."""
+    return Pattern(seed * _ODD & ALL_BITS, _ODD)
+
+
+def random(seed: int) -> Pattern:
+    return seeded(seed)._replace(scramble=ALL_BITS)
+
+
+def walking_bit(seed: int) -> Pattern:
+    return Pattern(seed % 64, 1, keep=0, walk=1)
