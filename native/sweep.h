@@ -3,9 +3,11 @@
 #include "dialect.h"
 
 /* One formula with no branch serves every pattern, so that one loop runs at the memory's speed. */
+#define PF_WORD(p, x, walk) (((x) & (p).keep) ^ ((x) >> 32 & (p).scramble) ^ (walk) << ((x) & 63) ^ (p).flip)
+
 PF_INLINE pf_u64 pf_word(pf_pattern p, pf_u64 index) {
     pf_u64 x = p.start + index * p.step;
-    return (x & p.keep) ^ (x >> 32 & p.scramble) ^ p.walk << (x & 63) ^ p.flip;
+    return PF_WORD(p, x, p.walk);
 }
 
 PF_INLINE void pf_note(pf_tally *tally, pf_u64 index, pf_u64 expected, pf_u64 observed) {

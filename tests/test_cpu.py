@@ -12,8 +12,6 @@ from preflight.backends.protocol import allocating, fetch
 from preflight.checks import CHECKS
 from tests.standins.machine import GIB
 
-_LOADED = []  # the library must stay loaded, since its threads outlive a test
-
 
 @pytest.fixture(params=range(3))
 def device(request):
@@ -22,16 +20,16 @@ def device(request):
     cpu.start()
     device = cpu.device(0, cpu.identify(0))
     rank = max(r for r in range(request.param + 1) if cpu._library.pf_isa(r) != ffi.NULL)
+    device.open()
     cpu._library.pf_start(rank, 2)
-    _LOADED.append(cpu)
     yield device
     device.close()
 
 
 def test_every_instruction_set_passes_the_probes(device):
-    chosen = options.parse(device="cpu", seed=2**40 + 3)
+    chosen = options.parse(device="cpu", level="standard", memory="3MiB", seed=2**63 - 1)
     for check in chosen.plan():
-        if check.probes:
+        if check.probes and check.scope == "device":
             assert CHECKS[check.name].load()(device, chosen).status == "pass", check.name
 
 

@@ -69,3 +69,17 @@ def test_the_survey_settles_what_the_probes_assume(tmp_path):
     assert answers["curand_streams"]["normal_largest_error"] < 1e-4
     reach = answers["blocks_to_reach_every_sm"]
     assert reach["reached by 32 blocks an SM"] == reach["sms"]
+
+
+def test_the_standard_level_passes_on_every_sm():
+    report = preflight.check("cuda", level="standard")
+    checks = {check.name: check for check in report.devices[0].checks}
+    assert report.ok, str(report)
+    for name in ("compute-units", "matmul"):
+        assert checks[name].status == "pass", checks[name]
+        assert checks[name].data["reached"] == checks[name].data["units"]
+    assert checks["memory-sweep"].data["bytes"] > 0.85 * checks["memory-sweep"].data["free_bytes"]
+
+
+def test_the_selftest_passes():
+    subprocess.run([sys.executable, "-m", "preflight", "selftest", "-d", "cuda:0"], check=True)

@@ -1,5 +1,6 @@
 """The committed PTX, against its source and against real drivers' compilers."""
 
+import re
 import subprocess
 import sys
 
@@ -27,7 +28,7 @@ for chip in sys.argv[2:]:
 
 
 def committed(module):
-    return (generate.BACKENDS / f"cuda/{module}.ptx").read_text()
+    return (generate.BACKENDS / f"cuda/ptx/{module}.ptx").read_text()
 
 
 def statuses(release, ptx, chips):
@@ -46,7 +47,7 @@ def test_the_ptx_is_current(module):
 @pytest.mark.parametrize("module", generate.PTX_MODULES)
 @pytest.mark.parametrize("release", CHIPS)
 def test_real_driver_compilers_accept_it(release, module):
-    chips = [chip for chip in CHIPS[release] if chip >= generate.PTX_MODULES[module][0]]
+    chips = [chip for chip in CHIPS[release] if chip >= generate.PTX_MODULES[module][1]]
     assert statuses(release, committed(module), chips) == [0] * len(chips)
 
 
@@ -54,3 +55,31 @@ def test_an_old_driver_would_refuse_newer_ptx():
     assert statuses("r470", committed("kernels").replace(".version 6.0", ".version 7.8"), [80]) != [
         0
     ]
+
+
+def assembled(module, chip, folder):
+    """(what the assembler said, the machine code)."""
+    ptxas, nvdisasm = VENDOR / "nvcc/bin/ptxas", VENDOR / "nvdisasm/bin/nvdisasm"
+    need(ptxas, nvdisasm)
+    source, cubin = generate.BACKENDS / f"cuda/ptx/{module}.ptx", folder / "out.cubin"
+    options = {"capture_output": True, "text": True, "check": True}
+    said = subprocess.run([ptxas, "-v", f"-arch=sm_{chip}", source, "-o", cubin], **options).stderr
+    return said, subprocess.run([nvdisasm, cubin], **options).stdout
+
+
+@pytest.mark.parametrize("chip", [80, 90])
+@pytest.mark.parametrize(
+    ("module", "instructions"),
+    [
+        ("kernels", "LDG.E.128 STG.E.128"),
+        ("units_50", "IMAD FFMA DFMA MUFU.EX2 MUFU.SIN LDS STS SHFL ATOMS"),
+        ("units_53", "HFMA2"),
+        ("units_70", "HMMA.16816.F32"),
+        ("units_72", "IMMA"),
+        ("units_80", ".F32.BF16 .F32.TF32"),
+    ],
+)
+def test_the_machine_code_uses_its_units_and_spills_nothing(tmp_path, module, instructions, chip):
+    said, code = assembled(module, chip, tmp_path)
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", said)) == {"0"}
+    assert [name for name in instructions.split() if name not in code] == []

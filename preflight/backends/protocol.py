@@ -20,6 +20,7 @@ from preflight.backends.pattern import Pattern
 from preflight.backends.sensors import Sensors
 from preflight.backends.setup import Setup
 from preflight.backends.units import Units
+from preflight.errors import Unavailable
 
 Array = NDArray[Any]
 
@@ -118,29 +119,36 @@ class Arena:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self.addresses: list[int] = []
+        self._addresses: list[int] = []
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Tensor:
         tensor = Tensor(0, shape, np.dtype(dtype))
-        self.addresses.append(self._device.alloc(tensor.nbytes))
-        return tensor._replace(address=self.addresses[-1])
+        self._addresses.append(self._device.alloc(tensor.nbytes))
+        return tensor._replace(address=self._addresses[-1])
 
     def holding(self, array: Array) -> Tensor:
         tensor = self.empty(array.shape, array.dtype)
         self._device.upload(tensor, np.ascontiguousarray(array))
         return tensor
 
+    def release(self) -> None:
+        for address in self._addresses:
+            self._device.free(address)
+
 
 @contextlib.contextmanager
 def allocating(device: Device) -> Iterator[Arena]:
-    """Frees only on success: after an error more calls would bury it under their echoes.
+    """Frees nothing after an error, which more calls would bury under their echoes.
 
     The context's end takes the rest.
     """
     arena = Arena(device)
-    yield arena
-    for address in arena.addresses:
-        device.free(address)
+    try:
+        yield arena
+    except Unavailable:
+        arena.release()
+        raise
+    arena.release()
 
 
 def fetch(device: Device, tensor: Tensor) -> Array:

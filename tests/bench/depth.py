@@ -1,4 +1,4 @@
-"""The standard level on the CPU: the sweep against a copy and against its peers, and its scaling."""
+"""The standard level on the CPU: the sweep against a copy and its peers, and its scaling."""
 
 import ctypes
 import re

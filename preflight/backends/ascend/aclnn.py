@@ -94,10 +94,18 @@ class Operators:
         self._acl.check(name, self.home(name).symbol(name), *arguments, slow=slow)
 
     def run(self, operator: str, *arguments: object) -> None:
-        name, is_first = f"aclnn{operator}", operator not in self._has_run
         # Kept to the end, since a descriptor may point into what it was made from.
         recipes = [self._describe(argument) for argument in arguments]
         values = [self._create(*how) if how else raw for how, raw in zip(recipes, arguments)]
+        try:
+            self._launch(operator, values)
+        finally:  # even after an error, since descriptors are only the host's
+            for how, descriptor in zip(recipes, values):
+                if how:
+                    self._call(f"aclDestroy{how[0]}", descriptor)
+
+    def _launch(self, operator: str, values: list[object]) -> None:
+        name, is_first = f"aclnn{operator}", operator not in self._has_run
         size, executor = ffi.new("uint64_t *"), ffi.new("aclOpExecutor **")
         # An operator's first use reads its binaries from disk.
         self._call(f"{name}GetWorkspaceSize", *values, size, executor, slow=is_first)
@@ -108,6 +116,3 @@ class Operators:
         self._acl.call("aclrtSynchronizeStream", self._stream)
         if workspace:
             self._device.free(workspace)
-        for how, descriptor in zip(recipes, values):
-            if how:
-                self._call(f"aclDestroy{how[0]}", descriptor)

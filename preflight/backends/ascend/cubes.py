@@ -11,12 +11,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from preflight.backends.ascend.errors import PARAM_INVALID
 from preflight.backends.protocol import Array, Device, allocating, fetch
 from preflight.backends.units import MATRIX_SHAPE, Answers, Format, Units, encode
 from preflight.errors import DeviceError, Unavailable
 
 _TILES = (32, 16)
-_PARAM_INVALID = 161002
 _KEEP_DTYPE, _USE_HF32 = 0, 3  # HF32 is Huawei's counterpart of tf32
 
 
@@ -42,16 +42,13 @@ class Cubes(Units):
         with allocating(self._device) as arena:
             inputs = [arena.holding(encode(form, matrix)) for matrix in (left, right)]
             out = arena.holding(encode(form, np.full((len(left), right.shape[1]), np.nan)))
-            refusal = None
             try:
                 self._run("Matmul", *inputs, out, _USE_HF32 if form == "tf32" else _KEEP_DTYPE)
             except DeviceError as error:
-                if error.code != _PARAM_INVALID or form == "fp16":
+                if error.code != PARAM_INVALID or form == "fp16":
                     raise
-                refusal = Unavailable("this chip's aclnnMatmul refuses the type")
+                raise Unavailable("this chip's aclnnMatmul refuses the type") from None
             product = fetch(self._device, out)
-        if refusal:
-            raise refusal
         if form == "bf16":
             product = (product.astype(np.uint32) << 16).view(np.float32)
         tiles = product.reshape(_TILES[0], MATRIX_SHAPE[0], _TILES[1], -1).swapaxes(1, 2)

@@ -12,6 +12,7 @@ from preflight.backends.ascend.aclnn import Axes, Operators, Scalar, data_type
 from preflight.backends.ascend.copies import AscendCopies, pointer
 from preflight.backends.ascend.cubes import Cubes
 from preflight.backends.ascend.dcmi import Telemetry, blame_other_container
+from preflight.backends.ascend.errors import PARAM_INVALID
 from preflight.backends.ascend.sensors import AscendSensors
 from preflight.backends.copies import Copies
 from preflight.backends.damage import Damage
@@ -23,7 +24,6 @@ from preflight.backends.units import Units
 from preflight.errors import ContextNeeded, DeviceError, Unavailable
 
 _TANH_FORM = 1
-_PARAM_INVALID = 161002
 # The inference chips lack some operators by design; the first addition is not among them.
 _REDUCED_CHIPS = "Ascend310"
 
@@ -107,7 +107,7 @@ class AscendDevice:
         try:
             self._operators.run(operator, *arguments)
         except DeviceError as error:
-            refused = error.cause == "library-missing" or error.code == _PARAM_INVALID
+            refused = error.cause == "library-missing" or error.code == PARAM_INVALID
             if refused and operator != "Add" and self._chip.startswith(_REDUCED_CHIPS):
                 raise Unavailable(f"{self._chip} does not offer aclnn{operator}") from None
             raise

@@ -17,6 +17,7 @@ _CONFIG = "aclInit could not use its configuration file. Check the path, and the
 _STUCK = "A task did not finish in time. Run again; if it recurs, reset the NPU."
 _PERMISSION = "Add this user to the group that owns /dev/davinci* (usually HwHiAiUser)."
 _CONTAINER = "Stop the container that has this NPU, or give the job another."
+PARAM_INVALID = 161002
 OPERATORS = (
     "Install CANN's operator package for this chip and release: Ascend-cann-<chip>-ops, "
     "or Ascend-cann-kernels-<chip> before 8.5."
@@ -94,7 +95,11 @@ _ACLNN = table(
     "ACLNN_ERR_",
     {
         161001: ("PARAM_NULLPTR",),
-        161002: ("PARAM_INVALID", VAGUE, "The operator refused a datatype or shape on this chip."),
+        PARAM_INVALID: (
+            "PARAM_INVALID",
+            VAGUE,
+            "The operator refused a datatype or shape on this chip.",
+        ),
         361001: ("RUNTIME_ERROR",),
         561000: ("INNER",),
         561001: ("INNER_INFERSHAPE_ERROR",),

@@ -17,6 +17,7 @@ from preflight.errors import DeviceError
 from preflight.host import files, limits
 
 _LIBRARY = Path(__file__).with_name("libpreflight_cpu.so")
+_LOADED: list[Any] = []  # never unloaded, since its threads live as long as the process
 _REBUILD = "Install a C compiler (gcc or clang), then reinstall preflight with --no-cache-dir."
 
 
@@ -37,6 +38,7 @@ class CpuBackend:
             never_built = f"{_LIBRARY.name} was not built, since the install found no C compiler"
             reason = str(error) if _LIBRARY.exists() else never_built
             raise DeviceError("dlopen", "library-missing", reason, fix=_REBUILD) from None
+        _LOADED.append(self._library)
         isa, cores = ffi.string(self._library.pf_isa(0)).decode(), limits.cores()
         summary = f"{text.counted(cores, 'core')}, with {isa} kernels"
         return Driver(1, summary, {"library": str(_LIBRARY), "isa": isa, "cores": cores})
