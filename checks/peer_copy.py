@@ -5,27 +5,35 @@ from __future__ import annotations
 import numpy as np
 
 from preflight.backends import pattern
-from preflight.backends.protocol import Device, allocating
+from preflight.backends.protocol import Device, Tensor, allocating
 from preflight.checks.support import damage as described
-from preflight.finding import Finding, passed
+from preflight.errors import Unavailable
+from preflight.finding import Finding, passed, skipped
 from preflight.options import Options
 
 _WORDS = 1 << 20
 
 
+def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.Pattern) -> Finding:
+    with allocating(receiver) as arena:
+        to = arena.empty(source.shape, source.dtype)
+        receiver.sweep([to], None, written.inverse())
+        try:
+            is_direct = receiver.copies.from_peer(to, sender.copies, source)
+        except Unavailable as reason:
+            return skipped(str(reason))
+        if damage := receiver.sweep([to], written, None):
+            return described.finding("link-fault", "the copy", damage)
+    return passed("exact", direct=is_direct)
+
+
 def run(sender: Device, receiver: Device, options: Options) -> Finding:
     written = pattern.random(options.seed)
     sender.open()
-    with allocating(sender) as theirs:
-        source = theirs.empty((_WORDS,), np.uint64)
+    with allocating(sender) as arena:
+        source = arena.empty((_WORDS,), np.uint64)
         sender.sweep([source], None, written)
         receiver.open()
-        with allocating(receiver) as ours:
-            to = ours.empty((_WORDS,), np.uint64)
-            receiver.sweep([to], None, written.inverse())
-            is_direct = receiver.copies.from_peer(to, sender.copies, source)
-            damage = receiver.sweep([to], written, None)
+        finding = _receive(receiver, sender, source, written)
         sender.open()
-    if damage:
-        return described.finding("link-fault", "the copy", damage)
-    return passed("exact", direct=is_direct)
+    return finding
