@@ -40,6 +40,16 @@ CAUSES: dict[str, Cause] = {
         "An exception in preflight's own code.",
         "This is probably a bug in preflight. Please report it with the JSON report.",
     ),
+    "unreachable": Cause(
+        "error",
+        "A host of a fleet gave no report.",
+        "Check that the host is up, that it can be reached, and that it has preflight.",
+    ),
+    "bad-report": Cause(
+        "error",
+        "A file given to `fleet` is not a whole report.",
+        "Write it again on its host, with --report json=FILE.",
+    ),
     "driver-error": Cause(
         "error",
         "A vendor error that points at nothing in particular.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import signal
 from collections.abc import Iterable
 
@@ -11,6 +12,11 @@ def printable(text: str) -> str:
     """One line, in which control codes and invisible characters are shown, not obeyed."""
     line = " ".join(text.split())
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+
+
+def inert(text: str) -> str:
+    """One line that a CI runner will not take for a command, wherever it is wrapped."""
+    return re.sub(r"(?<!\S):(?=:)|#(?=#(?:vso)?\[)", r"\g<0> ", printable(text))
 
 
 def clip(text: str, width: int) -> str:

@@ -12,7 +12,7 @@ from tests.samples import hostile_reports, sample
 
 
 def test_the_json_report_has_the_promised_shape():
-    document = json.loads(reports.renderer("json")(sample(), reports.PLAIN))
+    document = json.loads(reports.load("json").render(sample(), reports.PLAIN))
     kinds = {key: type(value) for key, value in document.items()}
     assert kinds == {
         **dict.fromkeys(("schema", "exit_code", "seed"), int),
@@ -40,7 +40,7 @@ def test_a_wrong_value_of_nan_stays_strict_json():
 
 @given(hostile_reports(), st.booleans())
 def test_the_table_fits_and_obeys_nothing(report, verbose):
-    shown = reports.renderer("table")(report, reports.Style(verbose=verbose))
+    shown = reports.load("table").render(report, reports.Style(verbose=verbose))
     for line in shown.split("\n"):
         assert len(line) <= 80
         assert line.isprintable()
@@ -49,7 +49,7 @@ def test_the_table_fits_and_obeys_nothing(report, verbose):
 
 @given(hostile_reports())
 def test_json_keeps_hostile_text_whole(report):
-    shown = reports.renderer("json")(report, reports.PLAIN)
+    shown = reports.load("json").render(report, reports.PLAIN)
     assert json.loads(shown) == report.to_dict()
     assert shown.isascii()
     assert not re.search(r"##(vso)?\[", shown)

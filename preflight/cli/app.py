@@ -11,6 +11,7 @@ import typer
 from preflight import __version__
 from preflight.causes import EXIT_CODES, USAGE_EXIT_CODE
 from preflight.cli import attend, commands, console, flags
+from preflight.cli.giving_up import give_up
 from preflight.cli.outputs import Outputs
 from preflight.errors import UsageError
 from preflight.process.launcher import Launcher
@@ -20,30 +21,13 @@ from preflight.run import session
 _HELP = ["-h", "--help"]
 
 
+@flags.with_run_options()
 def check(
     context: typer.Context,
-    device: flags.Device = None,
-    level: flags.Level = None,
-    expect: flags.Expect = None,
-    min_free: flags.MinFree = None,
-    wait: flags.Wait = None,
-    on_busy: flags.OnBusy = None,
-    timeout: flags.Timeout = None,
-    only: flags.Only = None,
-    skip: flags.Skip = None,
-    seed: flags.Seed = None,
-    strict: flags.Strict = False,
-    min_disk: flags.MinDisk = None,
-    min_shm: flags.MinShm = None,
-    xid_window: flags.XidWindow = None,
-    ignore_xid: flags.IgnoreXid = None,
-    framework: flags.Framework = None,
-    python: flags.Python = None,
-    memory: flags.Memory = None,
-    duration: flags.Duration = None,
     format: flags.Format = "table",
     report: flags.Report = None,
     verbose: flags.Verbose = False,
+    quiet: flags.Quiet = False,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """Check that a job can trust its accelerators.
@@ -58,18 +42,13 @@ def check(
         if any(flags.source(context, name) == "COMMANDLINE" for name in context.params):
             raise UsageError(f"put the options after `{command}`")
         return
-    chosen, outputs = flags.options_of(context), Outputs(format, report or (), verbose)
+    chosen, outputs = flags.options_of(context), Outputs(format, report or (), verbose, quiet)
     watch = Watch(chosen.timeout)
     with attend.interruptible(watch) as signals:
         outputs.begin(session.unfinished(chosen, watch))
-        with attend.progress(watch):
+        with attend.progress(watch, quiet):
             result = session.run(chosen, context.obj, watch)
-        code = result.exit_code
-        try:
-            outputs.finish(result)
-        except console.OutputError as error:
-            console.complain(str(error))
-            code = code or EXIT_CODES["error"]
+        code = outputs.finish(result)
     raise typer.Exit(-signals[0] if signals else code)
 
 
@@ -101,14 +80,11 @@ def run(arguments: list[str], launcher: Launcher) -> int:
     try:
         return int(command.main(arguments, "preflight", standalone_mode=False, **settings) or 0)
     except UsageError as error:
-        console.complain(str(error))
-        return USAGE_EXIT_CODE
+        return give_up(arguments, USAGE_EXIT_CODE, str(error))
     except console.OutputError as error:
-        console.complain(str(error))
+        return give_up(arguments, EXIT_CODES["error"], str(error))
     except Exception as error:
         # By its shape, since typer raises click's classes or its own, depending on its release.
-        if hasattr(error, "format_message"):
-            console.complain(_usage_line(error))
-            return USAGE_EXIT_CODE
-        console.complain(f"internal error, please report it: {type(error).__name__}: {error}")
-    return EXIT_CODES["error"]
+        if not hasattr(error, "format_message"):
+            raise
+        return give_up(arguments, USAGE_EXIT_CODE, _usage_line(error))

@@ -29,17 +29,17 @@ def _bar(watch: Watch) -> str:
 
 def _line(watch: Watch) -> str:
     waiting = ", ".join(f"{who} {what}" for who, what in sorted(watch.waiting.copy().items()))
-    words = text.printable(f"{watch.elapsed():.0f} s; {waiting or 'busy'}")
+    words = text.inert(f"{watch.elapsed():.0f} s; {waiting or 'busy'}")
     return text.clip(f"preflight: {_bar(watch)}{words}", 79)
 
 
 @contextlib.contextmanager
-def progress(watch: Watch) -> Iterator[None]:
+def progress(watch: Watch, quiet: bool = False) -> Iterator[None]:
     done = threading.Event()
     on_terminal = console.is_terminal(sys.stderr)
 
     def show() -> None:
-        if done.wait(_QUIET_SECONDS):
+        if quiet or done.wait(_QUIET_SECONDS):
             return
         while True:
             console.err(_ERASE + _line(watch) if on_terminal else _line(watch) + "\n")

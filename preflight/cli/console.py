@@ -16,6 +16,8 @@ class OutputError(Exception):
 
 def _write(stream: TextIO | None, words: str) -> None:
     if stream is None:
+        if not words:
+            return
         raise OSError(0, "it is closed")
     # Past Python's buffer, which would fail again, and noisily, at exit.
     data = words.encode(stream.encoding, "backslashreplace")
@@ -30,13 +32,18 @@ def out(words: str) -> None:
         raise OutputError(f"cannot write to standard output: {error.strerror}") from None
 
 
+def try_out(words: str) -> None:
+    with contextlib.suppress(OutputError):
+        out(words)
+
+
 def err(words: str) -> None:
     with contextlib.suppress(OSError):
         _write(sys.stderr, words)
 
 
 def complain(message: str) -> None:
-    err(f"preflight: {text.printable(message)}\n")
+    err(f"preflight: {text.inert(message)}\n")
 
 
 def is_terminal(stream: TextIO | None) -> bool:

@@ -1,6 +1,7 @@
 """The options that commands share. Values stay text here: preflight.options reads them."""
 
 import inspect
+from collections.abc import Callable
 from typing import Annotated, Any, Optional
 
 import typer
@@ -30,16 +31,18 @@ def source(context: typer.Context, name: str) -> str:
     return source.name if source else ""
 
 
-def options_of(context: typer.Context, **fixed: object) -> options.Options:
-    """From those of the command's parameters that were given."""
-    known = inspect.signature(options.parse).parameters
-    given: dict[str, Any] = {
+def given(context: typer.Context) -> dict[str, Any]:
+    """The run's options that were set."""
+    return {
         name: " ".join(value) if isinstance(value, (list, tuple)) else value
         for name, value in context.params.items()
-        if name in known and value not in (None, (), [])
+        if name in _RUN and value not in (None, (), [], False)
     }
+
+
+def options_of(context: typer.Context, **fixed: object) -> options.Options:
     try:
-        return options.parse(**given, **fixed)
+        return options.parse(**{**given(context), **fixed})
     except UsageError as error:
         name = str(error).partition(":")[0].lstrip("-").replace("-", "_")
         if source(context, name) == "ENVIRONMENT":
@@ -47,47 +50,66 @@ def options_of(context: typer.Context, **fixed: object) -> options.Options:
         raise
 
 
+_ANY_WAY = inspect.Parameter.POSITIONAL_OR_KEYWORD
 Text = Optional[str]
 Texts = Optional[list[str]]
 
-Device = Annotated[
-    Texts,
-    option(
-        "device",
-        "DEVICES",
-        "all (default), auto, cuda, ascend, cpu, cuda:0, ascend:1,3, 0-3 or a UUID.",
-        "-d",
-    ),
-]
-Level = Annotated[Text, option("level", "LEVEL", f"{text.listed(LEVELS, 'or')}; quick by default.")]
-Expect = Annotated[Text, option("expect", "N", "Fail with fewer than N devices.")]
-MinFree = Annotated[
-    Text, option("min-free", "AMOUNT", "With less free, a device is busy: 50% (default) or 20GiB.")
-]
-Wait = Annotated[Text, option("wait", "TIME", "Give a busy device this long to drain.")]
-OnBusy = Annotated[
-    Text, option("on-busy", "ACTION", "fail (default), or skip a device that may be in use.")
-]
-Timeout = Annotated[Text, option("timeout", "TIME", "A bound on the whole run, as in 2m.")]
-Only = Annotated[Texts, option("only", "CHECKS", "Run only these checks; `list` names them.")]
-Skip = Annotated[Texts, option("skip", "CHECKS", "Leave these checks out.")]
-Seed = Annotated[Text, option("seed", "N", "Replay a run; fresh each time by default.")]
-Strict = Annotated[bool, option("strict/--no-strict", None, "Let a warning give exit 4.")]
-MinDisk = Annotated[Text, option("min-disk", "AMOUNT", "Fail with less room in the job's folders.")]
-MinShm = Annotated[Text, option("min-shm", "AMOUNT", "Fail with less room in /dev/shm.")]
-XidWindow = Annotated[Text, option("xid-window", "TIME", "How far back Xids count; 2h by default.")]
-IgnoreXid = Annotated[Texts, option("ignore-xid", "XIDS", "Leave these Xid numbers out.")]
-Framework = Annotated[
-    Texts, option("framework", "NAME", f"Also try {text.listed(FRAMEWORKS, 'or')}; repeatable.")
-]
-Python = Annotated[Text, option("python", "PATH", "The job's interpreter, for --framework.")]
-Memory = Annotated[
-    Text, option("memory", "AMOUNT", "How much to sweep: 4GiB, or 90% (default) of what is free.")
-]
-Duration = Annotated[Text, option("duration", "TIME", "How long deep lasts; 10m by default.")]
+_DEVICES = "all (default), auto, cuda, ascend, cpu, cuda:0, ascend:1,3, 0-3 or a UUID."
+# The arguments of `options.parse`: the type, the word for the value, the help, and a short flag.
+_RUN: dict[str, tuple[Any, ...]] = {
+    "device": (Texts, "DEVICES", _DEVICES, "-d"),
+    "level": (Text, "LEVEL", f"{text.listed(LEVELS, 'or')}; quick by default."),
+    "expect": (Text, "N", "Fail with fewer than N devices."),
+    "min_free": (Text, "AMOUNT", "With less free, a device is busy: 50% (default) or 20GiB."),
+    "wait": (Text, "TIME", "Give a busy device this long to drain."),
+    "on_busy": (Text, "ACTION", "fail (default), or skip a device that may be in use."),
+    "timeout": (Text, "TIME", "A bound on the whole run, as in 2m."),
+    "only": (Texts, "CHECKS", "Run only these checks; `list` names them."),
+    "skip": (Texts, "CHECKS", "Leave these checks out."),
+    "seed": (Text, "N", "Replay a run; fresh each time by default."),
+    "strict": (bool, None, "Let a warning give exit 4."),
+    "min_disk": (Text, "AMOUNT", "Fail with less room in the job's folders."),
+    "min_shm": (Text, "AMOUNT", "Fail with less room in /dev/shm."),
+    "xid_window": (Text, "TIME", "How far back Xids count; 2h by default."),
+    "ignore_xid": (Texts, "XIDS", "Leave these Xid numbers out."),
+    "framework": (Texts, "NAME", f"Also try {text.listed(FRAMEWORKS, 'or')}; repeatable."),
+    "python": (Text, "PATH", "The job's interpreter, for --framework."),
+    "memory": (Text, "AMOUNT", "How much to sweep: 4GiB, or 90% (default) of what is free."),
+    "duration": (Text, "TIME", "How long deep lasts; 10m by default."),
+}
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    kind, *rest = _RUN[name]
+    flag = name.replace("_", "-") + (f"/--no-{name}" if kind is bool else "")
+    default, annotation = False if kind is bool else None, Annotated[kind, option(flag, *rest)]
+    return inspect.Parameter(name, _ANY_WAY, default=default, annotation=annotation)
+
+
+def with_run_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command these options of a run, or all of them. `options_of` reads them."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = inspect.signature(command).parameters
+        needed = [each for each in own.values() if each.default is each.empty]
+        rest = [each for each in own.values() if each.default is not each.empty]
+        parameters = [*needed, *map(_parameter, names or _RUN), *rest]
+
+        def wrapper(**values: object) -> None:
+            command(**{name: values[name] for name in own})
+
+        wrapper.__doc__ = command.__doc__
+        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+        return wrapper
+
+    return decorate
+
+
 Format = Annotated[
     str, option("format", "FORMAT", f"What goes to stdout: {text.listed(reports.FORMATS, 'or')}.")
 ]
 Report = Annotated[Texts, option("report", "FORMAT=FILE", "Also write a report; repeatable.")]
 Verbose = Annotated[bool, option("verbose", None, "Show every check.", "-v")]
+Quiet = Annotated[bool, option("quiet", None, "Print nothing when healthy.", "-q")]
 TableOrJson = Annotated[str, typer.Option("--format", metavar="FORMAT", help="table or json.")]

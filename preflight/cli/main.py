@@ -13,12 +13,18 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # an early Ctrl-C is no traceback
     with Launcher() as launcher:
-        gc.disable()  # imports make little garbage
-        from preflight.cli import app
+        try:
+            gc.disable()  # imports make little garbage
+            from preflight.cli import app
 
-        gc.freeze()
-        gc.enable()
-        code = app.run(sys.argv[1:], launcher)
+            gc.freeze()
+            gc.enable()
+            code = app.run(sys.argv[1:], launcher)
+        except Exception as error:
+            from preflight.cli.giving_up import give_up
+
+            message = f"internal error, please report it: {type(error).__name__}: {error}"
+            code = give_up(sys.argv[1:], 1, message)
     if code < 0:  # die of the signal that interrupted the run, as shells expect
         signal.signal(-code, signal.SIG_DFL)
         signal.raise_signal(-code)

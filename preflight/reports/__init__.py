@@ -1,14 +1,17 @@
-"""The output formats. Each is the function `render(report, style)` in a file of its own."""
+"""The output formats. Each is the function `render(report, style)` in a file of its own.
+
+One whose reader has exit codes of its own also has `exit_code(report)`.
+"""
 
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from preflight.model import Report
-
-FORMATS = ("table", "json")
+FORMATS = (
+    *("table", "json", "junit", "markdown", "github"),
+    *("prometheus", "nagios", "node-problem-detector"),
+)
 
 
 class Style(NamedTuple):
@@ -19,7 +22,5 @@ class Style(NamedTuple):
 PLAIN = Style()
 
 
-def renderer(name: str) -> Callable[[Report, Style], str]:
-    module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
-    render: Callable[[Report, Style], str] = module.render
-    return render
+def load(name: str, package: str = __name__) -> Any:
+    return importlib.import_module(f"{package}.{name.replace('-', '_')}")

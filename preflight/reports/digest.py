@@ -23,22 +23,24 @@ class Problem(NamedTuple):
         return fold_ids(self.owners)
 
 
+def spans(numbers: Iterable[int], width: int = 1) -> str:
+    """As in `0-3,7`."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][-1] == number - 1:
+            runs[-1][1:] = [number]
+        else:
+            runs.append([number])
+    return ",".join("-".join(f"{end:0{width}}" for end in run) for run in runs)
+
+
 def fold_ids(ids: Iterable[str]) -> str:
     """As in `cuda:0-3,7 ascend:1`, which `--device` takes."""
-    spans: dict[str, list[list[int]]] = {}
+    groups: dict[str, list[int]] = {}
     for name in ids:
         backend, _, index = name.partition(":")
-        runs = spans.setdefault(backend if index.isdecimal() else name, [])
-        if index.isdecimal() and runs and runs[-1][1] == int(index) - 1:
-            runs[-1][1] += 1
-        elif index.isdecimal():
-            runs.append([int(index), int(index)])
-    return " ".join(
-        backend
-        + (":" if runs else "")
-        + ",".join(f"{a}" if a == b else f"{a}-{b}" for a, b in runs)
-        for backend, runs in spans.items()
-    )
+        groups.setdefault(backend, []).extend([int(index)] if index.isdecimal() else [])
+    return " ".join(f"{name}:{spans(found)}" if found else name for name, found in groups.items())
 
 
 def owned(report: Report) -> list[tuple[str, CheckResult]]:
@@ -47,10 +49,10 @@ def owned(report: Report) -> list[tuple[str, CheckResult]]:
     return [*((HOST, check) for check in report.checks), *on_devices]
 
 
-def _gravity(check: CheckResult) -> int:
-    if check.status == "fail" and check.cause in CAUSES:
-        return EXIT_CODES[CAUSES[check.cause].verdict]
-    return 0 if check.status == "warn" else 1
+def gravity(status: str, cause: str | None) -> int:
+    if status == "fail" and cause in CAUSES:
+        return EXIT_CODES[CAUSES[cause].verdict]
+    return 0 if status == "warn" else 1
 
 
 def problems(report: Report) -> list[Problem]:
@@ -60,7 +62,7 @@ def problems(report: Report) -> list[Problem]:
         if check.status in ("warn", "fail", "error"):
             key = (check.name, check.status, check.cause, check.summary, check.fix)
             found.setdefault(key, Problem([], check)).owners.append(owner)
-    return sorted(found.values(), key=lambda problem: -_gravity(problem.check))
+    return sorted(found.values(), key=lambda each: -gravity(each.check.status, each.check.cause))
 
 
 def headline(report: Report) -> str:
@@ -81,3 +83,21 @@ def headline(report: Report) -> str:
         return f"{devices} passed, but the host did not"
     trouble = "gave no clear answer" if report.verdict == "error" else "cannot be used"
     return f"{total - fit} of {devices} {trouble}"
+
+
+def verdict_line(report: Report) -> str:
+    facts = f"exit {report.exit_code}, {report.seconds:.1f} s, seed {report.seed}"
+    return f"{report.verdict.upper()}: {headline(report)} ({facts})"
+
+
+def blocks(report: Report, check: CheckResult) -> bool:
+    """A failure in a healthy run is a busy device that `--on-busy skip` left alone."""
+    return check.status in ("fail", "error") and not report.ok
+
+
+def brief(report: Report) -> str:
+    """The gravest problem, with what matters most first, for a reader that cuts the line short."""
+    worst = next(iter(problems(report)), None)
+    if worst is None or report.ok:
+        return headline(report)
+    return f"{worst.who} {worst.check.cause} in {worst.check.name}: {worst.check.summary}"

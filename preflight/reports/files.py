@@ -19,7 +19,7 @@ def is_stream(path: str) -> bool:
 
 def _overwrite(path: str, content: bytes, flags: int) -> None:
     # Non-blocking only while opening, so that a pipe with no reader is an error, not a hang.
-    with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK | flags), "wb") as file:
+    with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK | flags, 0o666), "wb") as file:
         os.set_blocking(file.fileno(), True)
         file.write(content)
 
@@ -38,6 +38,10 @@ def _replace(path: str, content: bytes) -> None:
         with contextlib.suppress(OSError):
             os.unlink(scratch)
         raise
+
+
+def append(path: str, words: str) -> None:
+    _overwrite(path, f"\n{words}".encode(errors="backslashreplace"), os.O_APPEND | os.O_CREAT)
 
 
 def write(path: str, words: str) -> None:

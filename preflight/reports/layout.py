@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from preflight import text
 from preflight.reports import Style
+from preflight.text import inert
 
 WIDTH = 80
 _COLOURS = {"green": 32, "yellow": 33, "red": 31, "dim": 2, "bold": 1}
@@ -17,11 +17,6 @@ _COLOURS = {"green": 32, "yellow": 33, "red": 31, "dim": 2, "bold": 1}
 
 def paint(words: str, colour: str, style: Style) -> str:
     return f"\x1b[{_COLOURS[colour]}m{words}\x1b[0m" if style.colour and words else words
-
-
-def inert(words: str) -> str:
-    """One line that a CI runner will not take for a command, wherever it is wrapped."""
-    return re.sub(r"(?<!\S):(?=:)|#(?=#(?:vso)?\[)", r"\g<0> ", text.printable(words))
 
 
 def paragraph(words: str, indent: str = "", hanging: str | None = None) -> list[str]:

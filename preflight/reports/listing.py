@@ -8,7 +8,8 @@ from preflight import text
 from preflight.checks import Check
 from preflight.model import SCHEMA, Report
 from preflight.reports import Style, json, table
-from preflight.reports.layout import columns, inert, paragraph
+from preflight.reports.layout import columns, paragraph
+from preflight.text import inert
 
 
 def as_json(survey: Report, plan: Sequence[Check]) -> str:

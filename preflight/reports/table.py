@@ -8,10 +8,11 @@ from preflight import text
 from preflight.checks import CHECKS
 from preflight.model import CheckResult, DeviceReport, Report
 from preflight.reports import PLAIN, Style, digest
-from preflight.reports.layout import WIDTH, columns, inert, paint, paragraph
+from preflight.reports.layout import WIDTH, columns, paint, paragraph
+from preflight.text import inert
 
 # In rising order of gravity.
-_MARKS = {
+MARKS = {
     "skip": ("-", "dim"),
     "pass": ("ok", "green"),
     "warn": ("warn", "yellow"),
@@ -31,9 +32,9 @@ def _is_core(check: CheckResult) -> bool:
 
 def _cell(checks: list[CheckResult], style: Style) -> str:
     if not checks:
-        return paint(*_MARKS["skip"], style)
-    check = max(checks, key=lambda check: list(_MARKS).index(check.status))
-    mark, colour = _MARKS[check.status]
+        return paint(*MARKS["skip"], style)
+    check = max(checks, key=lambda check: list(MARKS).index(check.status))
+    mark, colour = MARKS[check.status]
     if check.name == "free-memory" and check.status == "pass":
         mark = f"{100 * check.data['free_bytes'] // check.data['total_bytes']}%"
     return paint(mark, colour, style)
@@ -75,7 +76,7 @@ def _sentence(words: str) -> str:
 
 def _problem(problem: digest.Problem, devices: dict[str, DeviceReport], style: Style) -> list[str]:
     check = problem.check
-    mark, colour = _MARKS[check.status]
+    mark, colour = MARKS[check.status]
     title = paragraph(f"{mark} {problem.who}, {check.name}: {check.cause}", "", "  ")
     lines = [paint(line, colour, style) for line in title]
     lines += paragraph(_sentence(check.summary), "  ")
@@ -114,7 +115,7 @@ def _every_check(report: Report, style: Style) -> list[list[str]]:
     for title, checks in sections:
         lines = [paint(line, "bold", style) for line in paragraph(title, "", "  ")]
         for check in checks:
-            mark, colour = _MARKS[check.status]
+            mark, colour = MARKS[check.status]
             mark = "skip" if check.status == "skip" else mark
             lead = f"  {mark:<5}{check.name:<16} "
             first, *rest = paragraph(check.summary or "-", lead, " " * len(lead))
@@ -133,9 +134,8 @@ def join(blocks: list[list[str]]) -> str:
 
 
 def render(report: Report, style: Style = PLAIN) -> str:
-    facts = f"exit {report.exit_code}, {report.seconds:.1f} s, seed {report.seed}"
     word = report.verdict.upper()
-    last = paragraph(f"{word}: {digest.headline(report)} ({facts})", "", "  ")
+    last = paragraph(digest.verdict_line(report), "", "  ")
     last[0] = last[0].replace(word, _verdict(report.verdict, False, style), 1)
     return join(
         [

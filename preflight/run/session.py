@@ -19,7 +19,9 @@ from preflight.run.host import check_host
 from preflight.run.pairs import check_pairs
 
 
-def run(options: Options, launcher: Launcher, watch: Watch) -> Report:
+def examine_all(
+    options: Options, launcher: Launcher, watch: Watch
+) -> tuple[dict[str, Finding], list[Outcome]]:
     with Crew(launcher, watch) as crew:
         host = check_host(crew, options)
         targets, discovered = selection.select(crew, options)
@@ -27,7 +29,11 @@ def run(options: Options, launcher: Launcher, watch: Watch) -> Report:
         check_pairs(crew, outcomes, options)
     blame.spare_common_failures(outcomes)
     blame.warn_of_laggards(outcomes)
-    return assemble(options, watch, {**host, **discovered}, outcomes)
+    return {**host, **discovered}, outcomes
+
+
+def run(options: Options, launcher: Launcher, watch: Watch) -> Report:
+    return assemble(options, watch, *examine_all(options, launcher, watch))
 
 
 def survey(options: Options, launcher: Launcher, watch: Watch) -> Report:
@@ -63,7 +69,7 @@ def assemble(
     return Report(
         version=__version__,
         verdict=worst(verdicts),
-        host=os.uname().nodename,
+        host=os.environ.get("SLURMD_NODENAME") or os.uname().nodename,
         started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds)),
         seconds=round(seconds, 3),
         level=options.level,

@@ -11,15 +11,9 @@ from preflight.reports import Style, listing
 from preflight.run import session
 
 
+@flags.with_run_options("device", "level", "expect", "timeout", "only", "skip", "framework")
 def command(
     context: typer.Context,
-    device: flags.Device = None,
-    level: flags.Level = None,
-    expect: flags.Expect = None,
-    timeout: flags.Timeout = None,
-    only: flags.Only = None,
-    skip: flags.Skip = None,
-    framework: flags.Framework = None,
     form: flags.TableOrJson = "table",
 ) -> None:
     """Show the devices and checks that a run would use, without probing."""

@@ -12,12 +12,9 @@ from preflight.reports import Style
 from preflight.selftest import screen, session
 
 
+@flags.with_run_options("device", "min_free", "timeout", "seed")
 def command(
     context: typer.Context,
-    device: flags.Device = None,
-    min_free: flags.MinFree = None,
-    timeout: flags.Timeout = None,
-    seed: flags.Seed = None,
     form: flags.TableOrJson = "table",
     verbose: flags.Verbose = False,
 ) -> None:

@@ -1,0 +1,1 @@
+"""`preflight fleet`: reports (gather or stored) -> hosts -> one summary -> a format."""

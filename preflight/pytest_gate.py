@@ -1,0 +1,133 @@
+"""What the pytest plug-in does: one check before the tests, and another after a device error."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from preflight import options, reports, text, values
+from preflight.api import check
+from preflight.causes import USAGE_EXIT_CODE
+from preflight.errors import UsageError
+from preflight.model import Report
+from preflight.reports import digest, files
+
+EXIT_BASE = 70  # pytest's own codes are taken, and many scripts treat its 5 as success
+# After one of these a process's context is beyond repair. The last is what their echoes say.
+_STICKY = ("kernel-fault", "memory-fault", "link-fault", "device-lost", "driver-error")
+_NOT_THE_DEVICE = ("disk-full", "shm-too-small", "workdir-missing", "library-missing")
+_MOST_CHAINED = 8
+
+
+def _arguments(config: pytest.Config) -> dict[str, Any]:
+    known = [name.replace("_", "-") for name in inspect.signature(options.parse).parameters]
+    given: dict[str, Any] = {}
+    for line in config.getini("preflight_options"):
+        key, _, value = line.partition("=")
+        name = values.choice("preflight_options", key.lstrip("-"), known).replace("-", "_")
+        given[name] = value.strip()
+    if "strict" in given:
+        choice = values.choice("strict", given["strict"] or "true", ("true", "false"))
+        given["strict"] = choice == "true"
+    if device := config.option.preflight_device or config.getini("preflight_device"):
+        given["device"] = device
+    return given
+
+
+def _device_error(error: BaseException | None) -> str | None:
+    """From the exceptions' own words, without the test's source around them."""
+    from preflight.logs.api import explain
+
+    said = []
+    while error is not None and len(said) < _MOST_CHAINED:
+        with contextlib.suppress(Exception):  # an exception's __str__ can fail
+            said.append(f"{type(error).__name__}: {error}")
+        error = error.__cause__ or error.__context__
+    cause = explain("\n".join(reversed(said))).cause
+    return None if cause in _NOT_THE_DEVICE else cause
+
+
+class Gate:
+    def __init__(self, config: pytest.Config, recheck: bool) -> None:
+        self._config = config
+        self._recheck = recheck
+        self._seen: set[str] = set()
+        self._notes: list[str] = []
+        self._exit_code = 0
+
+    @pytest.hookimpl(tryfirst=True)  # before xdist starts its workers
+    def pytest_sessionstart(self) -> None:
+        if hasattr(self._config, "workerinput"):
+            return
+        try:
+            report = check(**_arguments(self._config))
+        except UsageError as error:
+            pytest.exit(f"preflight: {text.inert(str(error))}", EXIT_BASE + USAGE_EXIT_CODE)
+        self._say(f"preflight: {digest.verdict_line(report)}\n" if report.ok else f"{report}\n")
+        if not report.ok:
+            self._leave_junit(report)
+            pytest.exit(f"preflight's verdict is {report.verdict}", EXIT_BASE + report.exit_code)
+
+    def _say(self, words: str) -> None:
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            terminal.write(words)
+
+    def _leave_junit(self, report: Report) -> None:
+        """pytest writes none for a session that never started, and Jenkins needs one."""
+        if path := getattr(self._config.option, "xmlpath", None):
+            try:
+                files.write(os.path.expanduser(path), reports.load("junit").render(report))
+            except OSError as error:
+                self._say(f"preflight: cannot write {text.inert(path)}: {error.strerror}\n")
+
+    def _probe_again(self, cause: str) -> tuple[str, int]:
+        """What to say, and the exit code to stop with, or 0 to go on."""
+        given = _arguments(self._config)
+        kept = {key: given[key] for key in ("device", "expect", "ignore_xid") if key in given}
+        report = check(**kept, min_free=0)  # the tests hold memory by now
+        if report.verdict in ("faulty", "environment"):
+            return f"The device or its host is broken.\n\n{report}", EXIT_BASE + report.exit_code
+        code = int(pytest.ExitCode.TESTS_FAILED) if cause in _STICKY else 0
+        if not report.ok:
+            return f"Whether the device is sound cannot be told.\n\n{report}", code
+        if code:
+            return (
+                "The device passes, so only this process is broken: later tests would be too.",
+                code,
+            )
+        return "The device passes.", code
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if not (self._recheck and report.failed and call.excinfo) or item.session.shouldfail:
+            return
+        cause = _device_error(call.excinfo.value)
+        if cause and cause not in self._seen:
+            self._seen.add(cause)
+            words, code = self._probe_again(cause)
+            # On the report, which is how it reaches the controller from an xdist worker.
+            report.preflight = [f"{item.nodeid} failed with {cause}. {words}", code]
+            if code:
+                item.session.shouldfail = "preflight: stopping after a device error"
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if found := getattr(report, "preflight", None):
+            self._notes.append(found[0])
+            self._exit_code = max(self._exit_code, found[1])
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for note in self._notes:
+            terminalreporter.section("preflight")
+            terminalreporter.line(note)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._exit_code and not hasattr(self._config, "workerinput"):
+            session.exitstatus = self._exit_code
