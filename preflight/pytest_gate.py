@@ -43,7 +43,7 @@ def _device_error(error: BaseException | None) -> str | None:
     """From the exceptions' own words, without the test's source around them."""
     from preflight.logs.api import explain
 
-    said = []
+    said: list[str] = []
     while error is not None and len(said) < _MOST_CHAINED:
         with contextlib.suppress(Exception):  # an exception's __str__ can fail
             said.append(f"{type(error).__name__}: {error}")

@@ -1,3 +1,4 @@
+import contextlib
 import ctypes.util
 import os
 import subprocess
@@ -5,6 +6,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.island import Island
 from tests.standins import build
 from tests.standins.machine import Machine
 from tests.support import need
@@ -61,3 +63,9 @@ def holder():
     with subprocess.Popen(["sleep", "600"]) as process:
         yield process.pid
         process.kill()
+
+
+@pytest.fixture
+def island(tmp_path):
+    with contextlib.closing(Island(tmp_path)) as made:
+        yield made

@@ -1,5 +1,7 @@
 """Reports made without running anything."""
 
+from dataclasses import replace
+
 from hypothesis import strategies as st
 
 from preflight import CheckResult, DeviceReport, Report
@@ -18,7 +20,25 @@ _TRAPS = [
         "\x00",
         "\u202e",
     ),
-    *("<script>", "]]>", "&", '"', "'", "`", "|", "\\", "%0A", "$(x)", "[a](b)", "\udc80", " "),
+    *(
+        "<script>",
+        "]]>",
+        "&",
+        '"',
+        "'",
+        "`",
+        "|",
+        "\\",
+        "%0A",
+        "$(x)",
+        "[a](b)",
+        "www.a.b",
+        "http://a.b",
+        "*a*",
+        "~~a~~",
+        "\udc80",
+        " ",
+    ),
     "x" * 77,
 ]
 hostile_text = st.lists(st.sampled_from(_TRAPS) | st.text(max_size=6), max_size=8).map("".join)
@@ -46,3 +66,16 @@ def sample(cause="wrong-result", name="H100", summary="1 of 47 values wrong", ho
 def hostile_reports():
     causes = st.sampled_from([None, *CAUSES])
     return st.builds(sample, causes, hostile_text, hostile_text, hostile_text)
+
+
+def node(host, rates, driver="570.86.15", model="H100"):
+    """A healthy host at the standard level, with a device for each rate of its sweep."""
+    version = CheckResult("driver-version", "pass", None, "", None, 0.0, {"module": driver})
+    sweeps = (
+        CheckResult("memory-sweep", "pass", None, "", None, 0.3, {"gb_per_s": r}) for r in rates
+    )
+    devices = tuple(
+        DeviceReport(f"cuda:{index}", model, None, None, "healthy", True, (sweep,))
+        for index, sweep in enumerate(sweeps)
+    )
+    return replace(sample(None, host=host), level="standard", checks=(version,), devices=devices)

@@ -2,12 +2,17 @@
 
 import json
 import re
+from urllib.parse import unquote
+from xml.etree import ElementTree
 
-from hypothesis import given
+import pytest
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from preflight import reports
 from preflight.finding import failed
+from preflight.text import inert, printable
 from tests.samples import hostile_reports, sample
 
 
@@ -38,13 +43,52 @@ def test_a_wrong_value_of_nan_stays_strict_json():
     assert result.data == {"observed": ["nan"]}
 
 
+def shown(name, report, verbose=False):
+    return reports.load(name).render(report, reports.Style(verbose=verbose))
+
+
+@pytest.mark.parametrize("name", reports.FORMATS)
 @given(hostile_reports(), st.booleans())
-def test_the_table_fits_and_obeys_nothing(report, verbose):
-    shown = reports.load("table").render(report, reports.Style(verbose=verbose))
-    for line in shown.split("\n"):
-        assert len(line) <= 80
+def test_no_format_obeys_outside_text(name, report, verbose):
+    lines = shown(name, report, verbose).split("\n")
+    commands = [line for line in lines if re.search(r"^\s*::", line)]
+    assert len(commands) == (name == "github" and not report.ok)
+    for line in lines:
         assert line.isprintable()
-        assert not re.search(r"^\s*::|##(vso)?\[", line)
+        assert not re.search(r"##(vso)?\[", line)
+        assert name != "table" or len(line) <= 80
+
+
+@given(hostile_reports())
+def test_junit_fails_exactly_when_the_run_does(report):
+    root = ElementTree.fromstring(shown("junit", report))
+    assert (root.find(".//failure") is None) == report.ok
+    assert root.find("testsuite").get("hostname") == inert(report.host)
+
+
+@given(hostile_reports())
+def test_markdown_renders_to_its_own_words(report):
+    tokens = MarkdownIt("gfm-like", {"linkify": False}).parse(shown("markdown", report))
+    cells = [token.children for token in tokens if token.type == "inline"]
+    assert {child.type for children in cells for child in children} == {"text"}
+    words = ["".join(child.content for child in children) for children in cells]
+    assert words.count(printable(report.devices[0].name)) >= 2
+
+
+@given(hostile_reports())
+def test_a_github_annotation_decodes_to_its_evidence(report):
+    assume(not report.ok)
+    last = shown("github", report).split("\n")[-2]
+    title, message = re.fullmatch(r"::error title=([^:,]*)::(.*)", last).groups()
+    assert "cuda:1" in unquote(title)
+    assert inert(report.devices[1].checks[1].summary).rstrip(" .") in unquote(message)
+
+
+@given(hostile_reports())
+def test_a_monitor_gets_one_short_line(report):
+    nagios, detector = shown("nagios", report), shown("node-problem-detector", report)
+    assert (nagios.count("\n"), nagios.count("|"), detector.count("\n")) == (1, 1, 1)
+    assert (len(nagios.encode()) < 4096, len(detector.encode()) <= 80) == (True, True)
 
 
 @given(hostile_reports())

@@ -4,6 +4,7 @@ import contextlib
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 
@@ -12,6 +13,11 @@ from tests.standins.machine import Machine
 
 # An installed program has its bytecode cached.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+_MEASURE = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(code, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def command(*line):
@@ -22,6 +28,17 @@ def seconds(work):
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def cost(*line, code=0):
+    """(seconds, peak MiB), through a small parent, since a child inherits its parent's peak."""
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _MEASURE, *line], capture_output=True, env=ENVIRONMENT
+    )
+    seen, peak_kib = map(int, done.stdout.split())
+    assert seen == code, done
+    return time.perf_counter() - started, peak_kib / 1024
 
 
 def medians(*works, rounds=15):

@@ -1,0 +1,21 @@
+# While a run is going its file says `error`, so the rules look back over a few minutes.
+# Route PreflightFaultyDevice to whatever takes a host out of your pool.
+groups:
+  - name: preflight
+    rules:
+      - alert: PreflightFaultyDevice
+        expr: max_over_time(preflight_device_exit_code[5m]) == 5
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.device }} on {{ $labels.instance }} is faulty"
+      - alert: PreflightNotPassing
+        expr: min_over_time(preflight_exit_code[20m]) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "preflight has not passed on {{ $labels.instance }} for a while"
+      - alert: PreflightNotRunning
+        expr: time() - preflight_last_run_timestamp_seconds > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "preflight has not run on {{ $labels.instance }} for an hour"

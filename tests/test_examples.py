@@ -1,0 +1,111 @@
+"""The recipes and the formats, each before its real validator."""
+
+import json
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from preflight import reports
+from tests.island import preflight_on, script
+from tests.samples import sample
+from tests.standins.build import ROOT, VENDOR
+from tests.support import need
+
+pytestmark = pytest.mark.integration
+
+EXAMPLES = ROOT / "examples"
+TOOLS = VENDOR / "validators/bin"
+HOSTILE = sample(name='\x1b[31m"a\\|<b>]]>', summary="\n\x00 | x=1 \udc80", host="显卡")
+KUBERNETES = ([TOOLS / "kubernetes-validate", "--strict"], ("restartPolicy: N", "restartPolice: N"))
+SYSTEMD = ["systemd-analyze", "verify", "--recursive-errors=no"]
+# file: (validator, an edit that it has to refuse)
+VALIDATORS = {
+    "github-workflow.yml": ([VENDOR / "actionlint/bin/actionlint"], ("steps:", "step:")),
+    "github-runner-hook.sh": (["shellcheck"], ('"$PREFLIGHT"', '"$PREFLIGHT')),
+    "gitlab-ci.yml": (
+        [TOOLS / "check-jsonschema", "--builtin-schema=vendor.gitlab-ci"],
+        ("max: 2", "max: 3"),
+    ),
+    "crontab": (["crontab", "-n"], ("*/15 * * * *", "*/15 * * *")),
+    "preflight.service": (SYSTEMD, ("Type=", "Typ=")),
+    "preflight.timer": (SYSTEMD, ("OnBootSec", "OnBoot")),
+    "slurm-hook.sh": (["shellcheck"], ('"$OFF"', '"$OFF')),
+    "kubernetes-job.yaml": KUBERNETES,
+    "kubernetes-cronjob.yaml": KUBERNETES,
+    "prometheus-alerts.yml": (["promtool", "check", "rules"], ("[5m]", "[5]")),
+}
+PERFORMANCE = r"print join ' ', map $_->label, Monitoring::Plugin::Performance->parse_perfstring((split /\|/, <>)[1])"  # noqa: E501
+
+
+def run(*command, **more):
+    need(command[0])
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, **more)
+
+
+def test_every_recipe_is_tested():
+    apart = {"Jenkinsfile", "node-problem-detector.json"}
+    assert {path.name for path in EXAMPLES.iterdir()} == {*VALIDATORS, *apart}
+
+
+@pytest.mark.parametrize("name", VALIDATORS)
+def test_the_validator_takes_the_recipe_and_refuses_a_slip(tmp_path, name):
+    validator, slip = VALIDATORS[name]
+    for path in EXAMPLES.iterdir():
+        installed = path.read_text().replace("/opt/preflight/bin/preflight", "/bin/true")
+        (tmp_path / path.name).write_text(installed)
+    done = run(*validator, name, cwd=tmp_path)
+    assert done.returncode == 0, done
+    (tmp_path / name).write_text((tmp_path / name).read_text().replace(*slip))
+    assert run(*validator, name, cwd=tmp_path).returncode != 0
+
+
+def test_the_recipes_use_real_options(machine):
+    recipes = "".join(path.read_text() for path in sorted(EXAMPLES.iterdir()))
+    lines = re.findall(r'(?m)(?:preflight|PREFLIGHT") (--.*?)(?: \|\||[\\$]|$)', recipes)
+    detector = json.loads((EXAMPLES / "node-problem-detector.json").read_text())
+    assert len(lines) >= 8
+    for line in (*lines, shlex.join(detector["rules"][0]["args"])):
+        words = re.sub(r"(--report \w+=)\S+", r"\1out", line).split()
+        assert machine.command(*words).err == "", line
+
+
+@pytest.mark.parametrize(
+    ("settings", "leaves"), [({"wrong": "pf_add"}, True), ({"compute_mode": 2}, False)]
+)
+def test_only_a_faulty_runner_leaves_its_pool(machine, settings, leaves):
+    program = preflight_on(machine.nvidia(**settings))
+    leave = script(machine.folder / "leave", "echo OFFLINE")
+    env = {
+        "PREFLIGHT": str(program),
+        "LEAVE_POOL": str(leave),
+        "PATH": f"{machine.folder}:/usr/bin:/bin",
+    }
+    hook = run("bash", "-e", EXAMPLES / "github-runner-hook.sh", env=env)
+    assert (hook.returncode, "OFFLINE" in hook.stdout) == (5 if leaves else 4, leaves)
+    build = run(
+        "groovy", ROOT / "tests/jenkins.groovy", EXAMPLES / "Jenkinsfile", env=env, cwd=machine.cwd
+    )
+    assert f"preflight exited {hook.returncode}" in build.stdout, build
+    assert ("OFFLINE preflight: cuda:0 wrong-result" in build.stdout) == leaves
+
+
+def test_the_alerts_fire_when_they_should():
+    done = run("promtool", "test", "rules", ROOT / "tests/alerts.yml")
+    assert done.returncode == 0, done
+
+
+@pytest.mark.parametrize("report", [sample(None), sample("timeout"), HOSTILE])
+def test_the_formats_are_valid(report):
+    schema = VENDOR / "junit-10.xsd"
+    need(schema)
+    validators = {
+        "junit": ("xmllint", "--noout", "--schema", schema, "-"),
+        "prometheus": ("promtool", "check", "metrics"),
+        "nagios": ("perl", "-MMonitoring::Plugin::Performance", "-e", PERFORMANCE),
+    }
+    for name, validator in validators.items():
+        done = run(*validator, input=reports.load(name).render(report))
+        assert done.returncode == 0, done
+    assert done.stdout == "devices healthy time"

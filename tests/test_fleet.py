@@ -1,0 +1,160 @@
+"""Merging reports."""
+
+import json
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+from ClusterShell.NodeSet import NodeSet
+from hypothesis import given
+from hypothesis import strategies as st
+
+from preflight import reports
+from preflight.fleet import formats, host
+from preflight.fleet.summary import fold_names, summarise
+from tests.samples import hostile_reports, node, sample
+
+
+def store(machine, *made):
+    for index, report in enumerate(made):
+        (machine.cwd / f"{index}.json").write_text(json.dumps(report.to_dict()))
+    return machine
+
+
+def merged(machine, *arguments):
+    run = machine.command("fleet", *arguments, "--report", f"json={machine.folder}/fleet")
+    return run, json.loads((machine.folder / "fleet").read_text())
+
+
+def test_hosts_are_folded_by_diagnosis(machine):
+    bad = {2: "wrong-result", 3: "wrong-result", 7: "device-occupied"}
+    run, fleet = merged(
+        store(machine, *(sample(bad.get(i), host=f"gpu{i:02}") for i in range(12))), "."
+    )
+    assert (run.code, fleet["verdict"]) == (5, "faulty")
+    assert [(d["cause"], d["hosts"]) for d in fleet["diagnoses"]] == [
+        ("wrong-result", ["gpu02", "gpu03"]),
+        ("device-occupied", ["gpu07"]),
+    ]
+    assert "healthy 9 gpu[00-01,04-06,08-11]" in run.words
+
+
+def test_what_is_odd_among_the_same_model_warns(machine):
+    rates = [2900 + 7 * (i % 5) for i in range(8)]
+    usual = [node(f"n{i}", rates) for i in range(6)]
+    odd = [
+        node("slow", [*rates[:7], 2300]),
+        node("seven", rates[:7]),
+        node("older", rates, driver="535.104.05"),
+        node("another-model", [300] * 4, driver="470.256.02", model="T4"),
+        replace(node("forgotten", rates), started="2026-12-01T00:00:00Z"),
+    ]
+    run, fleet = merged(store(machine, *usual, *odd), ".")
+    assert (run.code, {d["check"]: d["hosts"] for d in fleet["diagnoses"]}) == (
+        0,
+        {"slow": ["slow"], "odd-count": ["seven"], "odd-driver": ["older"], "stale": ["forgotten"]},
+    )
+    assert "slow cuda:7: memory-sweep: 2300 GB/s" in run.words
+    assert machine.command("fleet", ".", "--strict").code == 4
+
+
+def test_a_bad_file_is_named_and_the_rest_are_merged(machine):
+    whole = json.dumps(sample(None).to_dict())
+    lie = whole.replace('"verdict": "healthy", "probed"', '"verdict": "faulty", "probed"')
+    files = {"cut": whole[:300], "empty": "", "foreign": "[1]", "text": "hello", "lie": lie}
+    files["newer"] = whole.replace('"schema": 1', '"schema": 2')
+    for name, content in files.items():
+        (machine.cwd / name).write_text(content)
+    run, fleet = merged(store(machine, sample(None)), "0.json", "absent", *files)
+    verdicts = {each["host"]: each["verdict"] for each in fleet["hosts"]}
+    assert (run.code, verdicts) == (
+        1,
+        {"ci-07": "healthy", **dict.fromkeys([*files, "absent"], "error")},
+    )
+    assert all(f" {name}: it" in run.words for name in files)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_reports_in_a_row_under_one_name_all_count(machine, encoding):
+    both = "\r\n".join(json.dumps(sample(cause).to_dict()) for cause in ("hang", None))
+    (machine.cwd / "both").write_text(both, encoding)
+    run, fleet = merged(machine, "both")
+    assert (run.code, len(fleet["hosts"])) == (5, 2)
+
+
+def test_an_expected_host_with_no_report_is_an_error(machine):
+    store(machine, sample(None, host="gpu1.example.org"))
+    run, fleet = merged(machine, ".", "--nodes", "gpu[1-3]")
+    assert (run.code, fleet["diagnoses"][0]["hosts"]) == (1, ["gpu2", "gpu3"])
+
+
+def test_a_summary_may_lie_among_the_reports_but_replaces_none(machine):
+    store(machine, sample(None))
+    for _ in range(2):
+        assert machine.command("fleet", ".", "--report", "json=fleet.json").code == 0
+    assert machine.command("fleet", "0.json", "--report", "json=0.json").code == 2
+    assert json.loads((machine.cwd / "0.json").read_text()) == sample(None).to_dict()
+
+
+@pytest.mark.parametrize(
+    "arguments", ["", "--nodes gpu[1-", "--nodes=-x", "a --level deep", "--nodes a --wait x"]
+)
+def test_bad_usage_is_one_line(machine, arguments):
+    run = machine.command("fleet", *arguments.split())
+    assert (run.code, run.out, run.err.count("\n")) == (2, "", 1)
+
+
+@given(st.sets(st.from_regex(r"(gpu|r[12]n)[0-9]{0,3}(-ib)?", fullmatch=True), min_size=1))
+def test_clustershell_unfolds_what_we_fold(names):
+    assert set(NodeSet(fold_names(names).replace(" ", ","))) == names
+
+
+@given(st.data(), st.sampled_from([None, -1, 10**400, "x", [], [1], {}, {"a": 1}]))
+def test_a_report_with_any_field_changed_is_merged_or_refused(data, value):
+    document = owner = node("n", [1.0]).to_dict()
+    while True:
+        key = data.draw(
+            st.sampled_from(list(owner) if isinstance(owner, dict) else range(len(owner)))
+        )
+        if not (
+            isinstance(owner[key], (dict, list)) and owner[key] and data.draw(st.integers(0, 5))
+        ):
+            break
+        owner = owner[key]
+    owner[key] = value
+    try:
+        hosts = list(host.hosts_in(json.dumps(document)))
+    except host.Unreadable:
+        return
+    assert all(rendered(name, summarise(hosts)) for name in formats.FORMATS)
+
+
+def rendered(name, fleet):
+    return reports.load(name, formats.__name__).render(fleet, reports.PLAIN)
+
+
+class Markup(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.seen = set()
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.seen.update({tag, *(f"{name}=" for name, _ in attributes)})
+
+
+def fleet_of(report):
+    return summarise(list(host.hosts_in(json.dumps(report.to_dict()))))
+
+
+@given(hostile_reports())
+def test_outside_text_stays_text(report):
+    fleet = fleet_of(report)
+    assert Markup(rendered("html", fleet)).seen <= Markup(rendered("html", fleet_of(sample()))).seen
+    assert json.loads(rendered("json", fleet))["hosts"][0]["host"] == report.host
+    for name in formats.FORMATS:
+        for line in rendered(name, fleet).split("\n"):
+            assert line.isprintable()
+            assert not re.search(r"^\s*::|##(vso)?\[", line)
+            assert name != "table" or len(line) <= 80

@@ -1,0 +1,126 @@
+"""The Slurm recipe and `fleet --slurm`, on a real Slurm of three nodes."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.island import preflight_on, script
+from tests.standins.build import ROOT
+from tests.standins.machine import COMMAND, GIB, Machine
+from tests.support import need, until
+
+pytestmark = pytest.mark.integration
+
+CONF = """
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket=/run/socket
+CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+StateSaveLocation=/run/state
+SlurmdSpoolDir=/run/spool-%n
+SlurmdPidFile=/run/%n.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+ReturnToService=2
+GresTypes=gpu
+NodeName=n[1-3] NodeHostname=localhost NodeAddr=127.0.0.1 Port=[17001-17003] CPUs=2 Gres=gpu:2
+PartitionName=p Nodes=ALL Default=YES State=UP
+"""
+
+
+class Cluster:
+    """n1 is healthy, n2 has a device that miscomputes, and n3's are both in use."""
+
+    def __init__(self, island, libraries, hook=""):
+        need("slurmctld", "slurmd", "munged", "srun")
+        self.run, folder = island.run, island.folder
+        self.nodes = {f"n{i}": Machine(folder / f"n{i}", libraries).nvidia(2) for i in (1, 2, 3)}
+        self.nodes["n2"].set("cuda:1", wrong="pf_add")
+        self.nodes["n3"].set("cuda", hidden=70 * GIB)
+        for machine in self.nodes.values():
+            preflight_on(machine)
+        self.program = script(
+            folder / "preflight", f'exec {folder}/$SLURMD_NODENAME/preflight "$@"'
+        )
+        self.hook = shutil.copy(ROOT / "examples/slurm-hook.sh", folder)
+        conf = island.env["SLURM_CONF"] = str(folder / "slurm.conf")
+        (folder / "preflight.conf").write_text(
+            f"PREFLIGHT={self.program}\nexport SLURM_CONF={conf}\n"
+        )
+        (folder / "slurm.conf").write_text(CONF + hook.format(self.hook))
+        (folder / "gres.conf").write_text("Name=gpu File=/run/gpu[0-1]\n")
+        self.run("sh", "-c", "mknod /run/gpu0 c 1 3; mknod /run/gpu1 c 1 3; mungekey -ck /run/key")
+        files = (
+            f"--{name}=/run/{name.partition('-')[0]}"
+            for name in ("key-file", "socket", "pid-file", "seed-file")
+        )
+        island.serve("munged", "-F", "--force", *files)
+        until(lambda: self.run("munge", "-n", "-S", "/run/socket").returncode == 0)
+        island.serve("slurmctld", "-D")
+        island.wait_for_port(6817)
+        for name in self.nodes:
+            island.serve("slurmd", "-D", "-N", name)
+        until(lambda: {state for state, _ in self.states().values()} <= {"idle", "drained"})
+
+    def states(self):
+        lines = self.run("sinfo", "-hN", "-o", "%N %T %E").stdout.splitlines()
+        return {name: (state, why) for name, state, why in (line.split(" ", 2) for line in lines)}
+
+    def job(self, node, *more):
+        return self.run("srun", "-I20", "-w", node, *more, "true").returncode
+
+
+def only_n2_is_drained(cluster):
+    states = until(lambda: (now := cluster.states())["n2"][0] == "drained" and now)
+    assert states["n2"][1].startswith("preflight: cuda:1 wrong-result in init")
+    assert [states[name][1] for name in ("n1", "n3")] == ["none", "none"]
+
+
+def test_the_prolog_drains_a_miscomputing_node_and_not_a_busy_one(island, libraries):
+    cluster = Cluster(island, libraries, "Prolog={}\n")
+    assert cluster.job("n2") == 0  # a job with no GPU
+    assert cluster.nodes["n2"].calls() == []
+    codes = {name: cluster.job(name, "--gres=gpu:2") for name in cluster.nodes}
+    assert [name for name, code in codes.items() if code] == ["n2"]
+    only_n2_is_drained(cluster)
+    assert cluster.nodes["n3"].calls()
+
+
+def test_the_health_check_drains_but_never_over_another_reason(island, libraries):
+    cluster = Cluster(island, libraries, "HealthCheckProgram={}\nHealthCheckInterval=600\n")
+    only_n2_is_drained(cluster)
+
+    def check_again(*settings):
+        with open(island.folder / "preflight.conf", "a") as conf:
+            print(*settings, file=conf)
+        cluster.run("env", "-i", "SLURMD_NODENAME=n2", cluster.hook)
+        return cluster.states()["n2"][1]
+
+    cluster.run("scontrol", "update", "nodename=n2", "state=drain", "reason=a new fan")
+    assert check_again() == "a new fan"
+    check_again("MOST_DRAINS=0")
+    cluster.run("scontrol", "update", "nodename=n2", "state=resume")
+    assert check_again() == "none"
+    assert check_again("MOST_DRAINS=1").startswith("preflight: ")
+
+
+def test_a_fleet_through_srun(island, libraries):
+    cluster = Cluster(island, libraries)
+
+    def verdicts(*before, more=()):
+        line = (COMMAND, "fleet", "--slurm", "--command", cluster.program, "--format", "json")
+        done = cluster.run(*before, *line, "--expect", "2", *more)
+        return done.returncode, {h["host"]: h["verdict"] for h in json.loads(done.stdout)["hosts"]}
+
+    assert verdicts() == (5, {"n1": "healthy", "n2": "faulty", "n3": "busy"})
+    in_a_job = ("salloc", "-Q", "-N2", "-w", "n[1-2]", "--gres=gpu:2")
+    assert verdicts(*in_a_job) == (5, {"n1": "healthy", "n2": "faulty"})
+    cluster.run("scontrol", "update", "nodename=n2", "state=drain", "reason=away")
+    assert verdicts(more=("--nodes", "n[1-2]")) == (1, {"n1": "healthy", "n2": "error"})
