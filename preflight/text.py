@@ -11,6 +11,8 @@ from collections.abc import Iterable
 def printable(text: str) -> str:
     """One line, in which control codes and invisible characters are shown, not obeyed."""
     line = " ".join(text.split())
+    if line.isprintable():
+        return line
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 

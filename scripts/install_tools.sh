@@ -4,9 +4,10 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-packages="g++ binutils git curl iproute2 cron systemd shellcheck groovy libxml2-utils
-    libmonitoring-plugin-perl prometheus prometheus-node-exporter openssh-server openssh-client
-    munge slurmctld slurmd slurm-client pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind"
+packages="g++ binutils git curl iproute2 cron systemd shellcheck groovy default-jre-headless
+    libxml2-utils libmonitoring-plugin-perl prometheus prometheus-node-exporter
+    openssh-server openssh-client munge slurmctld slurmd slurm-client
+    pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind"
 missing=$(for name in $packages; do dpkg -s "$name" >/dev/null 2>&1 || echo "$name"; done)
 if [ -n "$missing" ]; then
     if [ ! -e /usr/sbin/policy-rc.d ]; then

@@ -63,7 +63,7 @@ def test_the_validator_takes_the_recipe_and_refuses_a_slip(tmp_path, name):
 
 def test_the_recipes_use_real_options(machine):
     recipes = "".join(path.read_text() for path in sorted(EXAMPLES.iterdir()))
-    lines = re.findall(r'(?m)(?:preflight|PREFLIGHT") (--.*?)(?: \|\||[\\$]|$)', recipes)
+    lines = re.findall(r'(?m)(?:preflight|PREFLIGHT") (--\w.*?)(?: \|\||[\\$]|$)', recipes)
     detector = json.loads((EXAMPLES / "node-problem-detector.json").read_text())
     assert len(lines) >= 8
     for line in (*lines, shlex.join(detector["rules"][0]["args"])):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from preflight.process.watch import TICK, Watch
 _ASKING_SECONDS = 60
 _QUEUE_SECONDS = 10
 _CANCEL_SECONDS = 5
+_CARDS = re.compile(r"(?:^|,)([gn]pu:[^,( ]+)", re.IGNORECASE)
 
 
 def _ask(*command: str) -> list[str]:
@@ -37,15 +39,19 @@ def nodes(pattern: str | None) -> dict[str, list[str]]:
     """Each node, with what srun needs to get all of it: those of this job, or else every one."""
     in_job = "SLURM_JOB_ID" in os.environ
     partitions: dict[str, list[str]] = {}
-    for line in () if in_job else _ask("sinfo", "--noheader", "--Node", "--format=%N %R"):
-        node, _, partition = line.partition(" ")
+    cards: dict[str, list[str]] = {}
+    for line in () if in_job else _ask("sinfo", "--noheader", "--Node", "--format=%N %R %G"):
+        node, partition, resources = line.split(" ", 2)
         partitions.setdefault(node, []).append(partition)
+        cards[node] = _CARDS.findall(resources)
     pattern = pattern or os.environ.get("SLURM_JOB_NODELIST")
     names = _ask("scontrol", "show", "hostnames", "--", pattern) if pattern else partitions
 
     def flags(name: str) -> list[str]:
         where = [f"--partition={','.join(partitions[name])}"] if name in partitions else []
-        return ["--overlap"] if in_job else ["--exclusive", *where]
+        # --exclusive alone gives a job no GPU in some releases.
+        gres = [f"--gres={','.join(cards[name])}"] if cards.get(name) else []
+        return ["--overlap"] if in_job else ["--exclusive", *where, *gres]
 
     return {name: flags(name) for name in names}
 

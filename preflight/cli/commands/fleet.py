@@ -1,6 +1,7 @@
 """`preflight fleet`."""
 
 import functools
+import gc
 import os
 import shlex
 from typing import Annotated, Optional
@@ -34,6 +35,7 @@ Format = Annotated[str, typer.Option("--format", metavar="FORMAT", help="table, 
 def _merge(given: list[str], nodes: Optional[str], outputs: Outputs) -> list[Host]:
     written = {os.path.realpath(path) for path in outputs.files}
     hosts: list[Host] = []
+    gc.disable()  # parsed reports hold no cycles, and looking for some is a third of the time
     for path in stored.paths_in(given):
         if not written or os.path.realpath(path) not in written:  # else an earlier summary
             hosts += stored.hosts(path)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import html
 from collections.abc import Iterator
 from pathlib import Path
 
 from preflight import text
-from preflight.fleet.host import Host
+from preflight.causes import CAUSES
+from preflight.fleet.host import Finding, Host
 from preflight.fleet.summary import Fleet, fold_names
 from preflight.reports import PLAIN, Style
 from preflight.reports.digest import HOST
@@ -21,6 +23,7 @@ _HEAD = """<!doctype html>
  content="default-src 'none'; style-src 'unsafe-inline'">"""
 
 
+@functools.lru_cache(maxsize=4096)
 def _safe(words: str) -> str:
     return html.escape(text.inert(words)).encode("ascii", "xmlcharrefreplace").decode()
 
@@ -29,10 +32,15 @@ def _tag(kind: str, words: str | None = None) -> str:
     return f'<span class="tag {kind}">{_safe(words or kind)}</span>'
 
 
+def _cause(finding: Finding) -> str:
+    known = CAUSES.get(finding.cause) if finding.status == "fail" else None
+    return _tag(known.verdict if known else finding.status, finding.cause)
+
+
 def _diagnoses(fleet: Fleet, anchors: dict[str, str]) -> Iterator[str]:
     yield "<h2>Diagnoses</h2><table><tr><th>Cause<th>Hosts<th>Fix"
     for first, hosts in fleet.diagnoses:
-        cause = f"{_tag(first.status, first.cause)}<small>{_safe(first.check)}</small>"
+        cause = f"{_cause(first)}<small>{_safe(first.check)}</small>"
         link = f'<a href="#{anchors[next(iter(hosts))]}">{_safe(fold_names(hosts))}</a>'
         yield f"<tr><td>{cause}<td>{link}<td>{_safe(first.fix)}"
     yield "</table>"
@@ -59,9 +67,10 @@ def _evidence(host: Host, anchor: str) -> Iterator[str]:
     facts = _safe(", ".join(filter(None, (host.started, host.drivers))))
     yield f'<section id="{anchor}"><h3>{_safe(host.name)} {_tag(host.verdict)}</h3>'
     yield f"<small>{facts}</small><table>"
-    for device, check, status, cause, summary, fix in host.findings:
+    for finding in host.findings:
+        device, check, _, _, summary, fix = finding
         card = f"<small>{_safe(cards[device])}</small>" if device in cards else ""
-        yield f"<tr><td>{_safe(device)} {_safe(check)}<br>{_tag(status, cause)}"
+        yield f"<tr><td>{_safe(device)} {_safe(check)}<br>{_cause(finding)}"
         yield f"<td>{_safe(summary)}{card}<td>{_safe(fix)}"
     yield "</table></section>"
 
