@@ -32,26 +32,41 @@ _JOB = {
 }
 _ON_HOST = frozenset({"workdir-missing", "disk-full", "shm-too-small"})
 ON_DEVICE = frozenset(CAUSES) - _ON_HOST
-# No live check sees these: a pass would say nothing about them.
-_UNCHECKED = frozenset({"forked-after-init", "disk-full", "shm-too-small"})
-# Beside the back ends' names: what preflight cannot check.
+# Beside the back ends' names: a GPU that is checked through OpenCL, and the host itself.
 ROCM, HOST = "rocm", "host"
+_HOST_OPTIONS = {
+    "workdir-missing": "--only workdir",
+    "disk-full": "--only disk --min-disk 10GiB",
+    "shm-too-small": "--only shm --min-shm 2GiB",
+    "out-of-memory": "--only host-memory",
+}
+_DEVICE_OPTIONS = {
+    "device-occupied": "--wait 2m",
+    **dict.fromkeys(("memory-fault", "link-fault", "wrong-result", "hang"), "--level standard"),
+}
+# The job's own build may be what does not fit, which only running it shows.
+_OF_A_BUILD = ("arch-unsupported", "library-missing", "driver-mismatch")
 
 
 def _command(cause: str, meaning: Meaning) -> str | None:
-    if cause in _UNCHECKED or meaning.vendor in (ROCM, HOST):
+    if cause in _ON_HOST or meaning.vendor == HOST:
+        return f"preflight --device cpu {_HOST_OPTIONS[cause]}" if cause in _HOST_OPTIONS else None
+    if cause == "forked-after-init":  # which only the job's own code can show
         return None
-    if cause == "workdir-missing":
-        return "preflight --device cpu --only workdir"
+    if meaning.vendor == ROCM:
+        return "preflight --device opencl"
     device = meaning.device or meaning.vendor
-    command = f"preflight --device {device}" if device else "preflight"
-    return f"{command} --wait 2m" if cause == "device-occupied" else command
+    words = ("preflight", device and f"--device {device}", _DEVICE_OPTIONS.get(cause))
+    if cause in _OF_A_BUILD:
+        return " ".join(filter(None, words)) + " --framework torch  # or the job's own"
+    return " ".join(filter(None, words))
 
 
 def finding(meaning: Meaning, evidence: Evidence, echoes: tuple[Evidence, ...]) -> Finding:
     cause = str(meaning.cause)
     known = CAUSES[cause]
     summary, fix = _JOB.get(cause, (known.meaning, known.fix))
+    fix = meaning.fix or fix
     owner: Owner = "hardware" if known.verdict == "faulty" else "environment"
     return Finding(
         cause=cause,
@@ -59,7 +74,7 @@ def finding(meaning: Meaning, evidence: Evidence, echoes: tuple[Evidence, ...]) 
         device=meaning.device,
         summary=f"{summary} {meaning.summary}" if meaning.summary else summary,
         # The flags in a fix are those of the main command, not of `explain`.
-        fix=(meaning.fix or fix).replace("pass --", "run preflight with --"),
+        fix=fix.replace("pass --", "run preflight with --"),
         command=_command(cause, meaning),
         evidence=evidence,
         echoes=echoes,

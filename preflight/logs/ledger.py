@@ -39,7 +39,7 @@ class Sighting:
     offset: int
     phrase: Phrase
     stands: bool  # whether it may be the answer with nothing else to show for it
-    count: int = 1
+    count: int
 
 
 def _kind(hit: Hit) -> object:
@@ -85,13 +85,13 @@ def sightings(hits: Iterable[Hit], file: str | None) -> list[Sighting]:
                 for each in pending.values():
                     each.stands &= not each.warning or each.meaning.cause in HARDWARE
         elif seen := pending.get(key := _kind(hit)):
-            seen.count += hit.phrase is seen.phrase  # one message may have several phrases
+            seen.count += hit.times * (hit.phrase is seen.phrase)  # a message has several phrases
         else:
             stranded = meaning.cause in _STRANDED and hit.offset - last_bug < _AFTERMATH
             routine = hit.warning and meaning.cause in _ROUTINE
             stands = meaning.role is not Role.ECHO and not stranded and not routine
             pending[key] = Sighting(
-                meaning, hit.warning, *hit.quote(file), hit.offset, hit.phrase, stands
+                meaning, hit.warning, *hit.quote(file), hit.offset, hit.phrase, stands, hit.times
             )
     settle(pending)
     return sorted(settled.values(), key=lambda each: each.offset)

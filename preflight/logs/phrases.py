@@ -17,6 +17,7 @@ from preflight.logs.signature import Signature
 DROPPED = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 _LOWER = bytes(range(256)).lower()
 _WILD = {"#": rb"\d{1,40}", "~": rb".{0,40}?", "*": rb".{0,160}?"}
+_ENDS = 64  # more than fit in the overlap of two blocks, for all but the shortest lines
 _WILDCARD = re.compile(r"([#~*])")
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _IDENTIFIER = re.compile(rb"\w+")
@@ -85,6 +86,13 @@ class Phrase:
         return not _IDENTIFIER.fullmatch(found)
 
 
+def _thinned(matches: list[re.Match[bytes]]) -> list[tuple[re.Match[bytes], int]]:
+    """Of a flood, each end is judged, and the middle is taken to be more of the same."""
+    kept = matches[:_ENDS] + matches[_ENDS:][-_ENDS:]
+    middle = len(matches) - len(kept)
+    return [(match, 1 + middle * (place == _ENDS)) for place, match in enumerate(kept)]
+
+
 class Index:
     def __init__(self, signatures: Iterable[Signature]) -> None:
         self.phrases = [
@@ -99,13 +107,13 @@ class Index:
         self._by_anchor = list(by_anchor.values())
         self._anchors = BytesAhoCorasick(list(by_anchor), implementation=Implementation.DFA)
 
-    def matches(self, squeezed: bytes) -> list[tuple[Phrase, re.Match[bytes]]]:
-        """By their start, the longest first."""
+    def matches(self, squeezed: bytes) -> list[tuple[Phrase, re.Match[bytes], int]]:
+        """By their start, the longest first, each with how many it stands for."""
         anchors = self._anchors.find_matches_as_indexes(squeezed, overlapping=True)
         found = [
-            (phrase, match)
+            (phrase, match, times)
             for index in sorted({anchor[0] for anchor in anchors})
             for phrase in self._by_anchor[index]
-            for match in phrase.pattern.finditer(squeezed)
+            for match, times in _thinned(list(phrase.pattern.finditer(squeezed)))
         ]
-        return sorted(found, key=lambda pair: (pair[1].start(), -pair[1].end()))
+        return sorted(found, key=lambda each: (each[1].start(), -each[1].end()))

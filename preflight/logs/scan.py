@@ -38,7 +38,7 @@ class Block(NamedTuple):
     column: int = 1
 
     def after(self, count: int) -> Block:
-        breaks = self.data.count(b"\n", 0, count)
+        breaks = int(np.count_nonzero(np.frombuffer(self.data, np.uint8, count) == ord("\n")))
         column = count - self.data.rfind(b"\n", 0, count) if breaks else self.column + count
         return Block(self.data[count:], self.offset + count, self.line + breaks, column)
 
@@ -50,6 +50,7 @@ class Hit(NamedTuple):
     block: Block
     start: int
     end: int
+    times: int
 
     @property
     def offset(self) -> int:
@@ -96,14 +97,16 @@ def _hits(block: Block, first: int, last: int) -> Iterator[Hit]:
         return
     places = _places(data)
     taken, hidden_until = -1, 0
-    for phrase, match in matches:
+    for phrase, match, times in matches:
         start, end = places[match.start()], places[match.end() - 1] + 1
         if start == taken or end <= hidden_until or start >= last:
             continue
         starts = [places[match.start(group)] for group in range(len(match.groups()) + 1)]
         if not phrase.fits(data, starts, end):
             continue
-        taken, signature = start, phrase.signature
+        signature = phrase.signature
+        if signature.meaning.role is not Role.VAGUE:  # which must not hide one that says more
+            taken = start
         meaning: Meaning | None = signature.meaning
         if signature.meaning.role is Role.HARMLESS:
             hidden_until = end
@@ -118,7 +121,7 @@ def _hits(block: Block, first: int, last: int) -> Iterator[Hit]:
             rest = _dense(data[start : end + _READ_AFTER])
             meaning = signature.reader(signature.meaning, before, rest)
         if meaning:
-            yield Hit(phrase, meaning, tone is context.Tone.WARNING, block, start, end)
+            yield Hit(phrase, meaning, tone is context.Tone.WARNING, block, start, end, times)
 
 
 def scan(chunks: Iterable[bytes]) -> Iterator[Hit]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import codecs
+import functools
 import gzip
 import io
 import lzma
@@ -91,8 +92,8 @@ def _text(stream: Readable, name: str, warn: Callable[[str], None]) -> Iterator[
     for _ in range(_MOST_LAYERS):
         for magic, unpack in _PACKED.items():
             if re.match(magic, head):
-                note = f"{name} is cut short; reading what is there"
-                stream = _Unpacked(unpack(_Rewound(head, stream)), lambda note=note: warn(note))  # type: ignore[misc]
+                on_cut = functools.partial(warn, f"{name} is cut short; reading what is there")
+                stream = _Unpacked(unpack(_Rewound(head, stream)), on_cut)
                 head = stream.read(_SNIFF)
                 break
     for magic, kind in _ARCHIVES.items():

@@ -3,9 +3,15 @@ import platform
 import sys
 
 from preflight.host import files
-from tests.bench import depth, fleet, gate, gpu
+from tests.bench import depth, explain, fleet, gate, gpu
 
-BENCHMARKS = {**gate.BENCHMARKS, **depth.BENCHMARKS, **fleet.BENCHMARKS, **gpu.BENCHMARKS}
+BENCHMARKS = {
+    **gate.BENCHMARKS,
+    **depth.BENCHMARKS,
+    **explain.BENCHMARKS,
+    **fleet.BENCHMARKS,
+    **gpu.BENCHMARKS,
+}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")

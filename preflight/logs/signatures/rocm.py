@@ -1,4 +1,4 @@
-"""AMD's HIP, ROCr, rocBLAS and kernel module. preflight reads their logs, but checks no AMD GPU."""
+"""AMD's HIP, ROCr, rocBLAS and kernel module."""
 
 from __future__ import annotations
 

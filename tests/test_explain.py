@@ -1,0 +1,166 @@
+"""`preflight explain`. The logs in tests/logs are synthetic, and model-labelled."""
+
+import csv
+import gzip
+import json
+import shlex
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import preflight
+from preflight.causes import CAUSES
+from preflight.logs import scan, source
+from preflight.logs.signatures import SIGNATURES, WRITTEN
+from tests.samples import hostile_text
+
+LOGS = Path(__file__).with_name("logs")
+
+
+def rows(path):
+    with open(path, encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+def cause(log):
+    return preflight.explain(log).cause or "none"
+
+
+SAMPLES = rows(LOGS / "samples.tsv")
+CASES = {
+    row["file"]: ((labels.parent / row["file"]).read_text("utf-8"), row["cause"])
+    for labels in sorted(LOGS.glob("*/labels.tsv"))
+    for row in rows(labels)
+}
+# Its label rests on a file mode and a capability mask, and no line of it names a permission.
+MISSED = {"c43.log"}
+OOM = "RuntimeError: CUDA error: out of memory"
+
+
+def each_line(change):
+    return lambda log: "\n".join(map(change, log.splitlines()))
+
+
+FORMS = {
+    "Jenkins": each_line("[2026-03-01T10:11:12.345Z] {}".format),
+    "Actions": each_line("2026-03-01T10:11:12.3456789Z {}".format),
+    "ranks": each_line("[rank3]: {}".format),
+    "colour": each_line(
+        lambda line: f"\x1b[31m{line.replace(': ', ':' + chr(27) + '[0m ')}\x1b[0m"
+    ),
+    "CRLF": lambda log: log.replace("\n", "\r\n"),
+    "one line": lambda log: log.replace("\n", " "),
+    "wrapped at words": each_line(lambda line: textwrap.fill(line, 80)),
+    "wrapped anywhere": each_line(
+        lambda line: "\n".join(line[at : at + 72] for at in range(0, len(line), 72))
+    ),
+    "UTF-16": lambda log: log.encode("utf-16"),
+    "UTF-16 with no mark": lambda log: log.encode("utf-16-be"),
+    "GBK": lambda log: f"开始训练\n{log}".encode("gbk", "replace"),
+    "BOM": lambda log: log.encode("utf-8-sig"),
+    "invalid bytes": lambda log: b"\xff\xc0\x80 \xf5\n" + log.encode() + b"\xe2\x82",
+    "gzip": lambda log: gzip.compress(log.encode()),
+    "after a long run": lambda log: "step 17 loss 0.25\n" * 15000 + log,
+}
+
+
+def test_each_sample_gets_its_cause():
+    assert [row for row in SAMPLES if cause(row["message"]) != row["cause"]] == []
+
+
+def test_each_signature_has_a_sample():
+    matched = {
+        phrase.signature
+        for row in SAMPLES
+        for phrase, *_ in scan.index().matches(scan.phrases.squeeze(row["message"].encode()))
+    }
+    assert [signature.phrases[0] for signature in WRITTEN if signature not in matched] == []
+
+
+def test_each_cause_is_one_of_the_live_checks():
+    assert {signature.meaning.cause for signature in SIGNATURES} <= {*CAUSES, None}
+
+
+def test_the_cases_get_their_labels():
+    assert {name for name, (log, label) in CASES.items() if cause(log) != label} == MISSED
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_log_in_any_form_gets_the_same_answer(form):
+    assert [name for name, (log, _) in CASES.items() if cause(FORMS[form](log)) != cause(log)] == []
+
+
+def test_echoes_fold_under_their_cause():
+    failed = "MXNetError: Check failed: status == CURAND_STATUS_SUCCESS ({} vs. 0)\n"
+    (finding,) = preflight.explain(
+        "start\n" + failed.format(102) + failed.format(202) * 4000
+    ).findings
+    assert (finding.cause, finding.evidence.line) == ("out-of-memory", 2)
+    assert [(echo.line, echo.count) for echo in finding.echoes] == [(3, 4000)]
+
+
+def test_a_specific_cause_beats_its_wrapper():
+    wrapper = "aclInit failed, the error number is 500000\n"
+    assert cause(wrapper) == "init-failed"
+    assert cause(wrapper + "sh: 0: getcwd() failed: No such file or directory") == "workdir-missing"
+
+
+def test_a_message_is_found_wherever_a_block_ends():
+    for before in range(source.CHUNK - 3200, source.CHUNK + 20, 23):
+        (finding,) = preflight.explain("." * before + "\n" + OOM + "\n" + "." * 9000).findings
+        assert (finding.evidence.line, finding.evidence.count) == (2, 1)
+
+
+def test_every_suggested_command_is_a_real_one(machine):
+    findings = (each for row in SAMPLES for each in preflight.explain(row["message"]).findings)
+    commands = {finding.command for finding in findings if finding.command}
+    options = {tuple(shlex.split(command, comments=True)[1:]) for command in commands}
+    for words in {words[2:] if words[:1] == ("--device",) else words for words in options}:
+        assert machine.command("--device", "cuda", *words).code != 2, words
+
+
+@given(st.lists(hostile_text | st.sampled_from([row["message"] for row in SAMPLES]), max_size=6))
+def test_any_text_gives_one_inert_screen(parts):
+    lines = str(preflight.explain(" ".join(parts))).split("\n")
+    assert len(lines) <= 30
+    for line in lines:
+        assert (len(line) <= 80, line.isprintable(), "##[" in line) == (True, True, False)
+        assert not line.lstrip().startswith("::")
+
+
+@pytest.mark.filterwarnings("ignore:the input is cut short")
+@given(
+    st.binary(max_size=200),
+    st.sampled_from([b"", b"\x1f\x8b", b"\xff\xfe", b"\xfd7zXZ", b"BZh91AY"]),
+)
+def test_any_bytes_are_read_or_refused(data, magic):
+    try:
+        outcome = cause(magic + data)
+    except ValueError:
+        outcome = "none"
+    assert outcome == "none"
+
+
+def test_the_command_reads_files_and_stdin(machine):
+    (machine.cwd / "0.log").write_text("Watchdog caught collective operation timeout\n")
+    (machine.cwd / "1.log.gz").write_bytes(gzip.compress(OOM.encode()))
+    run = machine.command("explain", "0.log", "1.log.gz", "--format", "json")
+    document = json.loads(run.out)
+    assert (run.code, document["schema"], document["cause"]) == (0, 1, "out-of-memory")
+    assert document["findings"][0]["echoes"][0]["file"] == "0.log"
+    with open(machine.cwd / "0.log") as log:
+        assert machine.command("explain", stdin=log).out.startswith("hang: probably the job's")
+    (machine.cwd / "empty").touch()
+    run = machine.command("explain", "empty")
+    assert (run.code, run.out) == (0, "no device or environment fault found\n")
+
+
+@pytest.mark.parametrize(
+    ("path", "words"), [("/bin/sh", "binary"), (".", "folder"), ("gone", "No such")]
+)
+def test_what_is_no_log_gets_one_line(machine, path, words):
+    run = machine.command("explain", path)
+    assert (run.code, run.out, run.err.count("\n"), words in run.err) == (2, "", 1, True)
