@@ -7,6 +7,7 @@ from typing import Any
 from preflight import text
 from preflight.backends.facts import Holder, Occupancy
 from preflight.backends.protocol import Device
+from preflight.errors import Unavailable
 from preflight.finding import Finding, failed, warned
 from preflight.host import processes
 from preflight.options import Options
@@ -44,7 +45,7 @@ def in_use(now: Occupancy) -> bool | None:
     """Whether anyone else uses the device, or None where that cannot be told."""
     if any(_others(now)):
         return True
-    return None if now.system_memory and now.holders is None else False
+    return None if not now.measured or (now.system_memory and now.holders is None) else False
 
 
 def _name(holder: dict[str, Any]) -> str:
@@ -78,6 +79,8 @@ def _fix(holders: list[dict[str, Any]], used: int) -> str:
 
 def run(device: Device, options: Options) -> Finding:
     now = device.occupancy()
+    if not now.measured:
+        raise Unavailable(f"{now.source} does not say how much is free")
     holders, used = _others(now)
     minimum = options.min_free or (None if now.system_memory else _DEFAULT_MINIMUM)
     data = {"free_bytes": now.free, "total_bytes": now.total, "source": now.source}

@@ -11,16 +11,14 @@ from pathlib import Path
 
 import cffi
 
+from preflight.backends.sources import flattened
+
 ROOT = Path(__file__).resolve().parent.parent
 NATIVE = ROOT / "native"
 BACKENDS = ROOT / "preflight" / "backends"
 NVRTC = ROOT / ".vendor" / "nvrtc" / "lib"
 
-DECLARATIONS = {
-    "cuda": [NATIVE / "args.h", BACKENDS / "cuda" / "declarations.h"],
-    "ascend": [BACKENDS / "ascend" / "declarations.h"],
-    "cpu": [NATIVE / "args.h", NATIVE / "cpu" / "library.h"],
-}
+DECLARATIONS = {path.parent.name: path for path in sorted(BACKENDS.glob("*/declarations.h"))}
 # module: (source, oldest chip, PTX version). NVRTC stamps its own version, which older
 # drivers refuse; ptxas checks the instructions against the older one written here.
 PTX_MODULES = {
@@ -34,8 +32,7 @@ PTX_MODULES = {
 
 def ffi_module(backend: str) -> str:
     ffi = cffi.FFI()
-    for header in DECLARATIONS[backend]:
-        ffi.cdef(re.sub(r"(?m)^#(pragma|include).*", "", header.read_text()))
+    ffi.cdef(flattened(DECLARATIONS[backend]))
     ffi.set_source("_ffi", None)
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
         ffi.emit_python_code(f"{scratch}/_ffi.py")

@@ -46,3 +46,4 @@ class Occupancy(NamedTuple):
     node_prefix: str = ""  # a real holder has a file of this name open
     system_memory: bool = False  # the memory is the host's, which others always use
     exclusive: bool = False  # the device admits one process at a time
+    measured: bool = True  # else nothing says what is free, and `free` is only the total

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Optional
 import typer
 
 from preflight import options, reports, text
+from preflight.backends import BACKENDS
 from preflight.checks import FRAMEWORKS, LEVELS
 from preflight.errors import UsageError
 
@@ -54,7 +55,7 @@ _ANY_WAY = inspect.Parameter.POSITIONAL_OR_KEYWORD
 Text = Optional[str]
 Texts = Optional[list[str]]
 
-_DEVICES = "all (default), auto, cuda, ascend, cpu, cuda:0, ascend:1,3, 0-3 or a UUID."
+_DEVICES = f"all (default), auto, {', '.join(BACKENDS)}, cuda:0, ascend:1,3, 0-3 or a UUID."
 # The arguments of `options.parse`: the type, the word for the value, the help, and a short flag.
 _RUN: dict[str, tuple[Any, ...]] = {
     "device": (Texts, "DEVICES", _DEVICES, "-d"),

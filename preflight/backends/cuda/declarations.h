@@ -1,4 +1,6 @@
 /* The CUDA driver and cuRAND interfaces in use. scripts/generate.py turns this into _ffi.py. */
+#include "../../../native/args.h"
+
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
