@@ -21,7 +21,7 @@ PF_INLINE pf_u16 pf_to_half(float value) {
     return bits;
 }
 
-#elif defined(__F16C__)
+#elif defined(__F16C__) && !defined(__OPENCL_VERSION__)
 #include <immintrin.h>
 
 PF_INLINE float pf_from_half(pf_u16 bits) { return _cvtsh_ss(bits); }

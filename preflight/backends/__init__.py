@@ -15,6 +15,7 @@ BACKENDS = {
     "cuda": Registration(("gpu", "nvidia"), frameworks=("cupy", "torch", "jax", "mindspore")),
     "ascend": Registration(("npu", "huawei"), frameworks=("torch", "mindspore")),
     "cpu": Registration(accelerator=False, frameworks=("torch", "jax", "mindspore")),
+    "opencl": Registration(accelerator=False),  # or `all` would check NVIDIA's cards twice
 }
 
 

@@ -1,0 +1,91 @@
+"""Calls into libOpenCL."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from preflight.backends import codes, libraries
+from preflight.backends.opencl import errors
+from preflight.backends.opencl._ffi import ffi
+from preflight.errors import DeviceError
+from preflight.process.calls import calling
+
+_SEARCH = libraries.Search(
+    "libOpenCL.so.1",
+    variables={"ROCM_PATH": ("lib",), "CONDA_PREFIX": ("lib",)},
+    folders=("/opt/rocm/lib", "/usr/local/cuda/lib64"),
+)
+_INSTALL = "Install the ICD loader (ocl-icd-libopencl1 in Debian), and the vendor's OpenCL driver."
+_STARTING = ("clGetPlatformIDs", "clGetDeviceIDs", "clCreateContext", "clCreateCommandQueue")
+_LONGEST_TEXT = 1 << 16
+
+
+def constant(name: str) -> int:
+    return int(ffi.integer_const(f"CL_{name}"))
+
+
+class OpenCl:
+    def __init__(self) -> None:
+        try:
+            self.library = libraries.load(ffi, _SEARCH)
+        except libraries.NotLoaded as error:
+            raise DeviceError("dlopen", "library-missing", str(error), fix=_INSTALL) from None
+        # A processor is always shared, so a stall there is never its hang, and may be long.
+        self.on_cpu = False
+
+    def _invoke(self, name: str, arguments: tuple[object, ...], slow: bool) -> Any:
+        function = self.library.symbol(name)
+        if function is None:
+            message = f"{self.library.path} lacks {name}, so it is older than OpenCL 1.2"
+            raise DeviceError(name, "library-missing", message, fix=_INSTALL)
+        with calling(
+            name, slow=slow or self.on_cpu or name in _STARTING, on_device=not self.on_cpu
+        ):
+            return function(*arguments)
+
+    @staticmethod
+    def _check(name: str, code: int) -> None:
+        if code:
+            raise codes.translate(errors.CL, name, code, starting=name in _STARTING)
+
+    def call(self, name: str, *arguments: object, slow: bool = False) -> None:
+        self._check(name, self._invoke(name, arguments, slow))
+
+    def create(self, name: str, *arguments: object) -> Any:
+        """The result of a call whose last argument points at its status."""
+        status = ffi.new("cl_int *")
+        made = self._invoke(name, (*arguments, status), slow=False)
+        self._check(name, status[0])
+        return made
+
+    def listed(self, kind: str, name: str, *arguments: object) -> list[Any]:
+        count = ffi.new("cl_uint *")
+        self.call(name, *arguments, 0, ffi.NULL, count)
+        found = ffi.new(f"{kind}[]", count[0])
+        if count[0]:
+            self.call(name, *arguments, count[0], found, ffi.NULL)
+        return list(found)
+
+    def info(self, kind: str, name: str, *subject: object, what: str) -> Any:
+        """`kind` is an array type."""
+        value = ffi.new(kind)
+        self.call(name, *subject, constant(what), ffi.sizeof(value), value, ffi.NULL)
+        return value
+
+    def text(self, name: str, *subject: object, what: str) -> str:
+        value = self.info(f"char[{_LONGEST_TEXT}]", name, *subject, what=what)
+        return str(ffi.string(value).decode(errors="replace").strip())
+
+    def of_device(self, device: Any, kind: str, what: str) -> Any:
+        return self.info(kind, "clGetDeviceInfo", device, what=f"DEVICE_{what}")
+
+    def extension(self, device: Any, kind: str, what: str) -> Any:
+        """None where the driver lacks the query."""
+        try:
+            return self.of_device(device, kind, what)
+        except DeviceError:
+            return None
+
+    def is_cpu(self, device: Any) -> bool:
+        kinds = self.of_device(device, "cl_ulong[1]", "TYPE")[0]
+        return bool(kinds & constant("DEVICE_TYPE_CPU") and not kinds & constant("DEVICE_TYPE_GPU"))

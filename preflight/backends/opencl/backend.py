@@ -1,0 +1,71 @@
+"""Finds the devices of every OpenCL platform, numbered through them all."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from typing import Any
+
+from preflight import text
+from preflight.backends.facts import Driver, Identity, Signs
+from preflight.backends.opencl import errors
+from preflight.backends.opencl._ffi import ffi
+from preflight.backends.opencl.api import OpenCl, constant
+from preflight.backends.opencl.device import OpenClDevice
+from preflight.backends.protocol import Backend, Device
+from preflight.backends.setup import Setup
+from preflight.errors import DeviceError
+
+
+class OpenClBackend:
+    _cl: OpenCl
+    _found: list[tuple[Any, Any]]  # (platform, device)
+    setup = Setup()
+
+    def signs(self) -> Signs:
+        """None is looked for, since OpenCL is used only when it is asked for."""
+        return Signs(nodes=[], driver=False, variables={}, named=True, hidden=False)
+
+    def missing_environment(self) -> dict[str, str]:
+        return {}
+
+    def start(self) -> Driver:
+        os.environ.setdefault("PATH", os.defpath)  # or PoCL finds no linker, and aborts
+        self._cl = cl = OpenCl()
+        self._found, counts = [], []
+        for platform in cl.listed("cl_platform_id", "clGetPlatformIDs"):
+            try:
+                every = constant("DEVICE_TYPE_ALL")
+                devices = cl.listed("cl_device_id", "clGetDeviceIDs", platform, every)
+            except DeviceError as error:
+                if error.cause != "no-device":  # else only a driver for cards that are not here
+                    raise
+                devices = []
+            self._found += [(platform, device) for device in devices]
+            name = cl.text("clGetPlatformInfo", platform, what="PLATFORM_NAME")
+            counts.append(f"{text.counted(len(devices), 'device')} of {name}")
+        summary = f"{', '.join(counts) or 'no platform'}, through {cl.library.path}"
+        if not self._found:
+            raise DeviceError("clGetDeviceIDs", "no-device", summary, fix=errors.NO_DEVICE)
+        return Driver(len(self._found), summary, cl.library.data())
+
+    def _place(self, ordinal: int) -> tuple[Any, Any]:
+        if ordinal >= len(self._found):
+            raise DeviceError("clGetDeviceIDs", "no-device", "the driver no longer lists it")
+        return self._found[ordinal]
+
+    def identify(self, ordinal: int) -> Identity:
+        cl, (_, device) = self._cl, self._place(ordinal)
+        bits = cl.extension(device, "char[16]", "UUID_KHR")
+        own = f"GPU-{uuid.UUID(bytes=bytes(ffi.buffer(bits)))}" if bits else None
+        bus = cl.extension(device, "cl_uint[4]", "PCI_BUS_INFO_KHR")
+        pci = "{:04x}:{:02x}:{:02x}.{:x}".format(*bus) if bus else None
+        key = None if cl.is_cpu(device) else f"opencl/{ordinal}/{pci or ''}"
+        return Identity(cl.text("clGetDeviceInfo", device, what="DEVICE_NAME"), own, pci, key)
+
+    def device(self, ordinal: int, identity: Identity) -> Device:
+        return OpenClDevice(self._cl, *self._place(ordinal))
+
+
+def create() -> Backend:
+    return OpenClBackend()

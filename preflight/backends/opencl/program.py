@@ -1,0 +1,60 @@
+"""Builds the shared kernels for one device, and launches them."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from preflight import text
+from preflight.backends.opencl._ffi import ffi
+from preflight.backends.opencl.api import OpenCl
+from preflight.backends.sources import flattened
+from preflight.errors import DeviceError
+
+GROUP = 64  # always the same, since some drivers compile a kernel again for each size
+NO_EVENTS = (0, ffi.NULL, ffi.NULL)
+_MOST_GROUPS = 1 << 14
+
+
+class Program:
+    def __init__(self, cl: OpenCl, context: Any, device: Any, queue: Any) -> None:
+        self._cl = cl
+        self._device = device
+        self._queue = queue
+        self._kernels: dict[str, tuple[Any, int]] = {}
+        source = ffi.new("char[]", flattened(Path(__file__).with_name("kernels.cl")).encode())
+        self._program = cl.create("clCreateProgramWithSource", context, 1, [source], ffi.NULL)
+        try:
+            options = (b"-cl-std=CL1.2", ffi.NULL, ffi.NULL)
+            cl.call("clBuildProgram", self._program, 1, [device], *options, slow=True)
+        except DeviceError as error:
+            with contextlib.suppress(DeviceError):
+                subject = (self._program, device)
+                log = cl.text("clGetProgramBuildInfo", *subject, what="PROGRAM_BUILD_LOG")
+                error.text = text.clip(log, 300)
+            raise
+
+    def _create(self, name: str) -> tuple[Any, int]:
+        kernel = self._cl.create("clCreateKernel", self._program, name.encode())
+        query = ("size_t[1]", "clGetKernelWorkGroupInfo", kernel, self._device)
+        return kernel, min(self._cl.info(*query, what="KERNEL_WORK_GROUP_SIZE")[0], GROUP)
+
+    def launch(self, name: str, buffers: list[Any], args: Any) -> None:
+        is_first = name not in self._kernels  # when it may be compiled for real
+        if is_first:
+            self._kernels[name] = self._create(name)
+        kernel, group = self._kernels[name]
+        for index, value in enumerate([*(ffi.new("cl_mem *", each) for each in buffers), args]):
+            self._cl.call(
+                "clSetKernelArg", kernel, index, ffi.sizeof(ffi.typeof(value).item), value
+            )
+        shape = (1, ffi.NULL, [group * min(-(-args.count // group), _MOST_GROUPS)], [group])
+        launch = (self._queue, kernel, *shape, *NO_EVENTS)
+        self._cl.call("clEnqueueNDRangeKernel", *launch, slow=is_first)
+        self._cl.call("clFinish", self._queue, slow=is_first)
+
+    def release(self) -> None:
+        for kernel, _ in self._kernels.values():
+            self._cl.call("clReleaseKernel", kernel)
+        self._cl.call("clReleaseProgram", self._program)
