@@ -115,7 +115,7 @@ CAUSES: dict[str, Cause] = {
     ),
     "crash": Cause(
         "environment",
-        "A vendor library took its process down.",
+        "A native library took its process down.",
         "Check that the driver and its libraries come from one release, "
         f"and read {_KERNEL_LOG} for out-of-memory kills.",
     ),

@@ -33,6 +33,7 @@ _IN_CODE = _any(
     rf"|Regexp?|assert\w+|_CHECK|\blog\w*\.\w+)\(\s*(?:[\w.]+,\s*)?(?:{_CLOSED})*{_OPEN}",
     rf"(?:\b(?:match|reason)=|\w\s\+?=\s[(\[{{]?|[=!]=|\b(?:if|elif|or|and|not|assert|return)\s)"
     rf"\s*(?:{_CLOSED})*{_OPEN}",
+    rf"(?:(?<!\S)\d+ \|\s|\s=\s[(\[{{])\s*(?:{_CLOSED})*{_OPEN}",  # a linter's excerpt, or a list
     rf"side_effect\s?=\s?\[?[\w.]+\(\s*{_OPEN}",
     r':\s+r?"""(?:(?!""")[\s\S])*\Z',
     r"\b(?:raise|except|catch|import|class)\s+\(?(?:[\w.]+,\s*)*[\w.:]*\Z",
@@ -55,7 +56,8 @@ _MARKER = _any(
 )
 _LONG_WARNING = "CUDA initialization:"
 _RECOVERED = re.compile(
-    r"(?i)[^\n]{0,100}?\b(?:fall(?:ing|s)? ?back|retrying|will retry|ignoring|skipping|continuing"
+    r"(?i)(?:(?! \[\w+\] )[^\n]){0,100}?"  # not into the next message, where line breaks were lost
+    r"\b(?:fall(?:ing|s)? ?back|retrying|will retry|ignoring|skipping|continuing"
     r"|(?:using|running on|use) (?:the )?CPU|(?:reduc|halv|decreas)ing (?:the )?batch)"
 )
 _NEW_MESSAGE = re.compile(r"\s|\[|\+ |\d\d:\d\d|\d{4}-|[\w.]*(?:Error|Exception):|Traceback")

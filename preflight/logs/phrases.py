@@ -16,9 +16,9 @@ from preflight.logs.signature import Signature
 
 DROPPED = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 _LOWER = bytes(range(256)).lower()
-_WILD = {"#": rb"\d{1,40}", "~": rb".{0,40}?", "*": rb".{0,160}?"}
+_WILD = {"#": rb"\d{1,40}", "~": rb".{0,40}?", "*": rb".{0,160}?", "^": rb".{0,640}?"}
 _ENDS = 64  # more than fit in the overlap of two blocks, for all but the shortest lines
-_WILDCARD = re.compile(r"([#~*])")
+_WILDCARD = re.compile(r"([#~*^])")
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _IDENTIFIER = re.compile(rb"\w+")
 

@@ -27,8 +27,13 @@ EXPLAINS: dict[str | None, set[str]] = {
     "workdir-missing": _DOWN,
     "device-occupied": {*_DOWN, "out-of-memory"},
     "init-failed": {"no-device"},
-    "no-device": {"init-failed"},
     "shm-too-small": {"disk-full", "out-of-memory"},
+}
+# These explain a message that is only a symptom, but not one that says what went wrong.
+_EXPLAINS_SYMPTOMS: dict[str | None, set[str]] = {
+    "no-device": {"init-failed"},
+    "arch-unsupported": {"kernel-fault"},
+    "out-of-memory": {"driver-mismatch"},
 }
 
 
@@ -41,11 +46,10 @@ def _weight(each: Sighting) -> int:
 
 def _explains(one: Sighting, other: Sighting) -> bool:
     cause, effect = one.meaning.cause, other.meaning.cause
-    if one.meaning.role is not Role.FAULT or effect not in EXPLAINS.get(cause, ()):
+    if one.meaning.role is not Role.FAULT:
         return False
-    # A missing device explains a bare failure to start, but not one that says what went wrong.
-    if cause == "no-device":
-        return other.meaning.role is not Role.FAULT
+    if effect not in EXPLAINS.get(cause, ()):
+        return other.meaning.role is not Role.FAULT and effect in _EXPLAINS_SYMPTOMS.get(cause, ())
     # A mere warning accounts for a device that is not there, and for little else.
     return not one.warning or effect in _DOWN or cause in HARDWARE
 

@@ -116,6 +116,8 @@ SIGNATURES = (
         "there is an {aicore|aivec|fftsplus aicore|fftsplus aivector} error",
         "exception of {aicore|aivec|fftsplus aicore|fftsplus aivector} error",
         "{Aicore|Aicpu} kernel execute failed",
+        "errorStr: timeout or trap error",
+        "[ASSERT] [CANN_VERSION",
     ),
     fault("device-lost", "{heartbeat is lost|heartbeat lost} ~ device", "device # heartbeat lost"),
     fault(

@@ -96,7 +96,7 @@ _ACL = {
     507035: ("vector core {exception|execution is abnormal}", "aivec error exception"),
     507046: ("stream {sync|synchronize} timeout",),
     507053: ("UCE ERROR", "aicore mem error"),
-    507054: ("{HBM|} multi-bit ECC error",),
+    507054: ("{HBM multi-bit ECC|multi-bit ECC error}",),
     507055: ("suspect mem error",),
     507056: ("device network link error", "HCCS LINK ERROR"),
     507057: ("suspect remote error",),

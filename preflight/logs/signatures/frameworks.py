@@ -6,6 +6,11 @@ from preflight.logs import readers
 from preflight.logs.signature import Maker, Role
 
 _cuda, _any = Maker("cuda"), Maker(None)
+_FORKED = (
+    "{in DataLoader worker process|os.fork() was called|ForkPoolWorker-#|ForkProcess-#"
+    "|Booting worker with pid}"
+)
+_NOT_INITIALIZED = "{CUDA error:|CUDA error(3),|CUDA_ERROR_NOT_INITIALIZED:} initialization error"
 
 SIGNATURES = (
     # Memory
@@ -106,7 +111,8 @@ SIGNATURES = (
         "CUDA initialized before forking",
         "Lightning can't create new processes if CUDA is already initialized",
         "CUDA has been initialized before the `notebook_launcher",
-        "in DataLoader worker process * * * * CUDA error: initialization error",
+        f"{_FORKED} ^ {_NOT_INITIALIZED}",
+        f"{_NOT_INITIALIZED} * Process Fork{{PoolWorker|Process}}-#",
     ),
     # Builds
     _cuda.fault(

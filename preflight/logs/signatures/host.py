@@ -80,6 +80,16 @@ SIGNATURES = (
         "version `{GLIBC|GLIBCXX|CXXABI}_#' not found",
     ),
     _host.symptom(
+        "crash",
+        "Fatal Python error: Segmentation fault",
+        "Segmentation fault {(core dumped|is detected by the operating system}",
+        "{Signal 11|signal} {(SIGSEGV) received|SIGSEGV}",
+        "{free(): invalid pointer|double free or corruption|malloc(): corrupted}",
+        fix="Run it with `python -X faulthandler` or gdb to see which native library it was in, "
+        "and check that it was built for this framework and driver.",
+        owner="job",
+    ),
+    _host.symptom(
         "library-missing",
         "{ImportError|OSError|symbol lookup error}: * undefined symbol",
         fix="A library was built against another version of one that it loads. Install versions "
