@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import time
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from preflight.causes import EXIT_CODES, Verdict
+from preflight import __version__
+from preflight.causes import CAUSES, EXIT_CODES, Verdict
 
 SCHEMA = 1
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 Status = Literal["pass", "warn", "fail", "skip", "error"]
 
@@ -90,3 +94,19 @@ class PreflightError(RuntimeError):
     def __init__(self, report: Report) -> None:
         super().__init__(report)
         self.report = report
+
+
+def host_name() -> str:
+    """Slurm's own name for a node is the one that it can be drained by."""
+    return os.environ.get("SLURMD_NODENAME") or os.uname().nodename
+
+
+def time_stamp(seconds_ago: float = 0) -> str:
+    return time.strftime(TIME_FORMAT, time.gmtime(time.time() - seconds_ago))
+
+
+def unfinished(level: str = "quick", seed: int = 0) -> Report:
+    """What stands in a report file until the run ends."""
+    summary, fix = "this run is still going, or it was killed", CAUSES["interrupted"].fix
+    check = CheckResult("run", "error", "interrupted", summary, fix, 0.0, {})
+    return Report(__version__, "error", host_name(), time_stamp(), 0.0, level, seed, (check,), ())

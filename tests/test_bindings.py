@@ -2,11 +2,13 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from preflight.backends.ascend import errors as ascend
 from preflight.backends.cuda import errors as nvidia
+from preflight.backends.opencl import errors as opencl
 from scripts import generate
 from tests.standins import build
 from tests.standins.build import VENDOR
@@ -53,6 +55,16 @@ def test_cuda_declarations_match_the_headers():
     source = restate(["cuda.h", "curand.h"], prototypes, constants)
     assert compile_c(source).stderr == ""
     assert "conflicting types" in compile_c(source.replace("size_t size", "int size")).stderr
+
+
+@pytest.mark.integration
+def test_opencl_declarations_and_errors_match_the_headers():
+    need(Path("/usr/include/CL/opencl.h"))
+    prototypes, constants = declared("opencl")
+    constants.update({code.name: number for number, code in opencl.CL.items()})
+    source = restate(["CL/opencl.h"], prototypes, constants)
+    assert len(prototypes) > 20
+    assert compile_c(f"#define CL_TARGET_OPENCL_VERSION 120\n{source}").stderr == ""
 
 
 def test_acl_declarations_match_the_headers():

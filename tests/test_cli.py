@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 import preflight
+from tests.support import need
 
 CPU = ("-d", "cpu", "--only", "init")
 
@@ -106,3 +107,13 @@ def test_output_that_cannot_be_written_is_not_green(machine):
         process.stdout.close()
         assert process.stderr.read() == "preflight: cannot write to standard output: Broken pipe\n"
     assert process.returncode == 1
+
+
+def test_a_report_that_finds_the_disk_full_is_one_line(machine):
+    need("unshare")
+    script = (
+        'mkdir full; mount -t tmpfs -o size=64k none full; cat /dev/zero >full/x 2>&-; exec "$@"'
+    )
+    through = ("unshare", "-rm", "sh", "-c", script, "-")
+    run = machine.command(*CPU, "--report", "json=full/r", through=through)
+    assert (run.code, run.err.count("\n"), "No space left" in run.err) == (2, 1, True)

@@ -1,10 +1,15 @@
 """Values as people type them."""
 
+import os
+from unittest import mock
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from preflight import options, selector, values
+from preflight.backends.ascend import setup as ascend_setup
+from preflight.backends.cuda import setup as nvidia_setup
 from preflight.errors import UsageError
 from preflight.reports.digest import fold_ids
 from preflight.selector import Want
@@ -82,3 +87,25 @@ def test_any_value_parses_or_gets_one_line(name, value):
     assert isinstance(outcome, options.Options) or (
         outcome.startswith("--") and outcome.isprintable()
     )
+
+
+@pytest.mark.parametrize("setup", [nvidia_setup, ascend_setup])
+@given(st.text("0123456789,, -+xGPU") | st.text().filter(lambda text: "\0" not in text))
+def test_what_is_read_of_a_visibility_variable_reads_the_same_again(setup, value):
+    with mock.patch.dict(os.environ, {setup.VARIABLE: value}):
+        entries = setup.read_visibility().entries
+        os.environ[setup.VARIABLE] = ",".join(entries)
+        assert setup.read_visibility()[2:] == (entries, None)
+
+
+@given(st.integers(1, 10**6), st.sampled_from("KMGT"), st.sampled_from(["", " "]))
+def test_a_size_means_the_same_however_it_is_spelt(number, unit, gap):
+    spellings = (f"{number}{gap}{unit}{tail}" for tail in ("", "i", "iB", "IB"))
+    exact = number * 1024 ** " KMGT".index(unit)
+    assert {values.amount("--memory", typed).value for typed in spellings} == {exact}
+
+
+@given(st.integers(0, 99), st.integers(0, 99), st.integers(0, 99))
+def test_the_parts_of_a_time_add_up(hours, minutes, seconds):
+    typed = f"{hours}h {minutes}min{seconds}s"
+    assert values.duration("--wait", typed) == 3600 * hours + 60 * minutes + seconds

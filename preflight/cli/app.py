@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from preflight import __version__
+from preflight import __version__, model
 from preflight.causes import EXIT_CODES, USAGE_EXIT_CODE
-from preflight.cli import attend, commands, console, flags
+from preflight.cli import attend, commands, console, early, flags
 from preflight.cli.giving_up import give_up
 from preflight.cli.outputs import Outputs
 from preflight.errors import UsageError
@@ -41,11 +41,13 @@ def check(
     if command := context.invoked_subcommand:
         if any(flags.source(context, name) == "COMMANDLINE" for name in context.params):
             raise UsageError(f"put the options after `{command}`")
+        if command != "pick":  # which, like the main job, answers a signal itself
+            early.release_signals()
         return
     chosen, outputs = flags.options_of(context), Outputs(format, report or (), verbose, quiet)
     watch = Watch(chosen.timeout)
     with attend.interruptible(watch) as signals:
-        outputs.begin(session.unfinished(chosen, watch))
+        outputs.begin(model.unfinished(chosen.level, chosen.seed))
         with attend.progress(watch, quiet):
             result = session.run(chosen, context.obj, watch)
         code = outputs.finish(result)

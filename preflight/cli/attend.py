@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 
 from preflight import text
-from preflight.cli import console
+from preflight.cli import console, early
 from preflight.process.watch import Watch
 
 _QUIET_SECONDS = 2.0
@@ -66,7 +66,8 @@ def interruptible(watch: Watch) -> Iterator[list[int]]:
         watch.interrupted = True
         signal.signal(number, signal.SIG_DFL)  # a second one ends it at once
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in early.STOPS:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, stop)
+    early.release_signals()
     yield received

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from preflight import reports, values
-from preflight.cli import console
+from preflight.cli import console, early
 from preflight.errors import UsageError
 from preflight.reports import files
 
@@ -59,6 +59,7 @@ class Outputs:
         # In a deleted directory the run goes on, since that is what it is there to diagnose.
         if any(failures) and _workdir_exists():
             raise UsageError(f"{next(filter(None, failures))}; choose a file that can be written")
+        early.run_has_begun()
 
     def store(self, report: Any) -> list[str]:
         """Write every file that can be written, and return what went wrong with the rest."""

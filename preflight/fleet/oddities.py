@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from preflight import text
 from preflight.fleet.host import Finding, Host
+from preflight.model import TIME_FORMAT
 from preflight.reports.digest import HOST
 
 # Iglewicz and Hoaglin's modified z-score, from the median and the median absolute deviation.
@@ -57,7 +58,7 @@ def _slow(hosts: Sequence[Host]) -> Iterator[Oddity]:
 
 def _started(host: Host) -> datetime | None:
     try:
-        return datetime.strptime(host.started, "%Y-%m-%dT%H:%M:%SZ")
+        return datetime.strptime(host.started, TIME_FORMAT)
     except ValueError:
         return None
 

@@ -24,15 +24,32 @@ def _overwrite(path: str, content: bytes, flags: int) -> None:
         file.write(content)
 
 
+def _fill(descriptor: int, content: bytes, like: str) -> None:
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(content)
+    with contextlib.suppress(OSError):
+        os.fchmod(descriptor, stat.S_IMODE(os.stat(like).st_mode))
+
+
+def _create(scratch: str, content: bytes, like: str) -> None:
+    """It gets its name only once it is whole, where that can be done: a kill leaves no litter."""
+    with contextlib.suppress(OSError), contextlib.ExitStack() as opened:
+        opened.callback(os.close, own := os.open("/proc/self/fd", os.O_PATH))
+        flags = os.O_WRONLY | os.O_TMPFILE
+        opened.callback(os.close, unnamed := os.open(os.path.dirname(scratch), flags, 0o666))
+        _fill(unnamed, content, like)
+        os.link(str(unnamed), scratch, src_dir_fd=own)
+        return
+    with open(scratch, "xb") as file:
+        _fill(file.fileno(), content, like)
+
+
 def _replace(path: str, content: bytes) -> None:
     folder, name = os.path.split(path)
     os.makedirs(folder, exist_ok=True)
     scratch = os.path.join(folder, f".{name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
-        with open(scratch, "xb") as file:
-            file.write(content)
-            with contextlib.suppress(OSError):
-                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
+        _create(scratch, content, path)
         os.replace(scratch, path)
     except BaseException:
         with contextlib.suppress(OSError):
@@ -44,8 +61,8 @@ def append(path: str, words: str) -> None:
     _overwrite(path, f"\n{words}".encode(errors="backslashreplace"), os.O_APPEND | os.O_CREAT)
 
 
-def write(path: str, words: str) -> None:
-    content = words.encode(errors="backslashreplace")
+def write(path: str, words: str | bytes) -> None:
+    content = words.encode(errors="backslashreplace") if isinstance(words, str) else words
     if is_stream(path):
         _overwrite(path, content, os.O_APPEND)
         return

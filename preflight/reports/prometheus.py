@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 
 from preflight.causes import EXIT_CODES
-from preflight.model import Report
+from preflight.model import TIME_FORMAT, Report
 from preflight.reports import PLAIN, Style, digest
 from preflight.text import inert
 
@@ -28,7 +28,7 @@ def _gauge(name: str, about: str, samples: Iterable[Sample]) -> str:
 
 
 def render(report: Report, style: Style = PLAIN) -> str:
-    started = calendar.timegm(time.strptime(report.started, "%Y-%m-%dT%H:%M:%SZ"))
+    started = calendar.timegm(time.strptime(report.started, TIME_FORMAT))
     cards = [
         ({"device": d.id, "name": d.name, "uuid": d.uuid or "", "pci": d.pci or ""}, d)
         for d in report.devices

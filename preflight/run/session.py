@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import time
-
-from preflight import __version__
+from preflight import __version__, model
 from preflight.causes import worst
-from preflight.finding import Finding, failed
+from preflight.finding import Finding
 from preflight.model import CheckResult, DeviceReport, Report
 from preflight.options import Options
 from preflight.process.launcher import Launcher
@@ -44,12 +41,6 @@ def survey(options: Options, launcher: Launcher, watch: Watch) -> Report:
     return assemble(options, watch, discovered, outcomes)
 
 
-def unfinished(options: Options, watch: Watch) -> Report:
-    """What stands in a report file until the run ends."""
-    finding = failed("interrupted", "this run is still going, or it was killed")
-    return assemble(options, watch, {"run": finding}, [])
-
-
 def _results(findings: dict[str, Finding]) -> tuple[CheckResult, ...]:
     return tuple(finding.result(name) for name, finding in findings.items())
 
@@ -69,8 +60,8 @@ def assemble(
     return Report(
         version=__version__,
         verdict=worst(verdicts),
-        host=os.environ.get("SLURMD_NODENAME") or os.uname().nodename,
-        started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds)),
+        host=model.host_name(),
+        started=model.time_stamp(seconds),
         seconds=round(seconds, 3),
         level=options.level,
         seed=options.seed,

@@ -206,6 +206,12 @@ class Machine:
             (root / name).write_text(content)
         return root
 
+    def opencl(self, count=1):
+        """Not a stand-in: the real PoCL, with a cache that every test shares."""
+        cache = self.libraries.parent.with_name("pocl")
+        self.env.update(POCL_DEVICES=" ".join(["pthread"] * count), POCL_CACHE_DIR=str(cache))
+        return self
+
     def add(self, vendor, count=1, **settings):
         return {"cuda": self.nvidia, "ascend": self.ascend}[vendor](count, **settings)
 
@@ -250,6 +256,9 @@ class Machine:
 
     def called(self, card=None):
         return {call.name for call in self.calls(card)}
+
+    def litter(self):
+        return [path for name in ("work", "tmp") for path in (self.folder / name).iterdir()]
 
     def survivors(self):
         """The running processes that were started on this machine."""

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from preflight import text, values
+from preflight import model, text, values
 from preflight.causes import EXIT_CODES
 from preflight.cli import attend, console, flags
 from preflight.cli.outputs import Outputs
@@ -30,7 +30,7 @@ def command(
     chosen, outputs = flags.options_of(context), Outputs("table", report or (), verbose, quiet)
     watch = Watch(chosen.timeout)
     with attend.interruptible(watch) as signals:
-        outputs.begin(session.unfinished(chosen, watch))
+        outputs.begin(model.unfinished(chosen.level, chosen.seed))
         with attend.progress(watch, quiet):
             host, outcomes = session.examine_all(chosen, context.obj, watch)
         result = session.assemble(chosen, watch, host, outcomes)

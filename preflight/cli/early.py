@@ -1,0 +1,52 @@
+"""What happens before the slow imports, so that an early signal leaves no green report."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+from collections.abc import Iterator, Sequence
+
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_older: dict[str, bytes] = {}
+
+
+def hold_signals() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
+
+
+def release_signals() -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)
+
+
+def run_has_begun() -> None:
+    _older.clear()
+
+
+def _requests(arguments: Sequence[str]) -> list[str]:
+    if {"explain", "fleet", "list", "selftest"} & set(arguments):  # which write no such report
+        return []
+    typed = [value for flag, value in zip(arguments, arguments[1:]) if flag == "--report"]
+    typed += [word.partition("=")[2] for word in arguments if word.startswith("--report=")]
+    return typed or os.environ.get("PREFLIGHT_REPORT", "").split()
+
+
+@contextlib.contextmanager
+def reports_withdrawn(arguments: Sequence[str]) -> Iterator[None]:
+    """They are put back if no run begins, as after bad usage."""
+    if not (requests := _requests(arguments)):
+        yield
+        return
+    from preflight import model, reports
+    from preflight.reports import files
+
+    for name, _, typed in (request.partition("=") for request in requests):
+        path = os.path.expanduser(typed)
+        if name in reports.FORMATS and path not in _older and not files.is_stream(path):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                _older[path] = file.read()
+                files.write(path, reports.load(name).render(model.unfinished()))
+    yield
+    for path, content in _older.items():
+        with contextlib.suppress(OSError):
+            files.write(path, content)

@@ -1,0 +1,1 @@
+"""Trials of trust: `python -m tests.trust [NAME...]`. Each returns a tally and what went wrong."""
