@@ -8,7 +8,7 @@ import signal
 from collections.abc import Iterator, Sequence
 
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_older: dict[str, bytes] = {}
+_older: dict[str, tuple[bytes, os.stat_result]] = {}
 
 
 def hold_signals() -> None:
@@ -44,9 +44,10 @@ def reports_withdrawn(arguments: Sequence[str]) -> Iterator[None]:
         path = os.path.expanduser(typed)
         if name in reports.FORMATS and path not in _older and not files.is_stream(path):
             with contextlib.suppress(OSError), open(path, "rb") as file:
-                _older[path] = file.read()
+                _older[path] = file.read(), os.fstat(file.fileno())
                 files.write(path, reports.load(name).render(model.unfinished()))
     yield
-    for path, content in _older.items():
+    for path, (content, status) in _older.items():
         with contextlib.suppress(OSError):
             files.write(path, content)
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

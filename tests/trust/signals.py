@@ -15,6 +15,16 @@ def hear_interrupts():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+def is_locked(machine):
+    """A dying worker loses its environment a moment before its sockets."""
+    uuids = [machine.get(f"cuda:{index}", "uuid") for index in (0, 1)]
+    for _ in range(100):
+        if not any(uuid in Path("/proc/net/unix").read_text() for uuid in uuids):
+            return False
+        time.sleep(0.02)
+    return True
+
+
 def signals(rounds=100):
     """From when it has taken the older report down; how soon that is, is measured too."""
     tally, wrong, pick, delays = Counter(), [], random.Random(1), []
@@ -36,13 +46,12 @@ def signals(rounds=100):
                 _, err = process.communicate()
             until(lambda: not machine.survivors())
             left = json.loads(report.read_text())
-            uuids = [machine.get(f"cuda:{index}", "uuid") for index in (0, 1)]
             problems = {
                 "a traceback": "Traceback" in err,
                 "a stale report": left["seed"] == 1,
                 "a green report of less than a whole run": left["exit_code"] == 0
                 and [d["probed"] for d in left["devices"]] != [True] * 2,
-                "a lock": any(uuid in Path("/proc/net/unix").read_text() for uuid in uuids),
+                "a lock": is_locked(machine),
                 "litter": machine.litter() != [report],
             }
             tally[f"{number.name} {'too late' if process.returncode == 0 else 'in time'}"] += 1
