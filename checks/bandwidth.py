@@ -108,8 +108,8 @@ def _measure(device: Device, options: Options) -> list[_Path]:
         words = min(to.size, _HOST_BYTES // 8)
         with contextlib.suppress(Unavailable), device.copies.pinned(words) as host:
             paths += _link(device, to.part(0, words), source.part(0, words), host, written)
-    # Small copies time the driver, not the memory.
-    return paths if nbytes >= _HOST_BYTES else [path._replace(rated=0) for path in paths]
+    # Small copies time the driver, not the memory, so their speed is not judged.
+    return paths if nbytes >= _HOST_BYTES else [path._replace(shares=(0, 0)) for path in paths]
 
 
 def run(device: Device, options: Options) -> Finding:

@@ -36,9 +36,9 @@ CASES = {
     for labels in sorted(LOGS.glob("*/labels.tsv"))
     for row in rows(labels)
 }
-# No one message says it: a file mode beside a capability mask, a process list beside a refused
-# allocation, and a warning that healthy jobs print too.
-MISSED = {"c43.log", "b33.log", "b75.log"}
+# No one message says it: these need a file mode, a process list or a port's state read beside it,
+# or they print only what healthy jobs print too.
+MISSED = {f"{name}.log" for name in ("c43", "b33", "b75", "d19", "d20", "d28", "d34", "d41")}
 OOM = "RuntimeError: CUDA error: out of memory"
 
 

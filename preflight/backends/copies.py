@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
-from preflight.errors import Unavailable
+from preflight.errors import DeviceError, Unavailable
 
 if TYPE_CHECKING:
     from preflight.backends.protocol import Array, Tensor
+
+
+@contextmanager
+def host_memory() -> Iterator[None]:
+    """A host that will pin no more memory says nothing of the device."""
+    try:
+        yield
+    except DeviceError as error:
+        if error.cause == "out-of-memory":
+            raise Unavailable(str(error)) from None
+        raise
 
 
 class Copies:

@@ -5,6 +5,7 @@ Every method may raise `DeviceError`, or `Unavailable` for what a healthy device
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
@@ -98,19 +99,25 @@ class Device(Protocol):
     def compute(self, operation: Operation, out: Tensor, *operands: Tensor) -> None: ...
 
 
-class Backend(Protocol):
-    setup: Setup
+class Backend(abc.ABC):
+    setup = Setup()
 
-    def signs(self) -> Signs: ...
+    def signs(self) -> Signs:
+        """A back end that `--device all` leaves out needs none."""
+        return Signs(nodes=[], driver=False, variables={}, named=True, hidden=False)
 
     def missing_environment(self) -> dict[str, str]:
         """Variables without which the installed libraries cannot work; usually none."""
+        return {}
 
+    @abc.abstractmethod
     def start(self) -> Driver:
         """Initialise the driver, making no context. Called once, before the methods below."""
 
+    @abc.abstractmethod
     def identify(self, ordinal: int) -> Identity: ...
 
+    @abc.abstractmethod
     def device(self, ordinal: int, identity: Identity) -> Device: ...
 
 

@@ -34,12 +34,13 @@ _IN_CODE = _any(
     rf"(?:\b(?:match|reason)=|\w\s\+?=\s[(\[{{]?|[=!]=|\b(?:if|elif|or|and|not|assert|return)\s)"
     rf"\s*(?:{_CLOSED})*{_OPEN}",
     rf"(?:(?<!\S)\d+ \|\s|\s=\s[(\[{{])\s*(?:{_CLOSED})*{_OPEN}",  # a linter's excerpt, or a list
-    rf"side_effect\s?=\s?\[?[\w.]+\(\s*{_OPEN}",
+    rf"(?:side_effect\s?=\s?|\w\s=\s)\[?[\w.]+\(\s*{_OPEN}",
     r':\s+r?"""(?:(?!""")[\s\S])*\Z',
     r"\b(?:raise|except|catch|import|class)\s+\(?(?:[\w.]+,\s*)*[\w.:]*\Z",
     r"\b(?:raises|isinstance|assertRaises\w*)\([\w.,( ]*\Z",
     r"\btest\w*\[[^\]\s]*(?: [^\]\s]+){0,6} ?\Z",
 )
+_CALL = re.compile(r"""\w+\(\s*[frb]{0,2}["']""")
 _NAME_IN_CODE = re.compile(r"(?:[=!]=|\b(?:case|return|define|enumeration value))\s*\W?[\w.:]*\Z")
 _TESTED = re.compile(r"""[^"'\n]{0,40}["']\s+(?:not\s+)?in\s+(?:str\(|\w+[.:)])""")
 
@@ -52,6 +53,7 @@ _MARKER = _any(
     r"|\[W[\d :]|\b[WI]0000 |(?<=\d: )[WI] |level=(?:warn|info|debug)|\bdlerror:"
     r"|[Ff]ailed call to cuInit|CUDA initialization:)",
     r"(?P<ERROR>\w(?:Error|Exception):|(?<![\w:] )\bERROR\b|\b(?:FATAL|CRITICAL|FAILED|Traceback)\b"
+    r"|OP_REQUIRES failed"
     r"|what\(\):|NCCL WARN|NVRM:|\b[EF]0000 |(?<!\S)(?:E  |[+$] )|00:00:00|warnings\.warn\()",
 )
 _LONG_WARNING = "CUDA initialization:"
@@ -88,7 +90,8 @@ def _plain(text: bytes) -> str:
 def _tone(raw_before: bytes, raw_found: bytes, raw_after: bytes, is_name: bool) -> Tone:
     found, after = _plain(raw_found), _plain(raw_after)
     code = _unwrapped(_plain(noise.unprefixed(b"\n" + raw_before)), found + after)
-    quoted = _IN_CODE.search(code)
+    call = _CALL.match(found)  # where the match starts in the name that its string is passed to
+    quoted = _IN_CODE.search(code + call[0] if call else code)
     # An apostrophe or a cut-off line of a traceback opens no string around the error itself.
     if quoted and not re.search(r"\s[\w.]+(?:Error|Exception):\s", quoted[0] + found + after[:2]):
         return Tone.MENTION

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.bench.timing import pretend_machine
 from tests.support import CORE, until
 
-DEPTH = ("--only", "memory-sweep,compute-units,matmul,bandwidth,peer-copy", "--memory", "2M")
+DEPTH = ("--level", "standard", "--memory", "2M", "--skip", "fused-reduce")
 # (devices, options). The second is tried only for the functions that the first does not call.
 RUNS = ((1, ()), (2, DEPTH))
 VAGUE = {"cu": 999, "nv": 999, "ac": 507899, "dc": -8005}

@@ -16,7 +16,6 @@ from preflight.backends.ascend.setup import VARIABLE, AscendSetup, device_nodes,
 from preflight.backends.facts import Driver, Identity, Signs
 from preflight.backends.protocol import Backend, Device
 from preflight.backends.sensors import optional
-from preflight.backends.setup import Setup
 from preflight.errors import DeviceError
 
 # Frameworks pass a file too, and aclInit does more with one than without.
@@ -38,9 +37,9 @@ def _explain(error: DeviceError) -> None:
     dcmi.blame_other_container(error)
 
 
-class AscendBackend:
+class AscendBackend(Backend):
     _acl: Acl
-    setup: Setup = AscendSetup()
+    setup = AscendSetup()
 
     def signs(self) -> Signs:
         return signs.look(ffi, install.hal(), device_nodes(), VARIABLE, "ASCEND_VISIBLE_DEVICES")

@@ -10,7 +10,7 @@ import numpy as np
 
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
-from preflight.backends.copies import Copies
+from preflight.backends.copies import Copies, host_memory
 from preflight.backends.protocol import Array, Tensor
 from preflight.errors import Unavailable
 
@@ -36,7 +36,8 @@ class AscendCopies(Copies):
 
     @contextlib.contextmanager
     def pinned(self, words: int) -> Iterator[Array]:
-        address = self._acl.get("void *", "aclrtMallocHost", 8 * words)
+        with host_memory():
+            address = self._acl.get("void *", "aclrtMallocHost", 8 * words)
         yield np.frombuffer(ffi.buffer(address, 8 * words), np.uint64)
         self._acl.call("aclrtFreeHost", address)
 

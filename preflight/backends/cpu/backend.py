@@ -10,9 +10,8 @@ from preflight import text
 from preflight.backends import libraries
 from preflight.backends.cpu._ffi import ffi
 from preflight.backends.cpu.device import CpuDevice
-from preflight.backends.facts import Driver, Identity, Signs
+from preflight.backends.facts import Driver, Identity
 from preflight.backends.protocol import Backend, Device
-from preflight.backends.setup import Setup
 from preflight.errors import DeviceError
 from preflight.host import files, limits
 
@@ -21,15 +20,8 @@ _LOADED: list[Any] = []  # never unloaded, since its threads live as long as the
 _REBUILD = "Install a C compiler (gcc or clang), then reinstall preflight with --no-cache-dir."
 
 
-class CpuBackend:
+class CpuBackend(Backend):
     _library: Any
-    setup = Setup()
-
-    def signs(self) -> Signs:
-        return Signs(nodes=[], driver=True, variables={}, named=True, hidden=False)
-
-    def missing_environment(self) -> dict[str, str]:
-        return {}
 
     def start(self) -> Driver:
         try:

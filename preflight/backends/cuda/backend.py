@@ -12,20 +12,16 @@ from preflight.backends.cuda.device import CudaDevice
 from preflight.backends.cuda.setup import VARIABLE, NvidiaSetup, device_nodes, read_visibility
 from preflight.backends.facts import Driver, Identity, Signs
 from preflight.backends.protocol import Backend, Device
-from preflight.backends.setup import Setup
 from preflight.errors import DeviceError
 
 
-class CudaBackend:
+class CudaBackend(Backend):
     _cuda: driver.Cuda
 
-    setup: Setup = NvidiaSetup()
+    setup = NvidiaSetup()
 
     def signs(self) -> Signs:
         return signs.look(ffi, driver.SEARCH, device_nodes(), VARIABLE, "NVIDIA_VISIBLE_DEVICES")
-
-    def missing_environment(self) -> dict[str, str]:
-        return {}
 
     def start(self) -> Driver:
         self._cuda = cuda = driver.Cuda()

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from preflight.backends.copies import Copies
+from preflight.backends.copies import Copies, host_memory
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Cuda
 from preflight.backends.protocol import Array, Tensor
-from preflight.errors import DeviceError, Unavailable
+from preflight.errors import DeviceError
 
 _NO_ACCESS = (217, 711)  # unsupported after all, or too many peers
 
@@ -38,12 +38,8 @@ class CudaCopies(Copies):
 
     @contextlib.contextmanager
     def pinned(self, words: int) -> Iterator[Array]:
-        try:
+        with host_memory():
             address = self._cuda.get("void *", "cuMemAllocHost_v2", 8 * words)
-        except DeviceError as error:
-            if error.cause == "out-of-memory":  # the host's, which says nothing of the GPU
-                raise Unavailable(str(error)) from None
-            raise
         yield np.frombuffer(ffi.buffer(address, 8 * words), np.uint64)
         self._cuda.call("cuMemFreeHost", address)
 

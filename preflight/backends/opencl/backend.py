@@ -7,27 +7,18 @@ import uuid
 from typing import Any
 
 from preflight import text
-from preflight.backends.facts import Driver, Identity, Signs
+from preflight.backends.facts import Driver, Identity
 from preflight.backends.opencl import errors
 from preflight.backends.opencl._ffi import ffi
 from preflight.backends.opencl.api import OpenCl, constant
 from preflight.backends.opencl.device import OpenClDevice
 from preflight.backends.protocol import Backend, Device
-from preflight.backends.setup import Setup
 from preflight.errors import DeviceError
 
 
-class OpenClBackend:
+class OpenClBackend(Backend):
     _cl: OpenCl
     _found: list[tuple[Any, Any]]  # (platform, device)
-    setup = Setup()
-
-    def signs(self) -> Signs:
-        """None is looked for, since OpenCL is used only when it is asked for."""
-        return Signs(nodes=[], driver=False, variables={}, named=True, hidden=False)
-
-    def missing_environment(self) -> dict[str, str]:
-        return {}
 
     def start(self) -> Driver:
         os.environ.setdefault("PATH", os.defpath)  # or PoCL finds no linker, and aborts

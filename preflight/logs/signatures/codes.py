@@ -155,12 +155,14 @@ def _nvidia() -> Iterator[Signature]:
         names = (code.name, f"cudaError{_camel(code.name)}", *_RUNTIME.get(number, ()))
         # A lone digit after "CUDA error" is as likely to be the start of the next message.
         said = _CUDA_NUMBER if number > 9 else "{cudaSuccess|CUDA error code|cuInit returned}"
-        yield _signature("cuda", f"CUDA error {number}", code, *names, f"{said} {number}")
+        numbers = (f"{said} {number}", f"[{number}] Call to cu")  # the second is Numba's
+        yield _signature("cuda", f"CUDA error {number}", code, *names, *numbers)
     for number, code in cuda.CURAND.items():
         said = "{CURAND_STATUS_SUCCESS|CURAND error|CURAND failure|curandStatus_t|curand ~ status}"
         yield _signature("cuda", f"cuRAND status {number}", code, code.name, f"{said} {number}")
     for number, code in cuda.NVML.items():
         names = (code.name, f"NVMLError_{_camel(code.name)}", *_NVML.get(number, ()))
+        names += (code.name.removeprefix("NVML_"),) * (code.cause == "device-lost")  # in Go
         said = "{NVML error|nvml error code|nvmlInit{|_v2} {returned|failed|err}}"
         yield _signature("cuda", f"NVML error {number}", code, *names, f"{said} {number}")
 
@@ -170,7 +172,7 @@ def _numbered(
 ) -> Iterator[Signature]:
     for number, code in codes.items():
         # A round number could be anyone's.
-        by_number = f"{said} {number}" if number % 1000 else f"acl * {said} {number}"
+        by_number = f"{said} {number}" if number % 100000 else f"acl * {said} {number}"
         yield _signature("ascend", number, code, code.name, by_number, *words.get(number, ()))
 
 

@@ -10,7 +10,10 @@ _FORKED = (
     "{in DataLoader worker process|os.fork() was called|ForkPoolWorker-#|ForkProcess-#"
     "|Booting worker with pid}"
 )
-_NOT_INITIALIZED = "{CUDA error:|CUDA error(3),|CUDA_ERROR_NOT_INITIALIZED:} initialization error"
+_NOT_INITIALIZED = (
+    "{CUDA error:|CUDA error(3),|CUDA_ERROR_NOT_INITIALIZED:|cudaErrorInitializationError:"
+    "|cuInit failed:} initialization error"
+)
 
 SIGNATURES = (
     # Memory
@@ -58,6 +61,8 @@ SIGNATURES = (
         Role.HARMLESS,
         "Allocator ~ ran out of memory trying to allocate * this is not a failure",
         "Couldn't open CUDA library libcupti",
+        "Failed to import from vllm._C * cannot open shared object file",
+        "error during autotuning ^ Ignoring this choice",
         "Could not load dynamic library '{libnvinfer|libcupti} * cannot open shared object file",
         "Failed to load image Python extension: * {cannot open shared object|undefined symbol}",
         "Failed to open libibverbs.so",
@@ -87,6 +92,8 @@ SIGNATURES = (
         "World size (#) is larger than the number of available GPUs",
         "Unknown backend: 'gpu' requested, but no platforms",
         "GPU id must be less than GPU count",
+        "Invalid CUDAPlace(#), must inside",
+        "{AssertionError|RuntimeError}: ~ {need|require}{s|} {a|an|at least #|} {GPU|NPU}",
     ),
     _any.symptom(
         "no-device",
@@ -165,6 +172,8 @@ SIGNATURES = (
         "data_expected_std: * data_me_error",
         "Out of bounds values: # FAILED",
         "Jacobian mismatch for output",
+        "Results do not match the reference",
+        "Arrays are not equal",
     ),
     _any.symptom(
         "hang",

@@ -85,6 +85,8 @@ SIGNATURES = (
         "Segmentation fault {(core dumped|is detected by the operating system}",
         "{Signal 11|signal} {(SIGSEGV) received|SIGSEGV}",
         "{free(): invalid pointer|double free or corruption|malloc(): corrupted}",
+        "{corrupted size vs. prev_size|corrupted double-linked list|munmap_chunk(): invalid}",
+        "{Segfault encountered|Caught signal 11 (Segmentation fault}",
         fix="Run it with `python -X faulthandler` or gdb to see which native library it was in, "
         "and check that it was built for this framework and driver.",
         owner="job",

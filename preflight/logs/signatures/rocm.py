@@ -60,6 +60,7 @@ SIGNATURES = (
     fault(
         "device-lost",
         "amdgpu * {GPU Recovery Failed|ASIC reset failed|device lost from bus}",
+        "amdgpu * might be in unrecoverable state",
     ),
     fault(
         "memory-fault",
