@@ -158,6 +158,8 @@ def _refuse_empty_plan(options: Options) -> None:
     for name in sorted(options.only):
         if reason := options.why_not(CHECKS[name]):
             raise UsageError(f"--only: {name} cannot run ({reason}); drop one of the two")
+    if options.level == "deep" and not any(c.probes and c.scope == "device" for c in plan):
+        raise UsageError("--level: deep has no probe left to repeat; name one, or use standard")
     if options.only:
         return
     if all(check.on_host for check in plan):

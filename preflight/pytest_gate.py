@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
+import re
 from collections.abc import Generator
 from typing import Any
 
@@ -13,6 +14,7 @@ import pytest
 from preflight import options, reports, text, values
 from preflight.api import check
 from preflight.causes import USAGE_EXIT_CODE
+from preflight.checks import CHECKS
 from preflight.errors import UsageError
 from preflight.model import Report
 from preflight.reports import digest, files
@@ -21,6 +23,7 @@ EXIT_BASE = 70  # pytest's own codes are taken, and many scripts treat its 5 as 
 # After one of these a process's context is beyond repair. The last is what their echoes say.
 _STICKY = ("kernel-fault", "memory-fault", "link-fault", "device-lost", "driver-error")
 _NOT_THE_DEVICE = ("disk-full", "shm-too-small", "workdir-missing", "library-missing")
+_KEPT = ("device", "expect", "timeout", "xid_window", "ignore_xid")  # of the options, in a recheck
 _MOST_CHAINED = 8
 
 
@@ -30,7 +33,7 @@ def _arguments(config: pytest.Config) -> dict[str, Any]:
     for line in config.getini("preflight_options"):
         key, _, value = line.partition("=")
         name = values.choice("preflight_options", key.lstrip("-"), known).replace("-", "_")
-        given[name] = value.strip()
+        given[name] = ",".join(filter(None, (given.get(name), value.strip())))
     if "strict" in given:
         choice = values.choice("strict", given["strict"] or "true", ("true", "false"))
         given["strict"] = choice == "true"
@@ -46,7 +49,9 @@ def _device_error(error: BaseException | None) -> str | None:
     said: list[str] = []
     while error is not None and len(said) < _MOST_CHAINED:
         with contextlib.suppress(Exception):  # an exception's __str__ can fail
-            said.append(f"{type(error).__name__}: {error}")
+            line = f"{type(error).__name__}: {error}"
+            # pytest's own account of an `assert` quotes the values that it compared.
+            said.append(re.split(r"(?m)(?:^AssertionError: |^)assert ", line)[0])
         error = error.__cause__ or error.__context__
     cause = explain("\n".join(reversed(said))).cause
     return None if cause in _NOT_THE_DEVICE else cause
@@ -81,15 +86,20 @@ class Gate:
         """pytest writes none for a session that never started, and Jenkins needs one."""
         if path := getattr(self._config.option, "xmlpath", None):
             try:
-                files.write(os.path.expanduser(path), reports.load("junit").render(report))
+                files.write(
+                    os.path.expanduser(os.path.expandvars(path)),
+                    reports.load("junit").render(report),
+                )
             except OSError as error:
                 self._say(f"preflight: cannot write {text.inert(path)}: {error.strerror}\n")
 
     def _probe_again(self, cause: str) -> tuple[str, int]:
         """What to say, and the exit code to stop with, or 0 to go on."""
         given = _arguments(self._config)
-        kept = {key: given[key] for key in ("device", "expect", "ignore_xid") if key in given}
-        report = check(**kept, min_free=0)  # the tests hold memory by now
+        kept = {key: given[key] for key in _KEPT if key in given}
+        planned = {"init", *(each.name for each in options.parse(**given).plan())}
+        # With no minimum, since the tests hold memory by now.
+        report = check(**kept, skip=sorted(set(CHECKS) - planned), min_free=0)
         if report.verdict in ("faulty", "environment"):
             return f"The device or its host is broken.\n\n{report}", EXIT_BASE + report.exit_code
         code = int(pytest.ExitCode.TESTS_FAILED) if cause in _STICKY else 0

@@ -26,6 +26,9 @@ CPU = ("-d", "cpu", "--only", "init")
         (["--memory", "4G"], "--level standard"),
         (["--level", "standard", "--memory", "0"], "at least 1MiB"),
         (["--level", "quick", "--only", "matmul"], "--level standard"),
+        (["--level", "deep", "--only", "peer-copy"], "no probe left"),
+        (["--report", "json=x", "--report", "junit=./x"], "a file of its own"),
+        (["fleet", "nagios", "--bogus"], "--bogus"),
         (["--duration", "1m"], "--level deep"),
         (["--level", "deep", "--timeout", "2m"], "more than --duration"),
         (["--format", "xml"], "table"),
@@ -96,6 +99,7 @@ def test_reports_go_through_links_to_new_folders_and_to_streams(machine):
 def test_bad_usage_leaves_an_older_report_alone(machine):
     (machine.cwd / "out.json").write_text("old")
     assert machine.command("--report", "json=out.json", "--wait", "x").code == 2
+    assert machine.command("--report", "json=out.json", "--report", "junit=./out.json").code == 2
     assert (machine.cwd / "out.json").read_text() == "old"
 
 

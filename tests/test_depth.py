@@ -37,6 +37,7 @@ def test_healthy_accelerators_pass_it_and_leak_nothing(machine, vendor):
     assert "leak" not in machine.called()
 
 
+@pytest.mark.thorough
 def test_the_sweep_takes_nine_tenths_in_chunks_that_back_off(machine, vendor):
     machine.add(vendor, total=GIB, reserved=300 * MIB, largest_block=50 * MIB, sms=8)
     run = only(machine, "memory-sweep")
@@ -95,6 +96,7 @@ def test_one_bad_sm_is_named(machine, kernel, check, kind):
 @pytest.mark.parametrize(
     ("settings", "words"), [({}, "132 of 132"), ({"sms": 9, "sms_reached": 4}, "4 of 9")]
 )
+@pytest.mark.thorough
 def test_a_pass_says_how_many_sms_it_reached(machine, settings, words):
     run = only(machine.nvidia(**settings), "compute-units", "-v")
     assert (run.code, f"{words} SMs" in run.words) == (0, True)
@@ -126,6 +128,7 @@ def test_one_wrong_tile_fails_an_npu(machine):
         ("ascend", {"first_generation": 1}, ["fp16"]),
     ],
 )
+@pytest.mark.thorough
 def test_a_chip_skips_the_units_that_it_lacks(machine, vendor, settings, kinds):
     machine.add(vendor, sms=4, **settings)
     run = machine.run("--level", "standard", *SMALL, "--skip", "fused-reduce", "--strict")
@@ -157,6 +160,16 @@ def test_a_device_whose_links_corrupt_is_named(machine, vendor):
     machine.add(vendor, 4, sms=4).set(f"{vendor}:2", bad_link=[0, 1, 3])
     run = only(machine, "peer-copy")
     assert (run.code, run.failures) == (5, {(f"{vendor}:2", "peer-copy", "link-fault")})
+
+
+def test_two_bad_devices_do_not_condemn_the_rest(machine):
+    machine.nvidia(4, sms=4).set("cuda:0", bad_link=[1, 2, 3]).set("cuda:1", bad_link=[0, 2, 3])
+    assert list(only(machine, "peer-copy").verdicts.values()) == ["faulty"] * 2 + ["healthy"] * 2
+
+
+def test_a_path_that_there_was_no_time_for_is_no_pass(machine):
+    run = only(machine.nvidia(4, sms=4, dead_link=[0]), "init,peer-copy", "--timeout", "4s")
+    assert (run.code, set(run.verdicts.values())) == (1, {"error"})
 
 
 def test_one_bad_link_names_both_its_ends(machine):

@@ -109,6 +109,7 @@ SCENARIOS = {
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.thorough
 def test_the_host_is_diagnosed(machine, name):
     vendor, arrange, options, check, cause, code, words = SCENARIOS[name]
     arrange(machine.add(vendor, 2))

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from ClusterShell.NodeSet import NodeSet
@@ -93,6 +94,7 @@ def test_a_summary_may_lie_among_the_reports_but_replaces_none(machine):
     store(machine, sample(None))
     for _ in range(2):
         assert machine.command("fleet", ".", "--report", "json=fleet.json").code == 0
+    assert "1 of 1 host healthy" in machine.command("fleet", ".", "0.json").out
     assert machine.command("fleet", "0.json", "--report", "json=0.json").code == 2
     assert json.loads((machine.cwd / "0.json").read_text()) == sample(None).to_dict()
 
@@ -158,3 +160,19 @@ def test_outside_text_stays_text(report):
             assert line.isprintable()
             assert not re.search(r"^\s*::|##(vso)?\[", line)
             assert name != "table" or len(line) <= 80
+
+
+def test_strict_excuses_a_device_that_its_host_excused(machine, holder):
+    machine.nvidia(holders=[holder, 1 << 30])
+    machine.command("--on-busy", "skip", "--strict", "--report", "json=0.json")
+    assert machine.command("fleet", "0.json", "--strict").code == 0
+
+
+def test_a_report_of_every_released_schema_still_opens():
+    stored = (Path(__file__).with_name("stored") / "schema-1.json").read_text()
+    (opened,) = host.hosts_in(stored)
+    assert (opened.name, opened.verdict, opened.drivers) == ("gpu01", "faulty", "driver 570.86.15")
+    assert [finding[:4] for finding in opened.findings] == [
+        ("cuda:1", "init", "fail", "wrong-result")
+    ]
+    assert set(json.loads(stored)) <= set(sample().to_dict())

@@ -4,12 +4,15 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from scripts import hardware_survey
 from tests.standins.build import ROOT
 from tests.standins.machine import GIB
 from tests.test_ptx import statuses
 
 
+@pytest.mark.thorough
 def test_the_survey_records_answers_and_failures(machine):
     machine.nvidia(total=GIB)
     command = [sys.executable, ROOT / "scripts/hardware_survey.py", machine.cwd / "out.json"]

@@ -80,7 +80,18 @@ def test_a_fresh_install_works(request, bare, monkeypatch, version, source):
         "cuda:0": "healthy",
         "ascend:0": "healthy",
     }
-    assert bare.command("list").code == 0
+    (bare.cwd / "log").write_text("No CUDA GPUs are available")
+    for line in (  # each needs a file or a dependency of its own
+        "list",
+        "--level standard --memory 8M --skip fused-reduce --report json=r --format junit",
+        "fleet r --format html",
+        "explain log",
+        "pick 1 --only init",
+        "selftest -d cpu",
+        "-d opencl --only init",
+    ):
+        done = bare.set("cuda", sms=4).opencl().command(*line.split())
+        assert done.code == 0, done
 
 
 def test_without_a_compiler_only_the_cpu_is_missing(repository, machine, monkeypatch):

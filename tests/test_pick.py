@@ -42,7 +42,7 @@ def test_a_card_that_dropped_out_does_not_stop_it(machine):
 
 @pytest.mark.parametrize(
     ("arguments", "code"),
-    [((2,), 4), ((0,), 2), ((), 2), ((1, "--typo"), 2), ((1, "-d", "cpu"), 4)],
+    [((2,), 4), ((0,), 2), ((), 2), ((1, "--typo"), 2), ((1, "-d", "cpu"), 2)],
 )
 def test_every_failure_fails_the_eval(machine, arguments, code):
     assert evaluated(machine.nvidia(), "cuda", *arguments).out == f"{code} \n"

@@ -46,6 +46,7 @@ def test_the_ptx_is_current(module):
 
 @pytest.mark.parametrize("module", generate.PTX_MODULES)
 @pytest.mark.parametrize("release", CHIPS)
+@pytest.mark.thorough
 def test_real_driver_compilers_accept_it(release, module):
     chips = [chip for chip in CHIPS[release] if chip >= generate.PTX_MODULES[module][1]]
     assert statuses(release, committed(module), chips) == [0] * len(chips)
@@ -79,6 +80,7 @@ def assembled(module, chip, folder):
         ("units_80", ".F32.BF16 .F32.TF32"),
     ],
 )
+@pytest.mark.thorough
 def test_the_machine_code_uses_its_units_and_spills_nothing(tmp_path, module, instructions, chip):
     said, code = assembled(module, chip, tmp_path)
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", said)) == {"0"}

@@ -84,3 +84,21 @@ def test_an_error_that_does_not_stick_stops_nothing(machine):
     tests = CASCADE.format(message="CUDA out of memory.", breaks=False)
     run = pytest_in(machine.nvidia(), "--preflight-recheck", "--tb=no", tests=tests)
     assert (run.code, "31 failed" in run.out, probes(machine)) == (1, True, 2), run
+
+
+def test_a_recheck_keeps_to_the_gates_checks_and_to_real_errors(machine):
+    tests = """
+def test_compares():
+    message = "CUDA error: an illegal memory access was encountered"
+    assert message == "other"
+def test_runs_out():
+    raise RuntimeError("CUDA out of memory.")
+def test_last(): pass
+"""
+    run = pytest_in(machine.nvidia(uncorrected=1), "--preflight-recheck", tests=tests)
+    assert (run.code, "2 failed, 1 passed" in run.out, probes(machine)) == (1, True, 2), run
+
+
+def test_a_repeated_option_adds_up(machine):
+    run = pytest_in(machine.nvidia(wrong="pf_add"), "--preflight", ini="    only = thermal\n")
+    assert run.code == 75

@@ -24,6 +24,7 @@ def test_it_passes_on_the_cpu(machine):
     assert (run.code, "8 of 8 planted faults were caught" in run.words) == (0, True), run
 
 
+@pytest.mark.thorough
 def test_it_passes_on_the_accelerators(machine, vendor):
     run = machine.add(vendor, sms=4).command("selftest", "--format", "json")
     expected = {"caught": 8} if vendor == "cuda" else {"caught": 7, "skipped": 1}
@@ -34,6 +35,12 @@ def test_it_plants_nothing_on_a_busy_device(machine):
     run = machine.nvidia(hidden=70 * GIB).command("selftest")
     assert (run.code, "device-occupied" in run.words) == (3, True)
     assert "cuMemAlloc_v2" not in machine.called()
+
+
+def test_a_timeout_is_not_called_a_miss(machine):
+    # The planted hang alone takes longer.
+    run = machine.command("selftest", "-d", "cpu", "--timeout", "0.95", "--format", "json")
+    assert (run.code, results(run)["missed"]) == (1, 0)
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +58,7 @@ def caught(device, fault, seed):
 
 
 @pytest.mark.parametrize("fault", CAMPAIGN)
+@pytest.mark.thorough
 def test_every_fault_of_the_campaign_is_caught_and_located(cpu, fault):
     assert [seed for seed in range(CAMPAIGN[fault]) if not caught(cpu, fault, seed)] == []
 

@@ -91,6 +91,7 @@ def test_a_fault_is_named_on_its_device(machine, vendor, settings, check, cause,
 
 
 @pytest.mark.parametrize(("vendor", "settings", "check", "words"), WARNINGS)
+@pytest.mark.thorough
 def test_slowness_heat_and_old_counters_only_warn(machine, vendor, settings, check, words):
     run = machine.add(vendor, 2).set(f"{vendor}:1", **settings).run("-d", vendor, *PASSIVE)
     assert (run.code, [warning[:2] for warning in run.warnings]) == (0, [(f"{vendor}:1", check)])
@@ -98,6 +99,7 @@ def test_slowness_heat_and_old_counters_only_warn(machine, vendor, settings, che
 
 
 @pytest.mark.parametrize("kind", ODD_BUT_HEALTHY)
+@pytest.mark.thorough
 def test_an_odd_machine_passes_without_a_warning(bare, kind):
     vendor, settings = ODD_BUT_HEALTHY[kind]
     run = bare.add(vendor, 2, **settings).run("-d", vendor, "--strict", *BRIEF)

@@ -8,6 +8,7 @@ import signal
 from collections.abc import Iterator, Sequence
 
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+WITHOUT_A_REPORT = frozenset(("explain", "fleet", "list", "selftest"))  # of one host's run
 _older: dict[str, tuple[bytes, os.stat_result]] = {}
 
 
@@ -24,7 +25,7 @@ def run_has_begun() -> None:
 
 
 def _requests(arguments: Sequence[str]) -> list[str]:
-    if {"explain", "fleet", "list", "selftest"} & set(arguments):  # which write no such report
+    if WITHOUT_A_REPORT & set(arguments):
         return []
     typed = [value for flag, value in zip(arguments, arguments[1:]) if flag == "--report"]
     typed += [word.partition("=")[2] for word in arguments if word.startswith("--report=")]
@@ -41,10 +42,12 @@ def reports_withdrawn(arguments: Sequence[str]) -> Iterator[None]:
     from preflight.reports import files
 
     for name, _, typed in (request.partition("=") for request in requests):
-        path = os.path.expanduser(typed)
-        if name in reports.FORMATS and path not in _older and not files.is_stream(path):
-            with contextlib.suppress(OSError), open(path, "rb") as file:
-                _older[path] = file.read(), os.fstat(file.fileno())
+        with contextlib.suppress(OSError):
+            path = os.path.expanduser(typed)
+            if name in reports.FORMATS and not files.is_stream(path):
+                with open(path, "rb") as file:
+                    held = file.read(), os.fstat(file.fileno())
+                _older.setdefault(os.path.realpath(path), held)
                 files.write(path, reports.load(name).render(model.unfinished()))
     yield
     for path, (content, status) in _older.items():

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 
 from preflight import text
-from preflight.cli import console
+from preflight.cli import console, early
 
 # Their line and exit code for "unknown". Our own 2 and 1 would tell them that the node is bad.
 _MONITORS = {"nagios": ("PREFLIGHT UNKNOWN - ", 3), "node-problem-detector": ("", 2)}
@@ -29,7 +29,7 @@ def give_up(arguments: Sequence[str], code: int, message: str) -> int:
     console.complain(message)
     if "pick" in arguments:
         console.try_out(f"(exit {code})\n")  # `eval` of nothing would succeed
-    elif monitor := _monitor(arguments):
+    elif not early.WITHOUT_A_REPORT & set(arguments) and (monitor := _monitor(arguments)):
         lead, code = _MONITORS[monitor]
         console.try_out(f"{lead}{text.inert(message).replace('|', '/')}\n")
     return code

@@ -21,6 +21,12 @@ def _workdir_exists() -> bool:
         return False
 
 
+def _is_same(one: str, other: str) -> bool:
+    if files.is_stream(one) or not _workdir_exists():
+        return one == other
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
 class Outputs:
     """`package` has the formats, and a report is whatever they render."""
 
@@ -36,6 +42,7 @@ class Outputs:
             if not path or path == "-":
                 raise values.refuse("--report", request, "write FORMAT=FILE, as in json=out.json")
             name, path = values.choice("--report", name, package.FORMATS), os.path.expanduser(path)
+            path = next((other for other in self.files if _is_same(other, path)), path)
             if self.files.setdefault(path, name) != name:
                 raise values.refuse("--report", request, "give each format a file of its own")
         self._load = functools.partial(reports.load, package=package.__name__)

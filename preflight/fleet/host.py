@@ -97,7 +97,7 @@ def _drivers(checks: list[dict[str, Any]]) -> str:
 
 def _host(report: Any) -> Host:
     if not isinstance(report, dict) or not {"schema", "host", "devices"} <= set(report):
-        raise Unreadable("it is not a report of preflight's")
+        raise Unreadable("it is not preflight's report of a host")
     if report["schema"] != SCHEMA:
         raise Unreadable(f"its schema is {report['schema']!r}, and this release reads {SCHEMA}")
     try:

@@ -84,7 +84,9 @@ def summarise(given: Sequence[Host], strict: bool = False) -> Fleet:
         host = hosts[index]
         hosts[index] = host._replace(findings=(*host.findings, finding))
     for index, host in enumerate(hosts if strict else ()):
-        if any(finding.status == "warn" for finding in host.findings):
+        excused = {device.id for device in host.devices if device.verdict == "busy"}
+        warnings = (finding for finding in host.findings if finding.status == "warn")
+        if any(each.device not in excused or each.cause != "device-occupied" for each in warnings):
             hosts[index] = host._replace(verdict=worst([host.verdict, "environment"]))
     hosts.sort(key=lambda host: (-EXIT_CODES[host.verdict], not host.findings, _order(host.name)))
     diagnoses: dict[tuple[str, ...], Diagnosis] = {}

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from preflight import text
 from preflight.checks import Check
-from preflight.finding import Finding, gravest, passed, skipped
+from preflight.finding import Finding, failed, gravity, passed, skipped
 from preflight.options import Options
 from preflight.run.crew import Crew
 from preflight.run.examine import Outcome, require
@@ -26,13 +26,23 @@ Pair = tuple[str, str]
 
 def _try_all(
     crew: Crew, check: Check, group: list[Outcome], options: Options
-) -> dict[Pair, Finding]:
-    """In one worker, since each context takes a good part of a second to make."""
+) -> tuple[dict[Pair, Finding], dict[str, Finding]]:
+    """Returns what each path gave, and why a device has paths that were never tried.
+
+    In one worker, since each context takes a good part of a second to make.
+    """
     devices = SupervisedDevice(crew, *(outcome.target for outcome in group))
     tried: dict[Pair, Finding] = {}
+    untried: dict[str, Finding] = {}
     losses: Counter[str] = Counter()
     for pair in itertools.combinations((outcome.target for outcome in group), 2):
-        if sum(losses.values()) >= 2 * _MOST_LOSSES or any(losses[end.id] > 1 for end in pair):
+        if any(losses[end.id] > 1 for end in pair):  # which has failed already
+            continue
+        if not crew.watch.remaining() or sum(losses.values()) >= 2 * _MOST_LOSSES:
+            cause = "interrupted" if crew.watch.interrupted else "timeout"
+            why = "other paths hung" if crew.watch.remaining() else "the run was stopped"
+            summary = f"its path to another device was not tried, since {why}"
+            untried.update({end.id: failed(cause, summary, ran=False) for end in pair})
             continue
         for sender, receiver in (pair, pair[::-1]):
             finding = devices.ask(
@@ -43,25 +53,37 @@ def _try_all(
                 devices.close()  # its contexts may be spoiled
                 losses.update(end.id for end in pair)
                 break
-        if not crew.watch.remaining():
-            break
     devices.close()
-    return tried
+    return tried, untried
+
+
+def _culprits(tried: dict[Pair, Finding]) -> set[str]:
+    """Those that fail with several others, where the fault can be pinned on one end."""
+    links = set(map(frozenset, tried))
+    bad = {frozenset(pair) for pair, finding in tried.items() if finding.verdict() != "healthy"}
+    failures = Counter(end for link in bad for end in link)
+    sound = {end for link in links - bad for end in link}
+    return {
+        end
+        for end, count in failures.items()
+        if count > 1 and (count == len(bad) or (sound and end not in sound))
+    }
 
 
 def _own(device: str, tried: dict[Pair, Finding]) -> Finding:
-    failing = {pair: finding for pair, finding in tried.items() if finding.verdict() != "healthy"}
     ours = {pair: finding for pair, finding in tried.items() if device in pair}
-    # A device that is at one end of every failure, with several others, clears those others.
-    culprits = set.intersection(*map(set, failing)) if failing else set()
-    bad = [] if culprits and device not in culprits else [pair for pair in ours if pair in failing]
+    culprits = _culprits(tried)
+    bad = {
+        pair: finding
+        for pair, finding in ours.items()
+        if finding.verdict() != "healthy" and (device in culprits or not culprits & set(pair))
+    }
     if bad:
-        finding = gravest([failing[pair] for pair in bad])
-        pair = next(pair for pair in bad if failing[pair].cause == finding.cause)
-        summary = f"from {pair[0]} to {pair[1]}, {failing[pair].summary}"
-        summary += f". {len(bad)} of its {len(ours)} paths failed" if bad[1:] else ""
-        summary += ". Either end, or what joins them, may be at fault" if len(culprits) > 1 else ""
-        finding = replace(failing[pair], summary=summary, signature=None)
+        pair = max(bad, key=lambda pair: gravity(bad[pair]))
+        summary = f"from {pair[0]} to {pair[1]}, {bad[pair].summary}"
+        summary += f". {len(bad)} of its {len(ours)} paths failed" if len(bad) > 1 else ""
+        summary += "" if device in culprits else ". Either end, or what joins them, may be at fault"
+        finding = replace(bad[pair], summary=summary, signature=None)
         if finding.verdict() == "faulty" and not any(f.status == "pass" for f in tried.values()):
             return replace(finding, status="error", fix=_ALL_FAIL)
         return finding
@@ -81,8 +103,11 @@ def check_pairs(crew: Crew, outcomes: list[Outcome], options: Options) -> None:
         found: dict[str, Finding] = {}
         for backend in dict.fromkeys(outcome.target.backend for outcome in sound):
             group = [outcome for outcome in sound if outcome.target.backend == backend]
-            tried = _try_all(crew, check, group, options) if group[1:] else {}
-            found.update({o.target.id: _own(o.target.id, tried) for o in group if tried})
+            if group[1:]:
+                tried, untried = _try_all(crew, check, group, options)
+                for name in (outcome.target.id for outcome in group):
+                    own = _own(name, tried)
+                    found[name] = max(own, untried.get(name, own), key=gravity)
         for outcome in (outcome for outcome in outcomes if not outcome.halted):
             alone = "it has no sound peer" if outcome in sound else "it has failed already"
             finding = found.get(outcome.target.id, skipped(alone))

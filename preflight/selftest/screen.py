@@ -7,7 +7,7 @@ from preflight.reports import Style, json, table
 from preflight.reports.layout import columns, paint, paragraph
 from preflight.selftest.session import Selftest
 
-_COLOURS = {"caught": "green", "missed": "red", "skipped": "dim"}
+_COLOURS = {"caught": "green", "missed": "red", "skipped": "dim", "unfinished": "yellow"}
 
 
 def as_json(test: Selftest) -> str:
@@ -34,6 +34,7 @@ def as_table(test: Selftest, style: Style) -> str:
     caught, missed, control = test.count("caught"), test.count("missed"), test.control
     facts = f"exit {test.exit_code}, {control.seconds:.1f} s, seed {control.seed}"
     outcome = f"{caught} of {caught + missed} planted faults were caught"
+    outcome += ", and time ran out for the rest" if test.count("unfinished") else ""
     outcome += "" if control.ok else ", and the run with no fault did not pass"
     return table.join(
         [

@@ -24,7 +24,7 @@ class Trial(NamedTuple):
     device: str
     fault: str
     planted: str | None
-    result: Literal["caught", "missed", "skipped"]
+    result: Literal["caught", "missed", "skipped", "unfinished"]
     check: str
     cause: str | None
     summary: str
@@ -39,7 +39,8 @@ class Selftest(NamedTuple):
 
     @property
     def exit_code(self) -> int:
-        return self.control.exit_code or (EXIT_CODES["error"] if self.count("missed") else 0)
+        is_in_doubt = self.count("missed") or self.count("unfinished")
+        return self.control.exit_code or (EXIT_CODES["error"] if is_in_doubt else 0)
 
 
 def is_caught(fault: Fault, finding: Finding) -> bool:
@@ -48,17 +49,22 @@ def is_caught(fault: Fault, finding: Finding) -> bool:
     return finding.cause in fault.causes and bool(finding.data.get("located", own_call))
 
 
+def _result(fault: Fault, finding: Finding) -> Literal["caught", "missed", "skipped"]:
+    if not finding.ran and finding.verdict() == "healthy":
+        return "skipped"
+    return "caught" if is_caught(fault, finding) else "missed"
+
+
 def _trials(crew: Crew, target: Target, options: Options) -> list[Trial]:
     device, trials = SupervisedDevice(crew, target), []
     for name, fault in FAULTS.items():
         finding = device.ask("plant", name, options)
-        is_absent = not finding.ran and finding.verdict() == "healthy"
         trials.append(
             Trial(
                 target.id,
                 fault.about,
                 finding.data.get("planted"),
-                "skipped" if is_absent else "caught" if is_caught(fault, finding) else "missed",
+                _result(fault, finding) if crew.watch.remaining() else "unfinished",
                 fault.check or "the supervisor",
                 finding.cause,
                 finding.summary,

@@ -16,6 +16,7 @@ from preflight.errors import DeviceError
 from preflight.host import files, limits
 
 _LIBRARY = Path(__file__).with_name("libpreflight_cpu.so")
+_SOURCE = Path(__file__).parents[3]
 _LOADED: list[Any] = []  # never unloaded, since its threads live as long as the process
 _REBUILD = "Install a C compiler (gcc or clang), then reinstall preflight with --no-cache-dir."
 
@@ -27,6 +28,10 @@ class CpuBackend(Backend):
         try:
             self._library = libraries.open_file(ffi, str(_LIBRARY))
         except OSError as error:
+            if (_SOURCE / "CMakeLists.txt").exists() and not _LIBRARY.exists():
+                reason = f"preflight was imported from its source in {_SOURCE}, which is not built"
+                fix = "Run from another folder, or build it there: pip install --editable ."
+                raise DeviceError("dlopen", "library-missing", reason, fix=fix) from None
             never_built = f"{_LIBRARY.name} was not built, since the install found no C compiler"
             reason = str(error) if _LIBRARY.exists() else never_built
             raise DeviceError("dlopen", "library-missing", reason, fix=_REBUILD) from None

@@ -7,9 +7,11 @@ from typing import Annotated
 import typer
 
 from preflight import model, text, values
+from preflight.backends import BACKENDS
 from preflight.causes import EXIT_CODES
 from preflight.cli import attend, console, flags
 from preflight.cli.outputs import Outputs
+from preflight.errors import UsageError
 from preflight.process.watch import Watch
 from preflight.reports import Style, digest, table
 from preflight.run import picking, session
@@ -28,6 +30,8 @@ def command(
     """Check, then print the visibility variable for N healthy devices, for `eval`."""
     needed = values.whole("N", count, 1, 4096)
     chosen, outputs = flags.options_of(context), Outputs("table", report or (), verbose, quiet)
+    if not all(BACKENDS[name].accelerator for name in chosen.selector.backends()):
+        raise UsageError("--device: pick needs a visibility variable, so name CUDA or Ascend")
     watch = Watch(chosen.timeout)
     with attend.interruptible(watch) as signals:
         outputs.begin(model.unfinished(chosen.level, chosen.seed))
