@@ -207,6 +207,7 @@ def test_deep_repeats_with_fresh_seeds_and_stops_at_a_fault(machine):
     machine.nvidia(wrong="pf_add", wrong_every=7, celsius=71)
     run = only(machine, "init,thermal", "--level", "deep")
     assert (run.code, run.check("soak", "cuda:0")["data"]["rounds"]) == (5, 7)
+    assert run.check("soak", "cuda:0")["data"]["hottest_celsius"] == 71
     summary = run.check("init", "cuda:0")["summary"]
     assert summary.startswith("in round 7, with seed ")
     assert str(run.report["seed"]) not in summary

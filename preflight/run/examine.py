@@ -186,7 +186,8 @@ class _Examination:
             for check in checks:
                 if self._may_go_on() and self._findings[check.name].ran:
                     self._repeat(check, options, when)
-                    soak.note(self._read_again() if check.level != "quick" else [])
+                    if check.level != "quick" or check is checks[-1]:  # after each real load
+                        soak.note(self._read_again())
         self._findings["soak"] = soak.finding(self._findings.get("soak"))
 
     def _try_frameworks(self) -> None:
