@@ -103,6 +103,7 @@ def test_a_pass_says_how_many_sms_it_reached(machine, settings, words):
 
 
 @pytest.mark.parametrize("kernel", ["pf_sweep", "pf_chain_int32", "pf_matmul_int8"])
+@pytest.mark.thorough
 def test_a_kernel_that_does_nothing_never_passes(machine, kernel):
     run = only(machine.nvidia(sms=4, idle_kernel=kernel), ",".join(DEPTH[:3]), *SMALL, "--strict")
     assert run.code in (4, 5)
@@ -137,6 +138,7 @@ def test_a_chip_skips_the_units_that_it_lacks(machine, vendor, settings, kinds):
 
 
 @pytest.mark.parametrize("way", ["within", "download", "upload"])
+@pytest.mark.thorough
 def test_bandwidth_verifies_its_copies(machine, vendor, way):
     run = only(machine.add(vendor, sms=4, drops=way), "bandwidth", *SMALL)
     # An NPU's memory is written and read over its link, so the two cannot be told apart.
@@ -150,6 +152,7 @@ def test_slowness_only_warns(machine):
     assert "of its rating" in run.words
 
 
+@pytest.mark.thorough
 def test_a_device_far_behind_its_neighbours_warns(machine):
     machine.nvidia(2, sms=4).set("cuda:1", on={"cuMemcpyDtoD_v2": "sleep 200"})
     run = only(machine.set("cuda", memory_khz=0, lacks="pcie"), "bandwidth", "--memory", "64M")
@@ -167,6 +170,7 @@ def test_two_bad_devices_do_not_condemn_the_rest(machine):
     assert list(only(machine, "peer-copy").verdicts.values()) == ["faulty"] * 2 + ["healthy"] * 2
 
 
+@pytest.mark.thorough
 def test_a_path_that_there_was_no_time_for_is_no_pass(machine):
     run = only(machine.nvidia(4, sms=4, dead_link=[0]), "init,peer-copy", "--timeout", "4s")
     assert (run.code, set(run.verdicts.values())) == (1, {"error"})
@@ -178,6 +182,7 @@ def test_one_bad_link_names_both_its_ends(machine):
     assert "Either end" in run.words
 
 
+@pytest.mark.thorough
 def test_a_host_where_every_link_hangs_blames_no_device(machine):
     run = only(machine.nvidia(2, sms=4, dead_link=[0, 1]), "peer-copy", hurried=True)
     assert (run.code, run.found("error")) == (1, {(f"cuda:{i}", "peer-copy", "hang") for i in "01"})

@@ -156,6 +156,7 @@ def test_the_test_write_leaves_nothing(machine):
         variable(SLURM_JOB_ID="7", SLURM_STEP_GPUS="1", CUDA_VISIBLE_DEVICES="1"),
     ],
 )
+@pytest.mark.thorough
 def test_an_odd_host_passes_without_a_warning(machine, arrange):
     arrange(machine.nvidia(2))
     run = machine.run("-d", "cuda", "--strict", *PASSIVE)
@@ -181,6 +182,7 @@ def test_a_card_with_no_driver_at_all(bare):
 @pytest.mark.parametrize(
     "slurm", [{"SLURM_JOB_ID": "7"}, {"SLURM_SCRIPT_CONTEXT": "prolog_slurmd"}]
 )
+@pytest.mark.thorough
 def test_a_slurm_job_with_no_gpus_probes_none(machine, vendor, slurm):
     run = machine.add(vendor, 2).run(env=slurm)
     assert (run.code, run.failures) == (4, {("host", "device-count", "no-device")})

@@ -116,6 +116,7 @@ def test_a_message_is_found_wherever_a_block_ends():
         assert (finding.evidence.line, finding.evidence.count) == (2, 1)
 
 
+@pytest.mark.thorough
 def test_every_suggested_command_is_a_real_one(machine):
     findings = (each for row in SAMPLES for each in preflight.explain(row["message"]).findings)
     commands = {finding.command for finding in findings if finding.command}

@@ -57,6 +57,7 @@ def test_a_missing_compiler_only_warns(machine):
     assert (run.code, run.warnings) == (0, {("cuda:0", "torch", "framework-failed")})
 
 
+@pytest.mark.thorough
 def test_a_framework_that_hangs_is_ended(machine):
     run = with_torch(machine.nvidia(), fault="hang", hurried=True)
     assert (run.code, run.failures) == (1, {("cuda:0", "torch", "timeout")})

@@ -25,6 +25,7 @@ INIT = ("--only", "init,free-memory,thermal")
         ({}, ("--report", "json=/dev/full"), 3, 2),
     ],
 )
+@pytest.mark.thorough
 def test_each_monitor_gets_its_own_exit_code(machine, settings, more, nagios, detector):
     machine.nvidia(**settings)
     for name, code in (("node-problem-detector", detector), ("nagios", nagios)):

@@ -13,6 +13,7 @@ def evaluated(machine, vendor, *arguments, **more):
     return machine.command("pick", *arguments, "--only", "init,free-memory", through=shell, **more)
 
 
+@pytest.mark.thorough
 def test_it_passes_over_bad_and_shared_cards(machine, vendor, holder):
     machine.add(vendor, 5).set(f"{vendor}:0", wrong=ADD[vendor])
     machine.set(f"{vendor}:1", holders=[holder, GIB])

@@ -52,6 +52,7 @@ def test_one_flipped_bit_in_curand_is_caught(machine):
         ("ascend", GELU["ascend"], "Fused only"),
     ],
 )
+@pytest.mark.thorough
 def test_fused_reduce_says_which_path_is_wrong(machine, vendor, kernel, scope):
     run = machine.add(vendor, wrong=kernel).run("-d", vendor, "--only", "fused-reduce")
     assert (run.code, run.failures) == (5, {(f"{vendor}:0", "fused-reduce", "wrong-result")})
@@ -74,6 +75,7 @@ def test_fused_reduce_says_which_path_is_wrong(machine, vendor, kernel, scope):
         ("ascend", SYNC["ascend"], 507046, 1, "timeout"),
     ],
 )
+@pytest.mark.thorough
 def test_an_error_code_is_decoded_and_ends_the_probes(
     machine, vendor, call, code, exit_code, cause
 ):

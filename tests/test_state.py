@@ -159,6 +159,7 @@ def xid(number, card="cuda:1", detail="pid=4121, name=python, Ch 00000008"):
     [(48, "memory-fault"), (64, "memory-fault"), (95, "memory-fault"), (140, "memory-fault"),
      (74, "link-fault"), (79, "device-lost"), (119, "device-lost"), (120, "device-lost")],
 )  # fmt: skip
+@pytest.mark.thorough
 def test_a_hardware_xid_fails_its_own_gpu(machine, number, cause):
     machine.nvidia(2).kernel_says(xid(31), xid(number), xid(45))
     run = machine.run("-d", "cuda", *PASSIVE)

@@ -47,6 +47,7 @@ def test_one_overrun_is_neither_a_hang_nor_a_pass(machine):
     assert (run.code, run.failures) == (1, {("cuda:0", "init", "timeout")})
 
 
+@pytest.mark.thorough
 def test_a_shared_device_is_not_blamed_for_an_overrun(machine, holder):
     machine.nvidia(holders=[holder, GIB], on={"cuCtxSynchronize": "hang"})
     run = machine.run("-d", "cuda", hurried=True)
@@ -61,6 +62,7 @@ def test_a_worker_that_cannot_be_killed_is_a_hang_at_once(machine):
     assert len([call for call in machine.calls() if call.name == "cuCtxSynchronize"]) == 1
 
 
+@pytest.mark.thorough
 def test_a_stuck_driver_does_not_stop_the_other_vendor(machine):
     machine.nvidia(on={"cuInit": "hang"}).ascend()
     run = machine.run(*BRIEF, hurried=True)
@@ -80,6 +82,7 @@ def test_a_failed_release_is_reported(machine, vendor):
     assert (run.code, run.failures) == (4, {(f"{vendor}:0", "release", "crash")})
 
 
+@pytest.mark.thorough
 def test_timeout_bounds_the_run_and_blames_nobody(machine):
     machine.nvidia(2).set("cuda:1", on={CONTEXT["cuda"]: "hang"})
     run = machine.run("-d", "cuda", "--only", "init", "--timeout", "4s")
