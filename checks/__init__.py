@@ -24,15 +24,13 @@ class Check(NamedTuple):
     level: str = "passive"  # the lowest that includes it
     column: str | None = None  # in the table of devices
     again: str | None = None  # the lowest level at which it is read again after the probes
+    probes: bool = False  # it needs a context on the device
+    only_warns: bool = False  # no job needs its reading, so a stall in it blames no device
+    shows_skip: tuple[str, ...] = ()  # the back ends on which the table says that it was skipped
 
     @property
     def on_host(self) -> bool:
         return self.column is None
-
-    @property
-    def probes(self) -> bool:
-        """Whether it needs a context on the device."""
-        return self.level != "passive"
 
     @property
     def core(self) -> bool:
@@ -44,16 +42,16 @@ class Check(NamedTuple):
         return importlib.import_module(f"{__name__}.{file}").run
 
 
-def _state(name: str, about: str, again: str | None = None) -> Check:
-    return Check(name, about, column="state", again=again)
+def _state(name: str, about: str, again: str | None = None, **fields: Any) -> Check:
+    return Check(name, about, column="state", again=again, **fields)
 
 
 def _depth(name: str, about: str, scope: Scope = "device") -> Check:
-    return Check(name, about, scope, "standard", "depth")
+    return Check(name, about, scope, "standard", "depth", probes=True)
 
 
 def _probe(name: str, column: str, about: str) -> Check:
-    return Check(name, about, level="quick", column=column)
+    return Check(name, about, level="quick", column=column, probes=True)
 
 
 CHECKS = {
@@ -70,7 +68,7 @@ CHECKS = {
         Check("visibility", "the visibility variable is read as it was meant", "driver"),
         Check("debug-variables", "no debugger or profiler is attached by a variable", "driver"),
         Check("operators", "the toolkit has operator binaries for this chip", "driver"),
-        Check("lost-devices", "no device has dropped off the driver's list", "driver"),
+        Check("lost-devices", "the driver offers every device of the host", "driver"),
         _probe("init", "init", "a context can be made, and a kernel runs in it"),
         Check("free-memory", "enough memory is free, and who holds the rest", column="free"),
         _probe("malloc", "malloc", "memory keeps a pattern, and copies are exact"),
@@ -82,20 +80,24 @@ CHECKS = {
         _depth("matmul", "every matrix unit multiplies exactly"),
         _depth("bandwidth", "copies in memory and to the host are exact, and not slow"),
         _depth("peer-copy", "copies between the devices arrive whole", "pair"),
-        _state("xid", "the kernel log has no recent hardware error", "quick"),
+        _state("xid", "the kernel log has no recent hardware error", "quick", shows_skip=("cuda",)),
         _state(
             "health", "the driver does not call it lost, alarmed or in need of a reset", "standard"
         ),
         _state("ecc", "no uncorrectable memory error since the driver started", "quick"),
         _state("memory-repair", "no bad row or page is waiting to be retired", "standard"),
         _state("thermal", "it is not slowed by heat or power", "standard"),
-        _state("pcie", "its PCIe link has all its lanes, and few replays", "standard"),
-        _state("links", "its links to other devices are sound", "standard"),
+        _state(
+            "pcie", "its PCIe link has all its lanes, and few replays", "quick", only_warns=True
+        ),
+        _state("links", "its links to other devices are sound", "standard", only_warns=True),
         _state("fabric", "the switch fabric has taken it in"),
         _state("modes", "compute mode, partitioning and persistence"),
-        _state("inforom", "the board's InfoROM is intact"),
+        _state("inforom", "the board's InfoROM is intact", level="standard", only_warns=True),
         *(
-            Check(name, f"{name} runs on it, and is right", "framework", "quick", "job")
+            Check(
+                name, f"{name} runs on it, and is right", "framework", "quick", "job", probes=True
+            )
             for name in FRAMEWORKS
         ),
     )

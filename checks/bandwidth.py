@@ -89,7 +89,7 @@ def _link(
         lambda: device.sweep([to], written, written.inverse()),
     )
     pcie = optional(device.sensors.pcie)
-    rated = pcie.most_width * _LANE_GB_PER_S.get(pcie.most_generation or 0, 0) if pcie else 0
+    rated = pcie.width * _LANE_GB_PER_S.get(pcie.most_generation or 0, 0) if pcie else 0
     return [
         _Path(name, *tried, rated, _LINK_SHARES, "link-fault")
         for name, tried in (("to the host", down), ("from the host", up))

@@ -11,17 +11,8 @@ import stat
 from preflight import text
 from preflight.backends.setup import Setup, Standing
 from preflight.finding import Finding, failed, passed, warned
+from preflight.host.device_nodes import open_error
 from preflight.options import Options
-from preflight.process.calls import calling
-
-
-def _refusal(path: str) -> OSError | None:
-    try:
-        with calling(f"open({path})", slow=True, on_device=False):
-            os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
-    except OSError as error:
-        return error
-    return None
 
 
 def _fix(path: str, error: OSError) -> str:
@@ -40,7 +31,7 @@ def _fix(path: str, error: OSError) -> str:
 
 def run(setup: Setup, standing: Standing, options: Options) -> Finding:
     nodes = setup.nodes(standing)
-    refusals = {path: error for path in (*nodes.shared, *nodes.own) if (error := _refusal(path))}
+    refusals = {path: error for path in (*nodes.shared, *nodes.own) if (error := open_error(path))}
     denied = {path: error for path, error in refusals.items() if isinstance(error, PermissionError)}
     shut_out = set(denied) & set(nodes.shared) or (nodes.own and set(nodes.own) <= set(denied))
     if not shut_out:  # a cgroup that hides some devices is how schedulers share a host

@@ -23,7 +23,8 @@ def run(device: Device, options: Options) -> Finding:
         return failed("memory-fault", f"{errors} since the driver started", fix, data=data)
     if ecc.worn_out:
         summary = "its lifetime count of SRAM errors is past the vendor's limit"
-        return warned("memory-fault", summary, _WATCH, data=data)
+        fix = "Take the device out of service, and ask the vendor to replace it."
+        return failed("memory-fault", summary, fix, data=data)
     if (ecc.correctable or 0) > _MANY_CORRECTED:
         summary = f"{ecc.correctable} corrected ECC errors since the driver started"
         return warned("memory-fault", summary, _WATCH, data=data)

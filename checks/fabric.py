@@ -6,10 +6,13 @@ from preflight.backends.protocol import Device
 from preflight.finding import Finding, failed, passed
 from preflight.options import Options
 
+_UNHEALTHY = "Read the fabric manager's log, and have the links and switch trays checked."
+
 
 def run(device: Device, options: Options) -> Finding:
     fabric = device.sensors.fabric()
     if fabric.state == "ready":
         return passed("the fabric is ready")
     summary = ", ".join(filter(None, (f"the fabric's state is: {fabric.state}", fabric.detail)))
-    return failed("fabric-not-ready", summary, data=fabric._asdict())
+    fix = _UNHEALTHY if fabric.state == "unhealthy" else None
+    return failed("fabric-not-ready", summary, fix, data=fabric._asdict())

@@ -101,7 +101,9 @@ def run(name: str, backend: str, identity: Identity, options: Options) -> Findin
     )
     title, data = f"{name} {answers.get('import', '')}".strip(), {"version": answers.get("import")}
     if wrong := _first_wrong(answers, cases):
-        return failed("wrong-result", f"{title}, {wrong}", data=data, signature=title)
+        # A framework's compiler is likelier to be wrong than a chip.
+        summary = f"{title}, {wrong}"
+        return Finding("error", summary, "wrong-result", data=data, fails_if_peer_passes=True)
     if failure:
         return _diagnose(name, title, failure, data)
     summary = (

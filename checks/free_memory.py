@@ -5,47 +5,28 @@ from __future__ import annotations
 from typing import Any
 
 from preflight import text
-from preflight.backends.facts import Holder, Occupancy
+from preflight.backends import occupancy
+from preflight.backends.facts import Occupancy
 from preflight.backends.protocol import Device
-from preflight.errors import Unavailable
+from preflight.errors import ContextNeeded, Unavailable
 from preflight.finding import Finding, failed, warned
 from preflight.host import processes
 from preflight.options import Options
-from preflight.process.linux import WORKER_NAME
 from preflight.values import Amount
 
 _DEFAULT_MINIMUM = Amount(50, is_percent=True)
-_SMALLEST_CONTEXT = 100 << 20  # less than this beyond the idle level is no process
 _HOLDERS_NAMED = 3
 
 
-def _describe(holder: Holder, node_prefix: str) -> dict[str, Any]:
-    process = processes.describe(holder.pid, node_prefix)
+def _describe(user: occupancy.User) -> dict[str, Any]:
+    process = user.process
     return {
-        "pid": holder.pid,
-        "bytes": holder.held_bytes,
+        "pid": user.pid,
+        "bytes": user.held_bytes,
         "user": process.user if process else None,
         "command": process.command if process else None,
         "age_seconds": round(process.age) if process else None,
     }
-
-
-def _others(now: Occupancy) -> tuple[list[dict[str, Any]], int]:
-    """The holders, largest first, and the bytes in use that are not the driver's or ours."""
-    listed = [_describe(holder, now.node_prefix) for holder in now.holders or ()]
-    ours = [holder for holder in listed if holder["command"] == WORKER_NAME]
-    used = now.total - now.free - now.idle_bytes - sum(holder["bytes"] or 0 for holder in ours)
-    others = [holder for holder in listed if holder not in ours]
-    if now.system_memory or used < _SMALLEST_CONTEXT:
-        used = 0
-    return sorted(others, key=lambda holder: -(holder["bytes"] or 0)), used
-
-
-def in_use(now: Occupancy) -> bool | None:
-    """Whether anyone else uses the device, or None where that cannot be told."""
-    if any(_others(now)):
-        return True
-    return None if not now.measured or (now.system_memory and now.holders is None) else False
 
 
 def _name(holder: dict[str, Any]) -> str:
@@ -81,14 +62,18 @@ def run(device: Device, options: Options) -> Finding:
     now = device.occupancy()
     if not now.measured:
         raise Unavailable(f"{now.source} does not say how much is free")
-    holders, used = _others(now)
+    users, used = occupancy.other_users(now)
+    holders = [_describe(user) for user in users]
     minimum = options.min_free or (None if now.system_memory else _DEFAULT_MINIMUM)
     data = {"free_bytes": now.free, "total_bytes": now.total, "source": now.source}
-    shared: dict[str, Any] = {"data": {**data, "holders": holders}, "in_use": in_use(now)}
+    shared: dict[str, Any] = {"data": {**data, "holders": holders}, "in_use": occupancy.in_use(now)}
     free = f"{text.share(now.free, now.total)} free"
     who = _who(now, holders, used)
 
-    if minimum is not None and now.free < minimum.of(now.total):
+    is_short = minimum is not None and now.free < minimum.of(now.total)
+    if now.provisional and (is_short or used):
+        raise ContextNeeded(f"{now.source} counts the kernel's caches as used")
+    if is_short:
         summary = ". ".join([f"{free}; {minimum} is needed", *who])
         return failed("device-occupied", summary, _fix(holders, used), **shared)
     if now.exclusive and holders:

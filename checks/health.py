@@ -13,6 +13,11 @@ def run(device: Device, options: Options) -> Finding:
     summary = ": ".join(filter(None, (f"its health is {health.level}", "; ".join(health.alarms))))
     if health.level == "normal":
         return passed(summary, **data)
+    if health.level == "unknown":
+        summary = f"its health cannot be read, as is usual for a lost device: {health.alarms[0]}"
+        # Unless a probe follows, nothing else shows that the device works.
+        report = failed if options.level == "passive" else warned
+        return report("driver-error", summary, data=data)
     if health.level == "minor":
         return warned(
             "hardware-alarm",

@@ -1,28 +1,44 @@
-"""Links to other devices. Some cards have inactive ones by design, and counters are history."""
+"""The links to other devices are up and free of errors. Some cards have inactive ones by design."""
 
 from __future__ import annotations
 
+from preflight import text
 from preflight.backends.protocol import Device
+from preflight.backends.sensors import Links
 from preflight.finding import Finding, Score, warned
 from preflight.options import Options
 
-_MANY_CORRECTED = 1000
+_MAX_NEW_CORRECTED = 1000
 _FIX = "Only jobs that span devices need it. Have its bridge, cable and switch port checked."
+
+
+def _errors(links: Links) -> str | None:
+    if links.failures:
+        return f"{text.counted(links.failures, 'link failure')} since the driver started"
+    if links.new_recoveries:
+        return f"a link was retrained {text.counted(links.new_recoveries, 'time')} during this run"
+    if (links.new_corrected or 0) > _MAX_NEW_CORRECTED:
+        return f"{links.new_corrected} corrected errors during this run"
+    return None
 
 
 def run(device: Device, options: Options) -> Finding:
     links = device.sensors.links()
     data = links._asdict()
-    summary = f"{links.up} of {links.total} {links.kind} links are up"
     if links.broken:
-        return warned(
-            "link-fault", f"the {links.kind} link is down: {links.broken}", _FIX, data=data
-        )
-    if links.recoveries or links.corrected > _MANY_CORRECTED:
-        errors = f"{links.recoveries} recoveries and {links.corrected} corrected errors"
-        return warned(
-            "link-fault", f"{errors} since the driver started; {summary}", _FIX, data=data
-        )
-    # Neighbours of the same model show how many there should be.
-    scores = {f"{links.kind} links up": Score(links.up, 1)} if links.up else {}
-    return Finding("pass", summary, data=data, scores=scores)
+        summary = f"the {links.kind} link is down: {links.broken}"
+        return warned("link-fault", summary, _FIX, data=data)
+    # Neighbours of the same model show what to expect.
+    notes, scores = [], {}
+    if links.total:
+        notes.append(f"{links.up} of {links.total} {links.kind} links are up")
+        if links.comparable:
+            scores[f"{links.kind} links up"] = Score(links.up, 1)
+    if errors := _errors(links):
+        return warned("link-fault", "; ".join([errors, *notes]), _FIX, data=data)
+    if links.up and links.failures is None and links.new_corrected is None:
+        notes.append("their error counts are unknown")
+    if links.ping_answered is not None:
+        notes.append(f"its network port's ping is {'' if links.ping_answered else 'not '}answered")
+        scores["answers to its network port's ping"] = Score(links.ping_answered, 1)
+    return Finding("pass", "; ".join(notes), data=data, scores=scores)

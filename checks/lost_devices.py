@@ -1,32 +1,144 @@
-"""No device has dropped out. The driver leaves such a one off its list, or fails to start."""
+"""No device is missing. The driver leaves a dead one off its list, or fails to start."""
 
 from __future__ import annotations
 
+from preflight import text
 from preflight.backends.sensors import optional
-from preflight.backends.setup import Setup, Standing
-from preflight.checks import xid
+from preflight.backends.setup import Inventory, Setup, Standing, Unlisted
 from preflight.errors import Unavailable
 from preflight.finding import Finding, failed, passed, warned
+from preflight.host import device_nodes, pci, processes
 from preflight.options import Options
 
 # One dead device can do this to a driver, whichever devices the job was given.
 _WHOLE_DRIVER = ("init-failed", "timeout", "hang", "driver-error")
+_LOST = "device-lost"
+
+
+def _slot(entry: Unlisted) -> pci.Slot | None:
+    return pci.slot_of(entry.pci) if entry.pci else None
+
+
+def _from_log(setup: Setup, present: set[pci.Slot], options: Options) -> list[Unlisted]:
+    """The first logged loss of each device that is not present now, recent ones first."""
+    found = []
+    for entry in optional(setup.logged_losses) or []:
+        if _slot(entry) not in present and entry.xid not in options.ignore_xid:
+            if entry.age:
+                when = f"{text.duration(round(entry.age))} ago"
+                entry = entry._replace(reason=f"{entry.reason}, {when}")
+            # So long ago that the card may have been taken out on purpose.
+            found.append(
+                entry._replace(cause="no-device") if entry.age > options.xid_window else entry
+            )
+    return sorted(found, key=lambda entry: entry.cause != _LOST)
+
+
+def _from_bus(setup: Setup, standing: Standing, present: set[pci.Slot]) -> list[Unlisted]:
+    """The devices on the PCI bus that the driver should offer beside those that it does."""
+    functions = optional(setup.functions) or []
+    working_models = {function.model for function in functions if function.usable}
+    found = [
+        Unlisted("it has no driver, though others of its model work", function.address)
+        for function in functions
+        if not function.driver and function.model in working_models
+    ]
+    bound = [f.address for f in functions if f.usable and not setup.is_set_aside(f.address)]
+    slots = set(map(pci.slot_of, bound))
+    if not all(device.pci for device in standing.devices):
+        if len(slots) > len(standing.devices):
+            reason = f"the PCI bus has {len(slots)}, and the driver offers {len(standing.devices)}"
+            found.append(Unlisted(reason, name="a device"))
+    elif len(slots) > len(present):  # else the driver only writes an address differently
+        reason = "it is on the PCI bus, but did not start"
+        found += [Unlisted(reason, pci.address_of(slot)) for slot in sorted(slots - present)]
+    return found
+
+
+def _merged(entries: list[Unlisted]) -> list[Unlisted]:
+    """One entry for each device, with the first reason that is proof of a loss."""
+    by_slot: dict[pci.Slot, Unlisted] = {}
+    for entry in sorted(entries, key=lambda entry: entry.cause != _LOST):
+        if slot := _slot(entry):
+            by_slot.setdefault(slot, entry._replace(pci=pci.address_of(slot)))
+    nameless = [entry for entry in entries if not entry.pci]
+    spare = sorted(slot for slot, entry in by_slot.items() if not entry.name)
+    if len(spare) != len(nameless):
+        return [*by_slot.values(), *nameless]
+    # A dead device cannot give its address, but the vendors' tools list in the order of the bus.
+    for slot, entry in zip(spare, nameless):
+        reason = f"{by_slot[slot].reason}; {entry.reason}"
+        by_slot[slot] = entry._replace(pci=by_slot[slot].pci, reason=reason)
+    return list(by_slot.values())
+
+
+def _may_hide_devices(setup: Setup, listed: int) -> bool:
+    """A visibility variable hides nothing only if it was cut at the first absent index."""
+    visibility = setup.visibility()
+    return visibility.value is not None and visibility.entries[listed:][:1] != (str(listed),)
+
+
+def _missing(setup: Setup, standing: Standing, options: Options) -> list[Unlisted]:
+    """Compare the driver's list with the kernel log, the monitoring library and the bus."""
+    present = {pci.slot_of(device.pci) for device in standing.devices if device.pci}
+    can_compare = bool(standing.devices) and all(device.pci for device in standing.devices)
+    nodes = setup.device_nodes()
+    logged = (
+        _from_log(setup, present, options) if nodes and (can_compare or standing.trouble) else []
+    )
+    if standing.trouble and any(entry.cause == _LOST for entry in logged):
+        # Without asking the driver again, which may hang. If every device failed to start and
+        # none logged a fault, they share a cause in software.
+        logged = _merged(logged)
+        all_alike = len(logged) == len(nodes) > 1 and not any(entry.xid for entry in logged)
+        return [entry._replace(cause="init-failed") for entry in logged] if all_alike else logged
+
+    may_hide = _may_hide_devices(setup, len(standing.devices))
+    inventory = optional(setup.inventory, standing, can_compare and not may_hide)
+    if inventory is None and may_hide and standing.devices:
+        raise Unavailable("nothing tells a missing device from one that a variable hides")
+    inventory = inventory or Inventory([], [])
+    present.update(map(pci.slot_of, inventory.answering))
+    found = [entry for entry in logged if _slot(entry) not in present]
+    found += _from_bus(setup, standing, present) if standing.devices else []
+    if found:
+        # The log and the bus are the whole host's. They concern a job that has only some of its
+        # devices only if that job has a device node with no device behind it.
+        permitted = device_nodes.permitted(nodes)
+        if processes.has_container_signs() or len(permitted) < len(nodes):
+            own_missing = len(permitted) - len(present) if can_compare else 0
+            found = [entry for entry in found if entry.pci and own_missing > 0]
+    return _merged([*inventory.unlisted, *found])
+
+
+def _describe(entry: Unlisted) -> str:
+    place = f"the device at {entry.pci}" if entry.pci else None
+    who = f"{place} ({entry.name})" if place and entry.name else place or entry.name
+    return f"{who} is missing: {entry.reason}"
 
 
 def run(setup: Setup, standing: Standing, options: Options) -> Finding:
-    sees_all = standing.wants_all and setup.visibility().value is None
-    if not sees_all and standing.trouble not in _WHOLE_DRIVER:
+    visibility, listed = setup.visibility(), len(standing.devices)
+    named = len(visibility.entries)
+    offered = {pci.slot_of(device.pci) for device in standing.devices if device.pci}
+    absent = set(standing.wanted_slots) - offered
+    wants_all = standing.wants_all and (visibility.value is None or named > listed)
+    is_driver_down = standing.trouble in _WHOLE_DRIVER
+    if not (wants_all or is_driver_down or (absent and visibility.value is None)):
         raise Unavailable("the job has only some devices, and the rest are not its concern")
-    # The log comes first, since the driver may hang whoever asks it.
-    events = xid.recent((optional(setup.events) or []) if standing.trouble else [], options)
-    for event in events:
-        if event.kind == "hardware" and event.cause == "device-lost" and not event.restarted:
-            summary = f"the device at {event.pci}: {xid.describe(event)}"
-            return failed("device-lost", summary, data=event._asdict())
-    unlisted = sorted(setup.unlisted(), key=lambda entry: entry.cause != "device-lost")
-    if not unlisted:
-        return passed("the driver offers every device that it knows of")
-    name, cause, reason, fix = unlisted[0]
-    report = warned if cause == "no-device" and not standing.trouble else failed
-    data = {"devices": [entry.name for entry in unlisted]}
-    return report(cause, f"{name} is not offered: {reason}", fix, data=data)
+
+    missing = _missing(setup, standing, options)
+    if not (wants_all or is_driver_down):
+        missing = [entry for entry in missing if _slot(entry) in absent]
+    elif visibility.value is not None and not is_driver_down and named < listed + len(missing):
+        raise Unavailable(f"{visibility.variable} names only some of the host's devices")
+    if not missing:
+        return passed("the driver offers every device of the host")
+    missing.sort(key=lambda entry: entry.cause != _LOST)
+    first = missing[0]
+    data = {"devices": [entry.name for entry in missing], "pci": [entry.pci for entry in missing]}
+    summary = ". ".join(_describe(entry) for entry in missing if entry.cause == first.cause)
+    if first.cause == "no-device" and not standing.trouble:
+        fix = first.fix or "If it was taken out on purpose, pass --skip lost-devices."
+        return warned(first.cause, summary, fix, data=data)
+    return failed(first.cause, summary, first.fix, data=data)

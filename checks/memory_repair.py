@@ -12,17 +12,15 @@ _FEW_SPARES_AT = {"row": 512, "page": 60}
 
 def run(device: Device, options: Options) -> Finding:
     repairs = device.sensors.repairs()
-    data, done = repairs._asdict(), f"{text.counted(repairs.done, repairs.unit)} retired"
+    data = repairs._asdict()
+    done = "" if repairs.done is None else f"; {text.counted(repairs.done, repairs.unit)} retired"
     if repairs.failed:
-        return failed(
-            "memory-fault", f"a bad {repairs.unit} could not be retired; {done}", data=data
-        )
+        return failed("memory-fault", f"bad memory could not be retired{done}", data=data)
     if repairs.pending:
-        summary = f"a bad {repairs.unit} is waiting for a reset to be retired; {done}"
-        return failed(
-            "memory-fault", summary, "Reset the device or reboot, and check again.", data=data
-        )
-    if repairs.done >= _FEW_SPARES_AT[repairs.unit]:
+        summary = f"a bad {text.listed(repairs.pending)} is waiting for a reset to be retired{done}"
+        fix = "Reset the device or reboot, and check again."
+        return failed("memory-fault", summary, fix, data=data)
+    if (repairs.done or 0) >= _FEW_SPARES_AT[repairs.unit]:
         fix = "The device works for now. Plan to replace it."
-        return warned("memory-fault", f"{done}, so few spares are left", fix, data=data)
-    return passed(f"{done}, and none is waiting", **data)
+        return warned("memory-fault", f"few spares are left{done}", fix, data=data)
+    return passed(f"no repair is waiting{done}", **data)

@@ -13,6 +13,10 @@ def run(device: Device, options: Options) -> Finding:
     if modes.sharing == "prohibited":
         fix = "Have an administrator set its compute mode to Default."
         return failed("no-permission", "its compute mode is Prohibited", fix, data=data, halts=True)
+    if modes.unlicensed:
+        summary = "this virtual device has no licence, so its driver will slow it down"
+        fix = "Check that the licence service (nvidia-gridd) runs and can reach its server."
+        return warned("no-permission", summary, fix, data=data)
     if modes.partitioning_changes:
         summary = (
             f"partitioning will be turned {'off' if modes.is_partition else 'on'} at its next reset"

@@ -9,9 +9,9 @@ from preflight.options import Options
 
 
 def run(setup: Setup, standing: Standing, options: Options) -> Finding:
-    if not standing.names:
+    if not standing.devices:
         raise Unavailable("the chip is not known")
-    chip = standing.names[0]
+    chip = standing.devices[0].name
     folder, is_there = setup.operator_package(chip)
     if is_there:
         return passed(f"{folder} has the operators of {chip}", folder=folder)

@@ -6,6 +6,7 @@ from preflight import text
 from preflight.backends.setup import Setup, Standing
 from preflight.errors import Unavailable
 from preflight.finding import Finding, failed, passed, warned
+from preflight.host import processes
 from preflight.options import Options
 
 
@@ -18,6 +19,9 @@ def run(setup: Setup, standing: Standing, options: Options) -> Finding:
         return passed(
             f"{text.counted(len(functions), 'accelerator')} on the PCI bus, with a driver"
         )
+    has_all = standing.wants_all and setup.visibility().value is None
+    if standing.devices and (processes.has_container_signs() or not has_all):
+        raise Unavailable("the job has only some devices, and those have their driver")
     holder = f"is held by {orphans[0].driver}" if orphans[0].driver else "has no driver"
     more = f", like {len(orphans) - 1} more" if len(orphans) > 1 else ""
     summary = f"the accelerator at {orphans[0].address} {holder}{more}"

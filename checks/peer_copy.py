@@ -15,10 +15,10 @@ _WORDS = 1 << 20
 
 
 def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.Pattern) -> Finding:
-    with allocating(receiver) as arena:
-        to = arena.empty(source.shape, source.dtype)
-        receiver.sweep([to], None, written.inverse())
+    with allocating(receiver, receiver.copies.peer_allocator()) as arena:
         try:
+            to = arena.empty(source.shape, source.dtype)
+            receiver.sweep([to], None, written.inverse())
             is_direct = receiver.copies.from_peer(to, sender.copies, source)
         except Unavailable as reason:
             return skipped(str(reason))
@@ -30,7 +30,7 @@ def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.
 def run(sender: Device, receiver: Device, options: Options) -> Finding:
     written = pattern.random(options.seed)
     sender.open()
-    with allocating(sender) as arena:
+    with allocating(sender, sender.copies.peer_allocator()) as arena:
         source = arena.empty((_WORDS,), np.uint64)
         sender.sweep([source], None, written)
         receiver.open()

@@ -29,7 +29,7 @@ def run(setup: Setup, standing: Standing, options: Options) -> Finding:
         return passed(f"{variable} is not set")
     if standing.trouble not in (None, "no-device"):
         raise Unavailable("the driver did not get as far as reading it")
-    seen = entries[: len(standing.names)]
+    seen = entries[: len(standing.devices)]
     if len(seen) < len(entries):
         flaw = f"it finds no device {entries[len(seen)]} here, and stops there"
     sees = f"the job will see {text.few(list(seen)) if seen else 'no device'}"

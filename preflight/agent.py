@@ -6,13 +6,13 @@ import contextlib
 import importlib
 
 from preflight import text
-from preflight.backends import module_of
+from preflight.backends import module_of, occupancy
 from preflight.backends.facts import Driver, Identity, Signs
 from preflight.backends.protocol import Backend, Device
 from preflight.backends.setup import Standing
-from preflight.checks import CHECKS, free_memory
+from preflight.checks import CHECKS
 from preflight.errors import DeviceError, Unavailable
-from preflight.finding import Finding
+from preflight.finding import Finding, passed
 from preflight.host.turns import Turn
 from preflight.options import Options
 
@@ -27,8 +27,10 @@ class Agent:
         self._is_open = False
         self._turn = Turn()
 
-    def use(self, backend: str) -> None:
+    def use(self, backend: str) -> int:
+        """Load a back end. Returns how many of its devices this process may come to hold open."""
         self._backend = importlib.import_module(module_of(backend)).create()
+        return len(self._backend.setup.device_nodes())
 
     def signs(self) -> Signs:
         return self._backend.signs()
@@ -48,13 +50,16 @@ class Agent:
         self.start()
         self._device = self._devices[ordinal] = self._backend.device(ordinal, identity)
 
+    def labels(self) -> Finding:
+        return passed("", **self._device.sensors.labels()._asdict())
+
     def take_turn(self, key: str) -> bool:
         return self._turn.take(key)
 
     def in_use(self) -> bool | None:
         """Whether anyone else uses any of the devices, or None where that cannot be told."""
         try:
-            seen = [free_memory.in_use(device.occupancy()) for device in self._devices.values()]
+            seen = [occupancy.in_use(device.occupancy()) for device in self._devices.values()]
         except Unavailable:
             return None
         return any(seen) or (None if None in seen else False)

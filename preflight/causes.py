@@ -177,7 +177,7 @@ CAUSES: dict[str, Cause] = {
     "wrong-result": Cause(
         "faulty",
         "A computation gave the wrong answer.",
-        f"{_RETIRE}. This run's --seed replays the same inputs.",
+        f"{_RETIRE}, and have it tested or replaced.",
     ),
     "hang": Cause(
         "faulty",

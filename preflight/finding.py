@@ -31,6 +31,8 @@ class Finding:
     halts: bool = False
     # Equal on two devices when they failed a computation in the same way.
     signature: str | None = None
+    # An `error` that becomes a failure if a device of the same model passes the check.
+    fails_if_peer_passes: bool = False
     # Whether anyone else is using the device; None when that was not or cannot be seen.
     in_use: bool | None = None
     scores: dict[str, Score] = field(default_factory=dict)

@@ -31,7 +31,10 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class DeviceReport:
-    """One device. `probed` says whether any probe ran on it."""
+    """One device. `probed` says whether any probe ran on it.
+
+    The fields after `checks` identify it in a repair ticket, and are None where it does not tell.
+    """
 
     id: str
     name: str
@@ -40,6 +43,11 @@ class DeviceReport:
     verdict: Verdict
     probed: bool
     checks: tuple[CheckResult, ...]
+    serial: str | None = None
+    board: str | None = None
+    firmware: str | None = None
+    driver: str | None = None
+    smi_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,8 @@ class Report:
     seed: int
     checks: tuple[CheckResult, ...]
     devices: tuple[DeviceReport, ...]
+    kernel: str | None = None  # the Linux release
+    replay: str | None = None  # the shell command that repeats this run
 
     @property
     def ok(self) -> bool:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 import os
+import shlex
 import shutil
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from preflight import selector, values
+from preflight.backends import BACKENDS
 from preflight.checks import CHECKS, FRAMEWORKS, LEVELS, Check
 from preflight.errors import UsageError
 
@@ -36,6 +39,25 @@ class Options:
     python: str | None
     memory: values.Amount | None
     duration: float
+    given: tuple[tuple[str, object], ...] = ()  # the arguments that were not left at their default
+
+    def replay_command(self) -> str:
+        """The shell command that repeats this run, on the same devices and with the same inputs."""
+        variables = (entry.variable for entry in BACKENDS.values())
+        words = [
+            f"{name}={shlex.quote(os.environ[name])}"
+            for name in variables
+            if name and name in os.environ
+        ]
+        words.append("preflight")
+        for name, value in {**dict(self.given), "seed": self.seed}.items():
+            words.append(f"--{name.replace('_', '-')}")
+            if value is not True:
+                is_list = isinstance(value, Collection) and not isinstance(value, str)
+                words.append(
+                    shlex.quote(",".join(values.words(name, value)) if is_list else str(value))
+                )
+        return " ".join(words)
 
     def reaches(self, level: str) -> bool:
         return LEVELS.index(self.level) >= LEVELS.index(level)
@@ -50,13 +72,15 @@ class Options:
             return "not named in --only"
         if check.probes and self.level == "passive":
             return "--level passive makes no context"
+        if check.name in self.only and not check.probes:
+            return None
         return None if self.reaches(check.level) else f"it is part of --level {check.level}"
 
     def lists(self, check: Check) -> bool:
         """Whether a report names the check. Those of the quick level show even as skips."""
         if check.scope == "framework":
             return check.name in self.frameworks
-        return check.level == "quick" or self.reaches(check.level)
+        return check.level == "quick" or not check.probes or self.reaches(check.level)
 
     def plan(self) -> list[Check]:
         return [check for check in CHECKS.values() if self.why_not(check) is None]
@@ -84,13 +108,22 @@ def parse(
     memory: object = None,
     duration: object = None,
 ) -> Options:
+    defaults = parse.__kwdefaults__ or {}
+    given = tuple(
+        (k, v)
+        for k, v in locals().items()
+        if k in defaults and v not in (None, [], (), defaults[k])
+    )
     if not isinstance(strict, bool):
         raise values.refuse("--strict", strict, "give True or False")
     if seed is None:
         seed = int.from_bytes(os.urandom(4), "little")
     named = _check_names("--only", only)
     if level is None:
-        level = max(["quick", *(CHECKS[name].level for name in named)], key=LEVELS.index)
+        level = max(
+            ["quick", *(CHECKS[name].level for name in named if CHECKS[name].probes)],
+            key=LEVELS.index,
+        )
     options = Options(
         selector=selector.parse(device),
         level=values.choice("--level", level, LEVELS),
@@ -114,6 +147,7 @@ def parse(
         python=None if python is None else _interpreter(python),
         memory=None if memory is None else values.amount("--memory", memory),
         duration=_DURATION if duration is None else values.duration("--duration", duration),
+        given=given,
     )
     if options.timeout == 0:
         raise values.refuse("--timeout", timeout, "give a time above zero, or leave it out")

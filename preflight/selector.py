@@ -6,13 +6,18 @@ import re
 from typing import NamedTuple
 
 from preflight.backends import BACKENDS
+from preflight.host.pci import Slot, slot_of
 from preflight.values import refuse
 
 _MOST_DEVICES = 4096
 _ALIASES = {alias: name for name, entry in BACKENDS.items() for alias in (name, *entry.aliases)}
 _RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 _UUID = re.compile(r"(?:gpu|mig)-([0-9a-f][0-9a-f-]*)|([0-9a-f]{8}-[0-9a-f-]{27})")
-_FIX = f"use all, auto, {', '.join(BACKENDS)}, cuda:0, ascend:1,3, 0-3 or a UUID"
+# With its domain or with its function, so that it cannot be taken for anything else.
+_PCI = re.compile(
+    r"(?:([a-z]+):)?([0-9a-f]{4,8}(?::[0-9a-f]{2}){2}(?:\.[0-7])?|[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])"
+)
+_FIX = f"use all, auto, {', '.join(BACKENDS)}, cuda:0, ascend:1,3, 0-3, a UUID or a PCI address"
 
 
 class Want(NamedTuple):
@@ -21,6 +26,11 @@ class Want(NamedTuple):
     backend: str | None = None
     ordinal: int | None = None
     uuid: str | None = None  # lower case, with no GPU- or MIG-; a unique prefix will do
+    slot: Slot | None = None  # a PCI address
+
+    @property
+    def is_one_device(self) -> bool:
+        return (self.ordinal, self.uuid, self.slot) != (None, None, None)
 
     def applies_to(self, backend: str) -> bool:
         return self.backend == backend if self.backend else BACKENDS[backend].accelerator
@@ -42,6 +52,9 @@ def parse(value: object) -> Selector:
     wants: list[Want] = []
     backend = None  # a bare index continues the last `vendor:`
     for item in items:
+        if (address := _PCI.fullmatch(item)) and (not address[1] or address[1] in _ALIASES):
+            wants.append(Want(_ALIASES.get(address[1]), slot=slot_of(address[2])))
+            continue
         prefix, colon, rest = item.rpartition(":")
         if colon:
             backend = _ALIASES.get(prefix)

@@ -26,6 +26,9 @@ WHEELS = {
     "nvrtc": ("nvidia-cuda-nvrtc-cu11==11.8.89", "nvidia/cuda_nvrtc/"),
     "nvcc": ("nvidia-cuda-nvcc-cu12==12.9.86", "nvidia/cuda_nvcc/"),
     "nvdisasm": ("nvidia-cuda-nvdisasm==13.5.76", "nvidia/cu13/"),
+    # The oldest release that the project admits, and one whose fabric structs have other names.
+    "pynvml-oldest": ("nvidia-ml-py==12.550.52", ""),
+    "pynvml-12.560": ("nvidia-ml-py==12.560.30", ""),
     "acl": ("torch-npu==2.14.0", "torch_npu/include/third_party/"),
 }
 DEBIAN_DRIVERS = {
@@ -45,10 +48,11 @@ def from_wheel(requirement: str, prefix: str, scratch: Path, target: Path) -> No
     download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
     run(*download, "--python-version=3.11", *platforms, "--dest", scratch, requirement)
     with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
-        wheel.extractall(scratch, [name for name in wheel.namelist() if name.startswith(prefix)])
-    for program in (scratch / prefix).glob("bin/*"):
+        names = [name for name in wheel.namelist() if name.startswith(prefix)]
+        wheel.extractall(scratch / "root", names)
+    for program in (scratch / "root" / prefix).glob("bin/*"):
         program.chmod(0o755)
-    (scratch / prefix).rename(target)
+    (scratch / "root" / prefix).rename(target)
 
 
 def from_debian(packages: list[str], scratch: Path, target: Path) -> None:

@@ -1,7 +1,9 @@
 """Small helpers that tests share."""
 
+import glob
 import os
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -31,6 +33,13 @@ def need(*things):
     for thing in things:
         if not (thing.exists() if isinstance(thing, Path) else shutil.which(thing)):
             pytest.skip(f"needs {thing}; docs/development.md says how to get it")
+
+
+def has_nvidia_gpu():
+    """Find out without preflight, so that a bug in its discovery cannot hide the GPU."""
+    if glob.glob("/dev/nvidia[0-9]*"):
+        return True
+    return "GPU 0:" in subprocess.getoutput("nvidia-smi -L")  # WSL has no such device node
 
 
 def until(condition, seconds=60):

@@ -1,5 +1,6 @@
 """Our declarations and error tables, against the vendors' real headers and libraries."""
 
+import ctypes
 import re
 import subprocess
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from preflight.backends.ascend import errors as ascend
 from preflight.backends.cuda import errors as nvidia
+from preflight.backends.cuda import nvml_structs
 from preflight.backends.opencl import errors as opencl
 from scripts import generate
 from tests.standins import build
@@ -55,6 +57,21 @@ def test_cuda_declarations_match_the_headers():
     source = restate(["cuda.h", "curand.h"], prototypes, constants)
     assert compile_c(source).stderr == ""
     assert "conflicting types" in compile_c(source.replace("size_t size", "int size")).stderr
+
+
+def test_our_nvml_structs_match_the_header():
+    lines = ["#include <stddef.h>", "#include <nvml.h>"]
+    for struct in ctypes.Structure.__subclasses__():
+        if struct.__module__ == nvml_structs.__name__:
+            theirs = f"nvml{struct.__name__}_t"
+            lines.append(f'_Static_assert(sizeof({theirs}) == {ctypes.sizeof(struct)}, "");')
+            lines += [
+                f'_Static_assert(offsetof({theirs}, {name}) == {getattr(struct, name).offset}, "");'
+                for name, _ in struct._fields_
+                if not name.startswith("_")
+            ]
+    assert len(lines) > 20
+    assert compile_c("\n".join(lines)).stderr == ""
 
 
 @pytest.mark.integration

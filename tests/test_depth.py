@@ -106,13 +106,16 @@ def test_a_pass_says_how_many_sms_it_reached(machine, settings, words):
 @pytest.mark.thorough
 def test_a_kernel_that_does_nothing_never_passes(machine, kernel):
     run = only(machine.nvidia(sms=4, idle_kernel=kernel), ",".join(DEPTH[:3]), *SMALL, "--strict")
-    assert run.code in (4, 5)
+    assert run.code in (1, 5)
 
 
-def test_matrix_units_that_all_agree_only_warn(machine):
-    run = only(machine.nvidia(sms=8, bad_sm=-1, bad_kernel="pf_matmul_bf16"), "matmul")
-    assert (run.code, run.warnings) == (0, {("cuda:0", "matmul", "wrong-result")})
-    assert "all SMs agree with each other in bf16" in run.words
+def test_sms_that_are_all_wrong_alike_fail_only_beside_a_twin_that_passes(machine):
+    machine.nvidia(2, sms=8).set("cuda:0", bad_sm=-1, bad_kernel="pf_matmul_bf16")
+    alone = only(machine, "matmul", device="cuda:0")
+    assert alone.code == 1
+    assert alone.found("error") == {("cuda:0", "matmul", "wrong-result")}
+    assert "all SMs agree with each other in bf16" in alone.words
+    assert only(machine, "matmul").verdicts == {"cuda:0": "faulty", "cuda:1": "healthy"}
 
 
 def test_one_wrong_tile_fails_an_npu(machine):

@@ -76,7 +76,7 @@ SCENARIOS = {
     "library older than module": ("cuda", failing("cuInit", 803, OLD_LIBRARY), "", "driver-version", "driver-mismatch", 4, "570.86.15, but the library is 535.104.05"),
     "NVML of another release": ("cuda", failing("nvmlInitWithFlags", 18), "", "driver-version", "driver-mismatch", 0, "no readings"),
     "nouveau": ("cuda", failing("cuInit", 100, lambda m: m.pci_function("0000:01:00.0", driver="nouveau")), "", "pci-driver", "driver-missing", 4, "held by nouveau"),
-    "one card unbound": ("ascend", lambda m: m.pci_function("0000:c1:00.0", "0x19e5", "0x120000"), "", "pci-driver", "driver-missing", 0, "0000:c1:00.0 has no driver"),
+    "one card unbound": ("ascend", lambda m: m.pci_function("0000:c1:00.0", "0x19e5", "0x120000", model="0xd802"), "", "pci-driver", "driver-missing", 0, "0000:c1:00.0 has no driver"),
     "stub driver": ("cuda", failing("cuInit", 34, copied("cuda", "libcuda.so.1", "stubs/libcuda.so.1")), "", "stub-library", "driver-missing", 4, "link-time stub"),
     "stub for linking": ("cuda", copied("cuda", "libcuda.so.1", "stubs/libcuda.so"), "", "stub-library", "driver-missing", 0, "link-time stub"),
     "stub ACL": ("ascend", copied("cann-8.5/lib64", "libascendcl.so", "devlib/libascendcl.so"), "", "stub-library", "driver-missing", 4, "devlib"),
@@ -91,8 +91,8 @@ SCENARIOS = {
     "a debugger": ("cuda", variable(CUDA_DEVICE_WAITS_ON_EXCEPTION="1"), "", "debug-variables", "degraded", 0, "Unset it"),
     "no operators": ("ascend", no_operators, "", "operators", "library-missing", 0, "Ascend910B4"),
     "another chip's operators": ("ascend", card("ascend", name="Ascend310P3"), "", "operators", "library-missing", 0, "ascend310p"),
-    "dropped off the list": ("cuda", card("cuda:1", dropped=15), "", "lost-devices", "device-lost", 5, "GPU 1 of nvidia-smi"),
-    "unknown to NVML": ("cuda", card("cuda:1", dropped=999), "", "lost-devices", "init-failed", 4, "GPU 1 of nvidia-smi"),
+    "dropped off the list": ("cuda", card("cuda:1", dropped=15), "", "lost-devices", "device-lost", 5, "GPU 1 in nvidia-smi"),
+    "unknown to NVML": ("cuda", card("cuda:1", dropped=999), "", "lost-devices", "device-lost", 5, "GPU 1 in nvidia-smi"),
     "took the driver down": ("cuda", failing("cuInit", 999, fell_off_the_bus), "", "lost-devices", "device-lost", 5, "Xid 79"),
     "MIG with no instance": ("cuda", card("cuda", mig=1, no_instance=1), "", "lost-devices", "no-device", 4, "no instance"),
     "held by a container": ("ascend", failing("aclInit", 507899, failing("dcmi_init", -8020)), "", "discover-ascend", "device-occupied", 3, "RESOURCE_OCCUPIED"),
@@ -184,8 +184,19 @@ def test_a_card_with_no_driver_at_all(bare):
 )
 @pytest.mark.thorough
 def test_a_slurm_job_with_no_gpus_probes_none(machine, vendor, slurm):
+    slurm = {**slurm, "SLURMD_NODENAME": "gpu07"}
+    machine.file("/etc/slurm/slurm.conf", "NodeName=gpu[01-08] CPUs=64 Gres=gpu:h100:2")
     run = machine.add(vendor, 2).run(env=slurm)
     assert (run.code, run.failures) == (4, {("host", "device-count", "no-device")})
     assert "Slurm gave this job no GPU" in run.words
     assert machine.run("-d", "auto", *BRIEF, env=slurm).verdicts == {"cpu:0": "healthy"}
     assert machine.calls() == []
+
+
+@pytest.mark.parametrize(
+    "conf", ["NodeName=gpu[01-08] CPUs=64\nNodeName=gpu09 Gres=gpu:2 # gpu07", "ClusterName=a"]
+)
+def test_a_cluster_that_hands_out_whole_nodes_leaves_the_gpus_to_the_job(machine, conf):
+    machine.nvidia().file("/etc/slurm/slurm.conf", conf)
+    env = {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "gpu07", "PATH": "/var/empty"}
+    assert machine.run(*PASSIVE, env=env).verdicts == {"cuda:0": "healthy"}

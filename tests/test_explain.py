@@ -104,6 +104,13 @@ def test_echoes_fold_under_their_cause():
     assert [(echo.line, echo.count) for echo in finding.echoes] == [(3, 4000)]
 
 
+def test_the_drivers_all_clear_is_no_fault():
+    line = "NVRM: Xid (PCI:0000:3b:00): 154, GPU recovery action changed from {} to {}"
+    reset, none = "0x1 (GPU Reset Required)", "0x0 (None)"
+    assert cause(line.format(none, reset)) == "device-lost"
+    assert cause(line.format(reset, none)) == "none"
+
+
 def test_a_specific_cause_beats_its_wrapper():
     wrapper = "aclInit failed, the error number is 500000\n"
     assert cause(wrapper) == "init-failed"

@@ -9,7 +9,7 @@ DELETE_WORKDIR = ("sh", "-c", 'rmdir "$PWD"; exec "$@"', "sh")
 
 
 def test_eight_healthy_devices_pass_and_leave_nothing(machine, vendor):
-    run = machine.add(vendor, 8).run("--device", vendor, "--expect", 8, "--strict")
+    run = machine.add(vendor, 8).run("--device", "all", "--expect", 8, "--strict")
     assert run.code == 0, run
     assert run.verdicts == {f"{vendor}:{i}": "healthy" for i in range(8)}
     for device in run.report["devices"]:

@@ -99,6 +99,12 @@ def test_oclgrind_finds_no_bad_access_or_race(oclgrind):
     assert "Invalid write" in oclgrind.python(KERNELS.format(short=1)).err
 
 
+def test_auto_checks_another_vendors_gpu_through_opencl(oclgrind):
+    oclgrind.file("/dev/kfd")
+    run = oclgrind.run("-d", "auto", "--only", "init")
+    assert run.verdicts == {"opencl:0": "healthy"}, run
+
+
 def test_a_gpu_whose_free_memory_is_unknown_is_still_checked(oclgrind):
     skipped = "malloc,rng-uniform,rng-normal,fused-reduce"
     run = oclgrind.run("-d", "opencl", "--skip", skipped)

@@ -62,7 +62,7 @@ def test_fused_reduce_says_which_path_is_wrong(machine, vendor, kernel, scope):
 @pytest.mark.parametrize(
     ("vendor", "call", "code", "exit_code", "cause"),
     [
-        ("cuda", CONTEXT["cuda"], 46, 3, "device-occupied"),
+        ("cuda", CONTEXT["cuda"], 46, 4, "init-failed"),
         ("cuda", CONTEXT["cuda"], 999, 4, "init-failed"),
         ("cuda", "cuModuleLoadData", 221, 4, "library-missing"),
         ("cuda", ALLOCATE["cuda"], 2, 3, "out-of-memory"),

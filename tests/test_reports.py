@@ -24,9 +24,10 @@ def test_the_json_report_has_the_promised_shape():
         **dict.fromkeys(("version", "verdict", "host", "started", "level"), str),
         **dict.fromkeys(("checks", "devices"), list),
         "seconds": float,
+        **dict.fromkeys(("kernel", "replay"), type(None)),
     }
     device = document["devices"][0]
-    assert list(device) == ["id", "name", "uuid", "pci", "verdict", "probed", "checks"]
+    assert list(device)[:7] == ["id", "name", "uuid", "pci", "verdict", "probed", "checks"]
     assert list(device["checks"][0]) == [
         "name",
         "status",

@@ -36,24 +36,19 @@ FAULTS = [
 ]  # fmt: skip
 WARNINGS = [
     ("cuda", {"throttle": 0x08}, "thermal", "hardware slowdown"),
-    ("cuda", {"throttle": 0x40, "celsius": 93}, "thermal", "at 93 C"),
-    ("cuda", {"throttle": 0x80}, "thermal", "power brake"),
+    ("cuda", {"throttle": 0x20, "celsius": 86}, "thermal", "at 86 C"),
     ("cuda", {"celsius": 90}, "thermal", "89 C is the limit"),
-    ("cuda", {"width": 4}, "pcie", "x4 of x16"),
-    ("cuda", {"replays": 5000}, "pcie", "5000 packets"),
-    ("cuda", {"link_recoveries": 2}, "links", "2 recoveries"),
-    ("cuda", {"link_crc": 50000}, "links", "50000 corrected"),
+    ("cuda", {"width": 4}, "pcie", "4, where its neighbours have 16"),
+    ("cuda", {"link_failures": 2}, "links", "2 link failures"),
     ("cuda", {"links_up": 16}, "links", "16, where its neighbours have 18"),
     ("cuda", {"corrected": 10**8}, "ecc", "corrected ECC errors"),
-    ("cuda", {"sram_worn": 1}, "ecc", "SRAM"),
     ("cuda", {"retired": 600}, "memory-repair", "few spares"),
     ("cuda", {"chip": 70, "retired": 61}, "memory-repair", "61 pages"),
-    ("cuda", {"bad_inforom": 1}, "inforom", "corrupted"),
     ("cuda", {"mig_pending": 1}, "modes", "turned on"),
     ("cuda", {"recovery_action": 3}, "health", "drained"),
     ("ascend", {"health": 1, "alarms": [0x81078603]}, "health", "81078603"),
     ("ascend", {"celsius": 99}, "thermal", "99 C"),
-    ("ascend", {"port": 3}, "links", "unreachable"),
+    ("ascend", {"port": 3}, "links", "ping"),
     ("ascend", {"retired": 64}, "memory-repair", "64 pages"),
 ]
 ODD_BUT_HEALTHY = {
@@ -112,8 +107,13 @@ def test_an_odd_machine_passes_without_a_warning(bare, kind):
 def test_a_healthy_gpu_gives_every_reading(machine):
     run = machine.nvidia(persistent=0).kernel_says("eth0: link up").run("-d", "cuda", *PASSIVE)
     skipped = {name for owner, name, _ in run.found("skip") if owner == "cuda:0"}
-    assert skipped == {"init", "malloc", "rng-uniform", "rng-normal", "fused-reduce"}
+    assert skipped == {"init", "malloc", "rng-uniform", "rng-normal", "fused-reduce", "inforom"}
     assert "persistence mode" in run.check("modes", "cuda:0")["summary"]
+
+
+def test_a_corrupted_inforom_warns(machine):
+    run = machine.nvidia(bad_inforom=1).run("--only", "inforom")
+    assert run.warnings == {("cuda:0", "inforom", "degraded")}
 
 
 def test_a_narrow_slot_is_no_fault(machine):
@@ -168,7 +168,7 @@ def test_a_hardware_xid_fails_its_own_gpu(machine, number, cause):
 
 
 def test_an_applications_xid_never_counts(machine):
-    machine.nvidia(2).kernel_says(*map(xid, (13, 31, 43, 45, 68, 109)))
+    machine.nvidia(2).kernel_says(*map(xid, (13, 31, 43, 45, 68, 32)))
     run = machine.run("-d", "cuda", "--strict", *PASSIVE)
     assert (run.code, len(run.check("xid", "cuda:1")["data"]["events"])) == (0, 6)
 

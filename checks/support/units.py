@@ -13,7 +13,7 @@ from preflight import text
 from preflight.backends.protocol import Array
 from preflight.backends.units import Answers, Units
 from preflight.errors import Unavailable
-from preflight.finding import Finding, failed, passed, warned
+from preflight.finding import Finding, failed, passed
 from preflight.options import Options
 
 _MOST_LAUNCHES = 8
@@ -92,16 +92,13 @@ def judge(units: Units, works: Mapping[str, Work], options: Options) -> Finding:
     reached = min(len(tally.reached) for tally in tallies.values())
     data = {"units": count, "reached": reached, "kinds": list(tallies), "absent": absent}
 
-    # Units that all give the same wrong answer share their software, not a defect.
+    # Units that all give the same wrong answer may share their software, not a defect.
     shared = [name for name, tally in tallies.items() if tally.unanimous and count > 1]
     if own := {name: t for name, t in tallies.items() if t.wrong and name not in shared}:
         return _culprits(noun, own, data)
     if shared:
         summary = f"all {noun}s agree with each other in {text.listed(shared)}, but not with NumPy"
-        if units.proven:
-            return Finding("error", summary, "wrong-result", _OURS, data)
-        summary += ". This path has not been seen on real hardware"
-        return warned("wrong-result", summary, _OURS, data=data)
+        return Finding("error", summary, "wrong-result", _OURS, data, fails_if_peer_passes=True)
     summary = (
         f"{reached} of {text.counted(count, noun)} gave the right answers in {text.listed(tallies)}"
     )

@@ -9,14 +9,24 @@ class Registration(NamedTuple):
     aliases: tuple[str, ...] = ()
     accelerator: bool = True  # part of `--device all`
     frameworks: tuple[str, ...] = ()  # those that `--framework` can run on it
+    variable: str | None = None  # the one that chooses which devices a job sees
+    without_peer_access: str | None = None  # how a job can do without copies between devices
 
 
 BACKENDS = {
-    "cuda": Registration(("gpu", "nvidia"), frameworks=("cupy", "torch", "jax", "mindspore")),
-    "ascend": Registration(("npu", "huawei"), frameworks=("torch", "mindspore")),
+    "cuda": Registration(
+        ("gpu", "nvidia"),
+        frameworks=("cupy", "torch", "jax", "mindspore"),
+        variable="CUDA_VISIBLE_DEVICES",
+        without_peer_access="NCCL_P2P_DISABLE=1",
+    ),
+    "ascend": Registration(
+        ("npu", "huawei"), frameworks=("torch", "mindspore"), variable="ASCEND_RT_VISIBLE_DEVICES"
+    ),
     "cpu": Registration(accelerator=False, frameworks=("torch", "jax", "mindspore")),
     "opencl": Registration(accelerator=False),  # or `all` would check NVIDIA's cards twice
 }
+OTHER_GPUS = "opencl"  # through which `--device auto` checks GPUs that have no back end
 
 
 def module_of(backend: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def host_memory() -> Iterator[None]:
-    """A host that will pin no more memory says nothing of the device."""
+def limited_pool() -> Iterator[None]:
+    """Skip the work if a special kind of memory runs out, which says nothing of the device."""
     try:
         yield
     except DeviceError as error:
@@ -36,6 +36,10 @@ class Copies:
     def pinned(self, words: int) -> AbstractContextManager[Array]:
         """Host memory that uploads and downloads reach at full speed."""
         raise Unavailable("this kind of device has no link to the host to time")
+
+    def peer_allocator(self) -> Callable[[int], int] | None:
+        """Allocates memory for copies between devices, where ordinary memory will not do."""
+        return None
 
     def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
         """Both devices are open, and this one is current. Returns whether the path is direct."""

@@ -13,6 +13,7 @@ class Signs(NamedTuple):
     variables: dict[str, str]  # the visibility variables that are set
     named: bool  # one of them names a device
     hidden: bool  # one of them hides every device
+    withheld: bool = False  # the scheduler manages these devices, and gave the job none
 
 
 class Driver(NamedTuple):
@@ -29,11 +30,15 @@ class Identity(NamedTuple):
     key: str | None = None
     # The visibility variable, and the entry in it that stands for this device.
     visible_as: tuple[str, str] | None = None
+    # A compute GPU that has no back end of its own, so `--device auto` checks it through this one.
+    for_auto: bool = False
 
 
 class Holder(NamedTuple):
     pid: int
     held_bytes: int | None
+    # A desktop program or an idle server, which does not compete with a job for the device.
+    background: bool = False
 
 
 class Occupancy(NamedTuple):
@@ -47,3 +52,4 @@ class Occupancy(NamedTuple):
     system_memory: bool = False  # the memory is the host's, which others always use
     exclusive: bool = False  # the device admits one process at a time
     measured: bool = True  # else nothing says what is free, and `free` is only the total
+    provisional: bool = False  # more may be free, and a context on the device would tell

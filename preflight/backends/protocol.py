@@ -8,7 +8,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -124,13 +124,14 @@ class Backend(abc.ABC):
 class Arena:
     """Allocates tensors, and remembers them for `allocating` to free."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, alloc: Callable[[int], int] | None = None) -> None:
         self._device = device
+        self._alloc = alloc or device.alloc
         self._addresses: list[int] = []
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Tensor:
         tensor = Tensor(0, shape, np.dtype(dtype))
-        self._addresses.append(self._device.alloc(tensor.nbytes))
+        self._addresses.append(self._alloc(tensor.nbytes))
         return tensor._replace(address=self._addresses[-1])
 
     def holding(self, array: Array) -> Tensor:
@@ -144,12 +145,12 @@ class Arena:
 
 
 @contextlib.contextmanager
-def allocating(device: Device) -> Iterator[Arena]:
+def allocating(device: Device, alloc: Callable[[int], int] | None = None) -> Iterator[Arena]:
     """Frees nothing after an error, which more calls would bury under their echoes.
 
     The context's end takes the rest.
     """
-    arena = Arena(device)
+    arena = Arena(device, alloc)
     try:
         yield arena
     except Unavailable:

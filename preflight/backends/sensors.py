@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from preflight.errors import Unavailable
+from preflight.errors import DeviceError, Unavailable
 
 _Value = TypeVar("_Value")
 
 
-class Health(NamedTuple):
-    """The vendor's own opinion."""
+class Labels(NamedTuple):
+    """What a repair ticket needs to identify a device."""
 
-    level: Literal["normal", "minor", "major", "critical", "needs-reset", "absent"]
+    serial: str | None = None
+    board: str | None = None  # the board's part number or id
+    firmware: str | None = None
+    driver: str | None = None
+    smi_id: str | None = None  # the id that nvidia-smi or npu-smi shows
+
+
+class Health(NamedTuple):
+    """The vendor's own opinion of the device. `unknown` means that the query failed oddly."""
+
+    level: Literal["normal", "minor", "major", "critical", "needs-reset", "absent", "unknown"]
     alarms: tuple[str, ...] = ()
 
 
@@ -29,37 +40,47 @@ class Repairs(NamedTuple):
     """Bad memory that was taken out of use."""
 
     unit: Literal["row", "page"]
-    done: int
-    pending: bool = False
+    done: int | None  # None where it cannot be counted
+    pending: tuple[str, ...] = ()  # the kinds of part that wait for a reset, such as "row"
     failed: bool = False
 
 
 class Thermals(NamedTuple):
     celsius: int | None
     slows_at: int | None = None
-    slowdowns: tuple[str, ...] = ()  # those that the hardware or heat forces
+    forced: tuple[str, ...] = ()  # slowdowns by which the hardware protects itself
+    slowdowns: tuple[str, ...] = ()  # milder ones, which a healthy device can show briefly
     more: dict[str, Any] | None = None  # power, clocks and load, for the record
 
 
 class Pcie(NamedTuple):
     width: int
-    most_width: int  # that both the card and its slot allow
+    most_width: int  # that the card and, where it is known, its slot allow
+    slot_known: bool
+    active: bool  # the link is not saving power, so its width is its real one
     generation: int | None
     most_generation: int | None
-    replays: int | None
+    replays: int | None  # since the device was reset
+    new_replays: int  # since this run first read them
+    watched_seconds: float
 
 
 class Links(NamedTuple):
+    """A counter is None where the device does not report it."""
+
     kind: str
     up: int
     total: int
     broken: str | None = None  # a link that is meant to be up, and is not
-    recoveries: int = 0  # times that a link had to be retrained
-    corrected: int = 0  # transfers that were damaged and sent again
+    failures: int | None = None  # errors that took a link down, since the driver started
+    new_recoveries: int | None = None  # links that retrained and came back, during this run
+    new_corrected: int | None = None  # transfers that were sent again, during this run
+    comparable: bool = True  # other devices of its model should have as many links up
+    ping_answered: bool | None = None  # the driver's own ping from the device's network port
 
 
 class Fabric(NamedTuple):
-    state: Literal["ready", "not started", "still starting", "failed"]
+    state: Literal["ready", "not started", "still starting", "failed", "unhealthy"]
     detail: str = ""
 
 
@@ -68,6 +89,11 @@ class Modes(NamedTuple):
     persistent: bool | None
     is_partition: bool
     partitioning_changes: bool  # at the next reset
+    unlicensed: bool = False  # a virtual device that has no licence
+
+
+# `hardware` fails the device, `suspect` warns, and the other two do not count.
+EventKind = Literal["hardware", "suspect", "application", "information"]
 
 
 class Event(NamedTuple):
@@ -75,12 +101,27 @@ class Event(NamedTuple):
 
     number: int
     name: str
-    kind: Literal["hardware", "suspect", "application"]
+    kind: EventKind
     cause: str
     age: float
     pci: str
     detail: str
-    restarted: bool  # the driver has been loaded again since
+    cleared: str | None = None  # what shows that the device has been reset since
+    partition: int | None = None  # the one partition of the device that it concerns
+
+
+class CounterGrowth:
+    """Tells how much counters have grown since this process first read them."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, int] = {}
+        self._started = time.monotonic()
+
+    def of(self, name: str, value: int | None) -> int | None:
+        return None if value is None else max(value - self._first.setdefault(name, value), 0)
+
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
 
 
 def optional(read: Callable[..., _Value], *arguments: object) -> _Value | None:
@@ -91,12 +132,23 @@ def optional(read: Callable[..., _Value], *arguments: object) -> _Value | None:
         return None
 
 
+def if_readable(read: Callable[..., _Value], *arguments: object) -> _Value | None:
+    """Like `optional`, but also None for a lost device, which another check reports."""
+    try:
+        return read(*arguments)
+    except (DeviceError, Unavailable):
+        return None
+
+
 def _absent() -> Unavailable:
     return Unavailable("this kind of device has no such reading")
 
 
 class Sensors:
     """A back end overrides what its devices have."""
+
+    def labels(self) -> Labels:
+        return Labels()
 
     def health(self) -> Health:
         raise _absent()

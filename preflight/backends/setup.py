@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from preflight.backends.sensors import Event
+from preflight.backends.facts import Identity
 from preflight.errors import Unavailable
-from preflight.host.pci import Function
+from preflight.host.pci import Function, Slot
 
 
 class Standing(NamedTuple):
     """What discovery made of the driver."""
 
-    names: tuple[str, ...]  # of the devices that it lists
+    devices: tuple[Identity, ...]  # those that it lists
     trouble: str | None  # the cause, if it did not start
     wants_all: bool  # the job would use any device that it listed
+    wanted_slots: tuple[Slot, ...] = ()  # those that `--device` names by PCI address
 
 
 class Nodes(NamedTuple):
@@ -50,10 +51,20 @@ class Visibility(NamedTuple):
 class Unlisted(NamedTuple):
     """A device that is installed, but that the driver does not offer."""
 
-    name: str
-    cause: str
     reason: str
+    pci: str | None = None
+    name: str | None = None  # in the vendor's own tool
+    cause: str = "device-lost"
     fix: str | None = None
+    xid: int | None = None  # the logged event that is the evidence
+    age: float = 0  # of that event
+
+
+class Inventory(NamedTuple):
+    """The devices as the vendor's monitoring library lists them."""
+
+    answering: list[str]  # PCI addresses
+    unlisted: list[Unlisted]
 
 
 def _absent() -> Unavailable:
@@ -87,9 +98,18 @@ class Setup:
         """Where this chip's operator binaries belong, and whether they are there."""
         raise _absent()
 
-    def unlisted(self) -> list[Unlisted]:
+    def device_nodes(self) -> list[str]:
+        """One for each device that this process can see in /dev."""
+        return []
+
+    def inventory(self, standing: Standing, compare: bool) -> Inventory:
+        """With `compare`, a device that answers but that `standing` lacks is unlisted too."""
         raise _absent()
 
-    def events(self) -> list[Event]:
-        """Of all the host's devices."""
-        raise _absent()
+    def logged_losses(self) -> list[Unlisted]:
+        """The devices that the kernel log says were lost or did not start, oldest first."""
+        return []
+
+    def is_set_aside(self, address: str) -> bool:
+        """Whether a device that has its driver is kept from this process on purpose."""
+        return False

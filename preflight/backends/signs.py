@@ -8,6 +8,7 @@ from typing import Any
 
 from preflight.backends import libraries
 from preflight.backends.facts import Signs
+from preflight.host import slurm
 
 _NOTHING = ("", "-1", "none", "void", "nodevfiles")
 
@@ -24,11 +25,13 @@ def look(
         key: os.environ[key] for key in (job_variable, image_variable) if key in os.environ
     }
     tidy = {key: value.strip().lower() for key, value in variables.items()}
+    # Vendors' images set `all` wherever they run, so it says nothing of this machine.
+    named = any(value not in (*_NOTHING, "all") for value in tidy.values())
     return Signs(
         nodes=found,
         driver=next(libraries.attempts(ffi, driver), None) is not None,
         variables=variables,
-        # Vendors' images set `all` wherever they run, so it says nothing of this machine.
-        named=any(value not in (*_NOTHING, "all") for value in tidy.values()),
+        named=named,
         hidden=tidy.get(job_variable) in _NOTHING,
+        withheld=not named and slurm.gave_no_gpus(),
     )

@@ -44,8 +44,6 @@ class Units:
     """A back end overrides what its devices can do. Within `repeats`, no error may be lost."""
 
     noun = "unit"
-    # The work has given right answers on real hardware, so a wrong one is not ours.
-    proven = False
 
     def count(self) -> int:
         raise Unavailable("this kind of device cannot run work on single units")

@@ -55,7 +55,9 @@ _ANY_WAY = inspect.Parameter.POSITIONAL_OR_KEYWORD
 Text = Optional[str]
 Texts = Optional[list[str]]
 
-_DEVICES = f"all (default), auto, {', '.join(BACKENDS)}, cuda:0, ascend:1,3, 0-3 or a UUID."
+_DEVICES = (
+    f"all (default), auto, {', '.join(BACKENDS)}, cuda:0, ascend:1,3, 0-3, a UUID or a PCI address."
+)
 # The arguments of `options.parse`: the type, the word for the value, the help, and a short flag.
 _RUN: dict[str, tuple[Any, ...]] = {
     "device": (Texts, "DEVICES", _DEVICES, "-d"),

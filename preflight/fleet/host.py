@@ -82,6 +82,7 @@ def _device(device: dict[str, Any]) -> Device:
         if key.endswith(_RATE) and isinstance(rate, (int, float)) and math.isfinite(rate)
     )
     card = " at ".join(filter(None, (device["uuid"], device["pci"])))
+    card += f", serial {_text(serial)}" if (serial := device.get("serial")) else ""
     return Device(_text(device["id"]), _text(device["name"]), _verdict(device), card, rates)
 
 

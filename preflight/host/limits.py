@@ -38,6 +38,13 @@ def installed_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
+def reclaimable_memory(numa_node: int) -> int:
+    """The bytes of a NUMA node that hold only caches, which the kernel drops when asked."""
+    sizes = fields(f"/sys/devices/system/node/node{numa_node}/meminfo")
+    names = ("Active(file)", "Inactive(file)", "SReclaimable")
+    return sum(1024 * int(sizes.get(f"Node {numa_node} {name}", "0").split()[0]) for name in names)
+
+
 def memory() -> tuple[int, int]:
     """(available, total) in bytes. Page cache that can be dropped counts as available."""
     page = os.sysconf("SC_PAGE_SIZE")

@@ -12,18 +12,31 @@ from preflight.host.files import read
 _DEVICES = "/sys/bus/pci/devices"
 # Made for a virtual machine to use, so the host's lack of a driver is meant.
 _PASSED_THROUGH = ("vfio-pci", "pci-stub", "pciback")
+# Red Hat (QEMU), Amazon, VMware, Google and Microsoft. Their ports are emulated by a hypervisor.
+_EMULATED_PORT_VENDORS = ("0x1b36", "0x1d0f", "0x15ad", "0x1ae0", "0x1414")
+
+Slot = tuple[int, ...]  # (domain, bus, device)
 
 
 class Function(NamedTuple):
     address: str
+    model: str  # the PCI device id
     driver: str | None
     usable: bool  # its driver is one that jobs can use
 
 
+def _is_meant_to_be_unbound(folder: str) -> bool:
+    is_virtual_function = os.path.islink(f"{folder}/physfn")
+    return is_virtual_function or read(f"{folder}/driver_override") not in ("", "(null)")
+
+
 def functions(
-    vendor: str, classes: tuple[str, ...], other_drivers: tuple[str, ...]
+    vendors: tuple[str, ...], classes: tuple[str, ...], other_drivers: tuple[str, ...] = ()
 ) -> list[Function]:
-    """`other_drivers` are those that can hold such a device without serving jobs."""
+    """List these vendors' functions of these classes, apart from those kept for other uses.
+
+    `other_drivers` are those that can hold such a device without serving jobs.
+    """
     try:
         addresses = sorted(os.listdir(_DEVICES))
     except OSError:
@@ -31,20 +44,27 @@ def functions(
     found = []
     for address in addresses:
         folder, driver = f"{_DEVICES}/{address}", None
-        if read(f"{folder}/vendor") == vendor and read(f"{folder}/class").startswith(classes):
+        if read(f"{folder}/vendor") in vendors and read(f"{folder}/class").startswith(classes):
             with contextlib.suppress(OSError):
                 driver = os.path.basename(os.readlink(f"{folder}/driver"))
-            if driver not in _PASSED_THROUGH:
-                found.append(Function(address, driver, driver not in (None, *other_drivers)))
+            if driver not in _PASSED_THROUGH and (driver or not _is_meant_to_be_unbound(folder)):
+                usable = driver not in (None, *other_drivers)
+                found.append(Function(address, read(f"{folder}/device"), driver, usable))
     return found
 
 
 def slot_width(address: str) -> int | None:
-    """The lanes of the port that a device is plugged into."""
-    width = read(f"{_DEVICES}/{address}/../max_link_width")
-    return int(width) if width.isdigit() and int(width) else None
+    """The lanes of the port that a device is plugged into, or None if the real port is hidden."""
+    port = f"{_DEVICES}/{address}/.."
+    width = read(f"{port}/max_link_width")
+    is_real = read(f"{port}/vendor") not in _EMULATED_PORT_VENDORS
+    return int(width) if is_real and width.isdigit() and int(width) else None
 
 
-def slot_of(address: str) -> tuple[int, ...]:
-    """(domain, bus, device): sources pad an address differently, and some omit the function."""
-    return tuple(int(part, 16) for part in address.partition(".")[0].split(":"))
+def slot_of(address: str) -> Slot:
+    """Parse an address. Sources pad it differently, and some omit the domain or the function."""
+    return (0, *(int(part, 16) for part in address.partition(".")[0].split(":")))[-3:]
+
+
+def address_of(slot: Slot) -> str:
+    return "{:04x}:{:02x}:{:02x}.0".format(*slot)

@@ -10,6 +10,10 @@ from typing import NamedTuple
 from preflight.host.files import fields, read
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
+_CONTAINER_VARIABLES = (
+    *("container", "KUBERNETES_SERVICE_HOST"),
+    *("NVIDIA_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES"),
+)
 
 
 class Process(NamedTuple):
@@ -23,6 +27,11 @@ def in_container() -> bool:
         return os.readlink("/proc/self/ns/pid") != _HOST_PID_NAMESPACE
     except OSError:
         return True
+
+
+def has_container_signs() -> bool:
+    """A container can share the host's process ids, and then only its variables show it."""
+    return in_container() or any(name in os.environ for name in _CONTAINER_VARIABLES)
 
 
 def _has_open(pid: int, prefix: str) -> bool:

@@ -1,14 +1,84 @@
-"""What Slurm says it gave this job."""
+"""Tells whether Slurm manages this node's GPUs and gave this job none of them."""
 
 from __future__ import annotations
 
 import os
+import re
+import subprocess
+
+from preflight.host.files import read
+from preflight.process.calls import calling
 
 _GRANTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
+_CONFIG_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf")
+_GPU_GRES = re.compile(r"""(?i)\bGres=["']?(?:\S*,)?gpu\b""")
+_MAX_INCLUDE_DEPTH = 4
+_SCONTROL_SECONDS = 5
+
+
+def _config_lines(path: str, depth: int = 0) -> list[str]:
+    """The lines of slurm.conf, without comments, and with included files written out."""
+    lines = []
+    for line in re.sub(r"\\\s*\n", " ", re.sub("#.*", "", read(path))).splitlines():
+        include = re.match(r"(?i)\s*include\s+(\S+)", line)
+        if include and depth < _MAX_INCLUDE_DEPTH:
+            lines += _config_lines(os.path.join(os.path.dirname(path), include[1]), depth + 1)
+        else:
+            lines.append(line)
+    return lines
+
+
+def _in_host_list(node: str, host_list: str) -> bool:
+    """Match a name against a list such as `gpu[01-04,07],login1`, without expanding it."""
+
+    def in_ranges(number: str, ranges: str) -> bool:
+        spans = re.findall(r"(\d+)(?:-(\d+))?", ranges)
+        return any(int(low) <= int(number) <= int(high or low) for low, high in spans)
+
+    for item in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", host_list):
+        parts = re.split(r"\[(.*?)\]", item)
+        match = re.fullmatch(r"(\d+)".join(map(re.escape, parts[::2])), node)
+        if match and all(map(in_ranges, match.groups(), parts[1::2])):
+            return True
+    return False
+
+
+def _configured_with_gpus(node: str) -> bool | None:
+    """Whether slurm.conf gives the node a GPU GRES, or None if no readable file describes it."""
+    paths = [os.environ.get("SLURM_CONF", ""), *(f"{at}/slurm.conf" for at in _CONFIG_FOLDERS)]
+    by_default = False
+    for line in next(filter(None, map(_config_lines, paths)), []):
+        if names := re.match(r"(?i)\s*NodeName=(\S+)", line):
+            has_gpus = bool(_GPU_GRES.search(line)) if "gres=" in line.lower() else by_default
+            if names[1].upper() == "DEFAULT":
+                by_default = has_gpus
+            elif _in_host_list(node, names[1]):
+                return has_gpus
+    return None
+
+
+def _registered_with_gpus(node: str) -> bool:
+    """Ask the controller, for nodes that were created dynamically."""
+    try:
+        command = ["scontrol", "show", "node", node]
+        shown = subprocess.run(command, capture_output=True, timeout=_SCONTROL_SECONDS).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return bool(_GPU_GRES.search(shown.decode(errors="replace")))
 
 
 def gave_no_gpus() -> bool:
-    """For such a job Slurm sets no visibility variable, so a driver would list everyone's."""
-    hook = os.environ.get("SLURM_SCRIPT_CONTEXT", "").startswith(("prolog", "epilog"))
-    in_job = hook or "SLURM_JOB_ID" in os.environ
-    return in_job and not any(os.environ.get(name) for name in _GRANTS)
+    """For such a job Slurm sets no visibility variable, so a driver would list everyone's GPUs.
+
+    A cluster that hands out whole nodes has no GPU GRES, and there the GPUs are the job's.
+    """
+    in_hook = os.environ.get("SLURM_SCRIPT_CONTEXT", "").startswith(("prolog", "epilog"))
+    in_job = in_hook or "SLURM_JOB_ID" in os.environ
+    if not in_job or any(os.environ.get(name) for name in _GRANTS):
+        return False
+    node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename.partition(".")[0]
+    with calling("reading Slurm's configuration", on_device=False):
+        configured = _configured_with_gpus(node)
+        if configured is None and not in_hook:  # a prolog must not call Slurm's commands
+            return _registered_with_gpus(node)
+    return bool(configured)

@@ -90,12 +90,13 @@ _XID_ROLES = {43: Role.SYMPTOM, 45: Role.ECHO, 154: Role.SYMPTOM}
 
 
 def xid(meaning: Meaning, _: str, words: str) -> Meaning | None:
-    event = _XID_LINE.match("NVRM:" + words[:80]) or _XID_ALONE.match(words)
+    # The words run on into the next lines, which may hold another event.
+    event = _XID_LINE.match("NVRM:" + words[:200].partition("NVRM")[0]) or _XID_ALONE.match(words)
     if not event:
         return None
     number, pci = int(event["number"]), event.groupdict().get("pci")
-    known = xids.XIDS.get(number, xids.UNLISTED)
-    if known is xids.UNLISTED and not pci:
+    known = xids.classify(number, event.groupdict().get("detail", ""))
+    if known.kind == "information" or (known is xids.UNLISTED and not pci):
         return None
     role = Role.VAGUE if known is xids.UNLISTED else _XID_ROLES.get(number, Role.FAULT)
     summary = f"Xid {number}{f' on {pci}' if pci else ''}: {known.meaning}."

@@ -40,6 +40,7 @@ class Worker:
     def __init__(self, launcher: Launcher, watch: Watch, label: str, preload: str) -> None:
         self.label = label
         self.alive = True
+        self.open_devices = 0
         self._watch = watch
         self._received = bytearray()
         self._output = b""
@@ -131,7 +132,8 @@ class Worker:
             since = time.monotonic()
             while not ended.poll(1000 * TICK):
                 waited = time.monotonic() - since
-                if waited > KILL_DEADLINE:
+                # Without persistence, the last process to end shuts each device down in turn.
+                if waited > KILL_DEADLINE * max((1 + self.open_devices) / 2, 1):
                     return False
                 if waited > _HURRIED_KILL_DEADLINE and not self._watch.remaining():
                     return True

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from preflight import text
 from preflight.causes import CAUSES, EXIT_CODES
-from preflight.model import CheckResult, Report
+from preflight.model import CheckResult, DeviceReport, Report
 
 HOST = "host"
 
@@ -63,6 +63,32 @@ def problems(report: Report) -> list[Problem]:
             key = (check.name, check.status, check.cause, check.summary, check.fix)
             found.setdefault(key, Problem([], check)).owners.append(owner)
     return sorted(found.values(), key=lambda each: -gravity(each.check.status, each.check.cause))
+
+
+def card_line(device: DeviceReport) -> str:
+    """Identify a device for a repair ticket. Its index does not say which card to pull."""
+    place = " at ".join(filter(None, (device.uuid, device.pci)))
+    versions = {"serial": device.serial, "board": device.board, "firmware": device.firmware}
+    facts = (f"{name} {value}" for name, value in versions.items() if value)
+    return ", ".join(filter(None, (device.smi_id, place, *facts)))
+
+
+def ticket(report: Report, owners: list[str]) -> list[tuple[str, str]]:
+    """The lines that go beside a failure of these devices or of the host, as (title, text)."""
+    devices = [device for device in report.devices if device.id in owners]
+    lines = [("Card", line) for line in map(card_line, devices) if line]
+    drivers = sorted({f"driver {d.driver}" for d in devices or report.devices if d.driver})
+    if report.kernel:
+        lines.append(("Host", ", ".join([report.host, *drivers, f"Linux {report.kernel}"])))
+    return lines
+
+
+def details(report: Report, owners: list[str], check: CheckResult) -> list[str]:
+    """The ticket's lines and the replay command, if the check is a failure."""
+    if not blocks(report, check):
+        return []
+    replay = [("Replay", report.replay)] if report.replay else []
+    return [f"{title}: {words}" for title, words in (*ticket(report, owners), *replay)]
 
 
 def headline(report: Report) -> str:

@@ -21,6 +21,7 @@ def render(report: Report, style: Style = PLAIN) -> str:
         level = "error" if digest.blocks(report, check) else "warning"
         title = f"preflight on {report.host}: {problem.who}, {check.cause}"
         message = f"{check.name}: {check.summary.rstrip('.')}. Fix: {check.fix}"
+        message = " ".join([message, *digest.details(report, problem.owners, check)])
         commands[level].append(_command(level, title, message))
     if not report.ok and not commands["error"]:
         commands["error"].append(_command("error", "preflight", digest.verdict_line(report)))

@@ -10,12 +10,13 @@ from preflight.reports import PLAIN, Style, digest
 from preflight.text import inert
 
 
-def _case(suite: xml.Element, report: Report, check: CheckResult) -> None:
+def _case(suite: xml.Element, report: Report, owner: str, check: CheckResult) -> None:
     time = f"{check.seconds:.3f}"  # Jenkins' schema allows no more decimals
     case = xml.SubElement(suite, "testcase", classname=suite.attrib["name"], time=time)
     case.set("name", check.name)
     message = inert(check.summary)
     details = message + (f"\nFix: {inert(check.fix)}" if check.fix else "")
+    details += "".join(f"\n{inert(line)}" for line in digest.details(report, [owner], check))
     if digest.blocks(report, check):
         tag = "error" if check.status == "error" else "failure"
         xml.SubElement(case, tag, type=str(check.cause), message=message).text = details
@@ -28,7 +29,7 @@ def _case(suite: xml.Element, report: Report, check: CheckResult) -> None:
 def _suite(root: xml.Element, report: Report, owner: str, checks: Sequence[CheckResult]) -> None:
     suite = xml.SubElement(root, "testsuite", name=f"preflight.{owner}", tests=str(len(checks)))
     for check in checks:
-        _case(suite, report, check)
+        _case(suite, report, owner, check)
     for count, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(count, str(len(suite.findall(f"testcase/{tag}"))))
     suite.set("time", f"{sum(check.seconds for check in checks):.3f}")

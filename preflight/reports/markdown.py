@@ -24,7 +24,7 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str | None]]) -> list[s
 
 def render(report: Report, style: Style = PLAIN) -> str:
     lines = [f"### preflight on {_escape(report.host)}", "", _escape(digest.verdict_line(report))]
-    devices = [(d.id, d.name, d.uuid or d.pci, d.verdict) for d in report.devices]
+    devices = [(d.id, d.name, digest.card_line(d), d.verdict) for d in report.devices]
     lines += _table(("Device", "Name", "Card", "Verdict"), devices)
     shown = [(problem.who, problem.check) for problem in digest.problems(report)]
     rows = [
@@ -32,4 +32,7 @@ def render(report: Report, style: Style = PLAIN) -> str:
         for who, check in (digest.owned(report) if style.verbose else shown)
     ]
     lines += _table(("Where", "Check", "Status", "Cause", "Evidence", "Fix"), rows)
+    if not report.ok and report.replay:
+        lines += ["", *(_escape(f"{title}: {words}") for title, words in digest.ticket(report, []))]
+        lines += ["", f"Replay: {_escape(report.replay)}"]
     return "\n".join(lines) + "\n"

@@ -20,6 +20,7 @@ MARKS = {
     "fail": ("FAIL", "red"),
 }
 _NARROWEST_NAME = 4
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
 
 def _column(check: CheckResult) -> str | None:
@@ -74,17 +75,38 @@ def _sentence(words: str) -> str:
     return words if words.endswith((".", "?", "!")) else f"{words}."
 
 
-def _problem(problem: digest.Problem, devices: dict[str, DeviceReport], style: Style) -> list[str]:
+def _problem(problem: digest.Problem, report: Report, style: Style) -> list[str]:
     check = problem.check
     mark, colour = MARKS[check.status]
     title = paragraph(f"{mark} {problem.who}, {check.name}: {check.cause}", "", "  ")
     lines = [paint(line, colour, style) for line in title]
     lines += paragraph(_sentence(check.summary), "  ")
-    # An index alone does not tell an operator which card to pull.
-    device = devices.get(problem.who)
-    if device and device.verdict == "faulty" and (device.uuid or device.pci):
-        lines += paragraph(" at ".join(filter(None, (device.uuid, device.pci))), "  Card: ")
+    for label, words in (
+        digest.ticket(report, problem.owners) if digest.blocks(report, check) else ()
+    ):
+        lines += paragraph(words, f"  {label}: ", " " * 8)
     return lines + paragraph(check.fix or "", "  Fix: ", "       ")
+
+
+def _shown_reason(device: DeviceReport, check: CheckResult) -> str | None:
+    """Why a check was skipped, if that leaves a class of fault unseen."""
+    if _is_core(check):
+        return check.summary
+    if device.id.partition(":")[0] in CHECKS[check.name].shows_skip:
+        return check.summary.partition(" (")[0]  # -v has the details
+    return None
+
+
+def _replay(report: Report) -> list[str]:
+    """The command that repeats a failed run, broken into lines that a shell joins again."""
+    if report.ok or not report.replay or not report.devices:
+        return []
+    lines = ["Replay:"]
+    for word in _SHELL_WORD.findall(inert(report.replay)):
+        if len(f"{lines[-1]} {word} \\") > WIDTH:
+            lines.append(" ")
+        lines[-1] += f" {word}"
+    return [*(f"{line} \\" for line in lines[:-1]), *lines[-1:]]
 
 
 def _notes(report: Report) -> list[str]:
@@ -92,8 +114,8 @@ def _notes(report: Report) -> list[str]:
     reasons: dict[str, dict[str, list[str]]] = {}
     for device in report.devices:
         for check in device.checks:
-            if check.status == "skip" and _is_core(check):
-                reasons.setdefault(check.summary, {}).setdefault(device.id, []).append(check.name)
+            if check.status == "skip" and (reason := _shown_reason(device, check)):
+                reasons.setdefault(reason, {}).setdefault(device.id, []).append(check.name)
     lines = []
     for check in report.checks:
         is_vendor = check.name.startswith("discover-")
@@ -125,8 +147,7 @@ def _every_check(report: Report, style: Style) -> list[list[str]]:
 
 
 def explanations(report: Report, style: Style) -> list[list[str]]:
-    devices = {device.id: device for device in report.devices}
-    return [_notes(report), *(_problem(p, devices, style) for p in digest.problems(report))]
+    return [_notes(report), *(_problem(p, report, style) for p in digest.problems(report))]
 
 
 def join(blocks: list[list[str]]) -> str:
@@ -142,6 +163,7 @@ def render(report: Report, style: Style = PLAIN) -> str:
             _grid(report, style) if report.devices else [],
             *(_every_check(report, style) if style.verbose else []),
             *explanations(report, style),
+            _replay(report),
             last,
         ]
     )

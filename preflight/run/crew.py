@@ -32,5 +32,5 @@ class Crew(contextlib.ExitStack):
         worker = Worker(launcher, self.watch, label, preload)
         self.callback(worker.close)
         if backend:
-            worker.call("use", backend)
+            worker.open_devices = worker.call("use", backend)
         return worker

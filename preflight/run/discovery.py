@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from dataclasses import dataclass, field, replace
 
 from preflight import text
-from preflight.backends import BACKENDS
+from preflight.backends import OTHER_GPUS
 from preflight.backends.facts import Driver, Identity, Signs
 from preflight.finding import Finding, failed, passed, skipped, warned
-from preflight.host import slurm
 from preflight.process.worker import Worker
 from preflight.run import failures
 from preflight.run.crew import Crew
@@ -59,6 +59,15 @@ def discover(crew: Crew, backends: list[str], wait: float = 0) -> list[Vendor]:
     return vendors
 
 
+def discover_other_gpus(crew: Crew) -> Vendor | None:
+    """Start the back end for other vendors' GPUs, but only if the host shows a sign of one."""
+    vendor = Vendor(OTHER_GPUS)
+    with contextlib.suppress(*failures.FAILURES):
+        vendor.worker = crew.hire(vendor.backend, vendor.backend)
+        vendor.signs = vendor.worker.call("signs")
+    return _search(crew, vendor) if vendor.signs and vendor.signs.nodes else None
+
+
 def _discover(crew: Crew, backends: list[str]) -> list[Vendor]:
     vendors = crew.watch.each(lambda backend: _search(crew, Vendor(backend)), backends)
     unequipped = [vendor for vendor in vendors if vendor.missing_environment]
@@ -75,7 +84,7 @@ def _search(crew: Crew, vendor: Vendor) -> Vendor:
         worker = vendor.worker = crew.hire(vendor.backend, vendor.backend)
         if vendor.signs is None:
             vendor.signs = worker.call("signs")
-            if _is_withheld(vendor):
+            if vendor.signs and vendor.signs.withheld:
                 vendor.withheld, vendor.finding = True, skipped(WITHHELD)
                 return vendor
             vendor.missing_environment = worker.call("missing_environment")
@@ -89,11 +98,6 @@ def _search(crew: Crew, vendor: Vendor) -> Vendor:
         vendor.finding = failures.describe(error, crew.watch)
     vendor.finding = replace(_with_variables(vendor), seconds=time.monotonic() - started)
     return vendor
-
-
-def _is_withheld(vendor: Vendor) -> bool:
-    is_named = vendor.signs is not None and vendor.signs.named
-    return BACKENDS[vendor.backend].accelerator and slurm.gave_no_gpus() and not is_named
 
 
 def _started(vendor: Vendor, driver: Driver) -> Finding:

@@ -25,6 +25,7 @@ class Outcome:
     findings: dict[str, Finding] = field(default_factory=dict)
     excused: str | None = None  # why `--on-busy skip` left it alone
     halted: bool = False  # nothing more should be tried on it
+    labels: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def probed(self) -> bool:
@@ -84,6 +85,7 @@ class _Examination:
     def run(self) -> Outcome:
         if failure := self._outcome.target.failure:
             self._record("init", replace(failure, halts=True, ran=False))
+        self._read_labels()
         # What needs no context comes first, so that a busy device is never touched.
         deferred = [check for check in self._plan if not check.probes and not self._passive(check)]
         probes = [check for check in self._plan if check.probes and check.scope == "device"]
@@ -100,6 +102,25 @@ class _Examination:
         self._outcome.halted = bool(self._halted)
         return self._outcome
 
+    def _read_labels(self) -> None:
+        """First, since a device that fails a check may not answer afterwards."""
+        if self._halted:
+            return
+        finding = self._device.ask("labels", only_warns=True)
+        if finding.status == "pass":
+            self._outcome.labels = finding.data
+        elif finding.status != "skip":
+            # A failure here is the driver's or the lock's, and the first check would have met it.
+            is_own = finding.status == "warn" or not self._plan
+            self._record("labels" if is_own else self._first_check().name, finding)
+
+    def _first_check(self) -> Check:
+        return min(self._plan, key=lambda check: check.probes)
+
+    def _ask(self, check: Check, options: Options, with_context: bool) -> Finding:
+        request = ("check_device", check.name, options, with_context)
+        return self._device.ask(*request, only_warns=check.only_warns)
+
     def _passive(self, check: Check) -> bool:
         """Returns False if the check has to wait for a context."""
         try:
@@ -111,10 +132,7 @@ class _Examination:
 
     def _run(self, check: Check, with_context: bool) -> None:
         if not self._halted:
-            self._record(
-                check.name,
-                self._device.ask("check_device", check.name, self._options, with_context),
-            )
+            self._record(check.name, self._ask(check, self._options, with_context))
 
     def _record(self, name: str, finding: Finding) -> None:
         self._findings[name] = finding
@@ -163,11 +181,13 @@ class _Examination:
 
     def _repeat(self, check: Check, options: Options, when: str) -> Finding:
         """Keeps the graver finding, so that nothing is ever retried into a pass."""
-        finding = self._device.ask("check_device", check.name, options, True)
+        finding = self._ask(check, options, True)
         if finding.cause == "interrupted" and options.level == "deep":
             self._record("soak", finding)  # what the check found before still stands
         elif gravity(finding) > gravity(self._findings[check.name]):
             self._record(check.name, replace(finding, summary=f"{when}: {finding.summary}"))
+        elif not check.probes and finding.status == self._findings[check.name].status == "pass":
+            self._record(check.name, finding)  # a reading after the load says more than an idle one
         return finding
 
     def _read_again(self) -> list[Finding]:

@@ -52,9 +52,10 @@ def _standing(vendor: Vendor, options: Options, others_work: bool) -> Standing:
     wants = [want for want in options.selector.wants if want.applies_to(vendor.backend)]
     is_fine = vendor.targets or (vendor.absent and others_work)
     return Standing(
-        tuple(target.identity.name for target in vendor.targets),
+        tuple(target.identity for target in vendor.targets),
         None if is_fine else vendor.finding.cause,
-        any(want.ordinal is None and want.uuid is None for want in wants),
+        not all(want.is_one_device for want in wants),
+        tuple(want.slot for want in wants if want.slot),
     )
 
 

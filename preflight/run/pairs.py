@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from preflight import text
+from preflight.backends import BACKENDS
 from preflight.checks import Check
 from preflight.finding import Finding, failed, gravity, passed, skipped
 from preflight.options import Options
@@ -16,10 +17,6 @@ from preflight.run.supervised import SupervisedDevice
 
 # Each costs two deadlines. Three tell one bad device from a host where no link works.
 _MOST_LOSSES = 3
-_ALL_FAIL = (
-    "No copy between devices works, so suspect the host before them: turn PCIe ACS and the IOMMU "
-    "off, or have the job do without peer access (NCCL_P2P_DISABLE=1)."
-)
 
 Pair = tuple[str, str]
 
@@ -70,6 +67,14 @@ def _culprits(tried: dict[Pair, Finding]) -> set[str]:
     }
 
 
+def _host_fix(backend: str) -> str:
+    fix = (
+        "No copy between devices works, so suspect the host first: turn PCIe ACS and the IOMMU off"
+    )
+    setting = BACKENDS[backend].without_peer_access
+    return f"{fix}, or have the job do without peer access ({setting})." if setting else f"{fix}."
+
+
 def _own(device: str, tried: dict[Pair, Finding]) -> Finding:
     ours = {pair: finding for pair, finding in tried.items() if device in pair}
     culprits = _culprits(tried)
@@ -85,7 +90,7 @@ def _own(device: str, tried: dict[Pair, Finding]) -> Finding:
         summary += "" if device in culprits else ". Either end, or what joins them, may be at fault"
         finding = replace(bad[pair], summary=summary, signature=None)
         if finding.verdict() == "faulty" and not any(f.status == "pass" for f in tried.values()):
-            return replace(finding, status="error", fix=_ALL_FAIL)
+            return replace(finding, status="error", fix=_host_fix(device.partition(":")[0]))
         return finding
     good = {pair: finding for pair, finding in ours.items() if finding.status == "pass"}
     if not good:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from preflight import text
 from preflight.errors import UsageError
-from preflight.finding import Finding, failed, passed, skipped
+from preflight.finding import Finding, failed, passed, skipped, warned
+from preflight.host import pci
 from preflight.options import Options
 from preflight.run import discovery
 from preflight.run.crew import Crew
@@ -17,8 +18,8 @@ from preflight.selector import Want
 
 _MISSING = ("no-device", "driver-missing", "library-missing")
 _ASK_SLURM = (
-    "Ask Slurm for some (--gres=gpu:1), or pass --device auto. Where Slurm does not manage the "
-    "devices, name the job's own in the vendor's visibility variable."
+    "Ask Slurm for some (--gres=gpu:1), or pass --device auto. If the devices are this job's all "
+    "the same, name them in CUDA_VISIBLE_DEVICES or ASCEND_RT_VISIBLE_DEVICES."
 )
 
 
@@ -50,11 +51,12 @@ def _matches(want: Want, target: Target) -> bool:
         want.applies_to(target.backend)
         and want.ordinal in (None, target.ordinal)
         and uuid.startswith(want.uuid or "")
+        and want.slot in (None, target.identity.pci and pci.slot_of(target.identity.pci))
     )
 
 
 def _name(want: Want) -> str:
-    which = want.uuid or want.ordinal
+    which = pci.address_of(want.slot) if want.slot else want.uuid or want.ordinal
     return ":".join(str(part) for part in (want.backend, which) if part is not None) or "any"
 
 
@@ -90,17 +92,38 @@ def _vendor_finding(vendor: Vendor, is_named: bool, others_work: bool) -> Findin
     return vendor.finding
 
 
+def _widen_for_auto(
+    crew: Crew, vendors: list[Vendor], findings: dict[str, Finding]
+) -> tuple[Want, ...]:
+    """Add other vendors' GPUs to `vendors`, or the CPU if there is nothing else to check."""
+    wants = [Want()] if any(map(_has_sign, vendors)) else []
+    is_withheld = any(vendor.withheld for vendor in vendors)
+    why = "Slurm gave this job no GPU" if is_withheld else "there is no sign of an accelerator"
+    others = None if is_withheld else discovery.discover_other_gpus(crew)
+    if others and others.signs:
+        if gpus := [target for target in others.targets if target.identity.for_auto]:
+            vendors.append(others)
+            wants += [Want(target.backend, target.ordinal) for target in gpus]
+        else:
+            why = "no accelerator can be checked"
+            summary = f"not checked: {text.few(others.signs.nodes)}, which OpenCL does not offer"
+            summary += f" ({others.finding.summary})"
+            fix = "Install the GPU's OpenCL driver, or name the devices to check in --device."
+            findings[f"discover-{others.backend}"] = warned("library-missing", summary, fix)
+    if not wants:
+        findings["auto"] = passed(f"{why}, so the CPU is checked instead")
+        vendors += discovery.discover(crew, ["cpu"])
+    return tuple(wants) or (Want("cpu"),)
+
+
 def select(crew: Crew, options: Options, judge: bool = True) -> Selection:
     """With `judge`, each vendor's setup is checked too, while its worker is at hand."""
     wants = options.selector.wants
     vendors = discovery.discover(crew, options.selector.backends(), options.wait)
     findings: dict[str, Finding] = {}
     is_withheld = any(vendor.withheld for vendor in vendors)
-    if options.selector.auto and not any(map(_has_sign, vendors)):
-        why = "Slurm gave this job no GPU" if is_withheld else "there is no sign of an accelerator"
-        findings["auto"] = passed(f"{why}, so the CPU is checked instead")
-        vendors += discovery.discover(crew, ["cpu"])
-        wants = (Want("cpu"),)
+    if options.selector.auto:
+        wants = _widen_for_auto(crew, vendors, findings)
 
     visible = [target for vendor in vendors for target in vendor.targets]
     chosen: set[str] = set()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from preflight import __version__, model
 from preflight.causes import worst
 from preflight.finding import Finding
@@ -24,8 +26,7 @@ def examine_all(
         targets, discovered = selection.select(crew, options)
         outcomes = watch.each(lambda target: examine(crew, target, options), targets)
         check_pairs(crew, outcomes, options)
-    blame.spare_common_failures(outcomes)
-    blame.warn_of_laggards(outcomes)
+    blame.judge_by_peers(outcomes)
     return {**host, **discovered}, outcomes
 
 
@@ -48,7 +49,9 @@ def _results(findings: dict[str, Finding]) -> tuple[CheckResult, ...]:
 def _device(outcome: Outcome, strict: bool) -> DeviceReport:
     name, uuid, pci, *_ = outcome.target.identity
     verdict, checks = outcome.verdict(strict), _results(outcome.findings)
-    return DeviceReport(outcome.target.id, name, uuid, pci, verdict, outcome.probed, checks)
+    return DeviceReport(
+        outcome.target.id, name, uuid, pci, verdict, outcome.probed, checks, **outcome.labels
+    )
 
 
 def assemble(
@@ -67,4 +70,6 @@ def assemble(
         seed=options.seed,
         checks=_results(host),
         devices=tuple(_device(outcome, options.strict) for outcome in outcomes),
+        kernel=os.uname().release,
+        replay=options.replay_command(),
     )

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from preflight import text
 from preflight.errors import ContextNeeded, DeviceError
-from preflight.finding import Finding, failed
+from preflight.finding import Finding, failed, warned
 from preflight.process.worker import Worker, WorkerLost
 from preflight.run import failures
 from preflight.run.crew import Crew
@@ -60,23 +60,31 @@ class SupervisedDevice:
                 raise DeviceError("lock", "device-occupied", held, fix=fix)
             self._crew.watch.pause(worker.label, "another preflight", _TURN_POLL)
 
-    def attempt(self, step: Step) -> Finding:
-        """The step's finding, whatever happens. Raises only `ContextNeeded`."""
-        started = time.monotonic()
+    def attempt(self, step: Step, only_warns: bool = False) -> Finding:
+        """The step's finding, whatever happens. Raises only `ContextNeeded`.
+
+        With `only_warns`, no job needs the step's own calls, so a stall in them is a warning.
+        """
+        started, is_attached = time.monotonic(), False
         try:
-            finding = step(self.worker())
+            worker, is_attached = self.worker(), True
+            finding = step(worker)
         except ContextNeeded:
             raise
         except failures.FAILURES as error:
             finding = failures.describe(error, self._crew.watch)
             if isinstance(error, WorkerLost) and _may_be_a_hang(error):
-                finding = self._confirm(step, error, finding)
+                if only_warns and is_attached:
+                    summary = f"not checked: {finding.summary}"
+                    finding = warned("timeout", summary, data=finding.data, ran=False)
+                else:
+                    finding = self._confirm(step, error, finding)
         if finding.in_use is not None:
             self.in_use = finding.in_use
         return replace(finding, seconds=time.monotonic() - started)
 
-    def ask(self, method: str, *arguments: object) -> Finding:
-        return self.attempt(lambda worker: worker.call(method, *arguments))
+    def ask(self, method: str, *arguments: object, only_warns: bool = False) -> Finding:
+        return self.attempt(lambda worker: worker.call(method, *arguments), only_warns)
 
     def _confirm(self, step: Step, first: WorkerLost, timeout: Finding) -> Finding:
         """Repeat an overrun in fresh workers. Only a repeat on an idle device is a hang."""

@@ -10,7 +10,7 @@ from preflight.model import Report
 from preflight.options import Options
 from preflight.process.launcher import Launcher
 from preflight.process.watch import Watch
-from preflight.run import selection, session
+from preflight.run import blame, selection, session
 from preflight.run.crew import Crew
 from preflight.run.discovery import Target
 from preflight.run.examine import examine
@@ -78,6 +78,7 @@ def run(options: Options, launcher: Launcher, watch: Watch) -> Selftest:
     with Crew(launcher, watch) as crew:
         targets, discovered = selection.select(crew, options)
         outcomes = watch.each(lambda target: examine(crew, target, options), targets)
+        blame.judge_by_peers(outcomes)
         sound = [outcome.target for outcome in outcomes if outcome.verdict() == "healthy"]
         trials = watch.each(lambda target: _trials(crew, target, options), sound)
     control = session.assemble(options, watch, discovered, outcomes)

@@ -16,6 +16,7 @@ static bool started;
 static std::vector<int> visible;
 static std::map<int, Heap> heaps;
 static std::set<std::pair<int, int>> peer_access;  // from one card to another
+static std::set<const void *> peer_memory;
 static std::list<Stream> streams;
 static thread_local Heap *current;
 static thread_local string recent, handed_out;
@@ -54,7 +55,8 @@ bool enqueue(void *stream, std::function<void()> work) {
 static std::vector<int> read_visibility() {
     std::vector<int> ids;
     const char *at = getenv("ASCEND_RT_VISIBLE_DEVICES");
-    for (int i = 0; !at && i < DRIVER.number("count"); i++) ids.push_back(i);
+    for (int i = 0; !at && i < DRIVER.number("count"); i++)
+        if (!npu(i).number("unlisted")) ids.push_back(i);  // which DCMI alone has
     for (char *end; at && isdigit(*at); at = *end == ',' ? end + 1 : "") {
         int id = strtol(at, &end, 10);
         if (id >= DRIVER.number("count")) break;
@@ -174,15 +176,19 @@ aclError aclrtGetMemInfo(aclrtMemAttr attribute, size_t *free, size_t *total) {
     return ACL_SUCCESS;
 }
 
-aclError aclrtMalloc(void **address, size_t size, aclrtMemMallocPolicy) {
+aclError aclrtMalloc(void **address, size_t size, aclrtMemMallocPolicy policy) {
     IN_CONTEXT;
     if (!size) return ACL_ERROR_INVALID_PARAM;
-    *address = current->in_use + size > free_bytes(card) ? nullptr : current->allocate(size);
+    bool for_peers = policy == ACL_MEM_MALLOC_HUGE_FIRST_P2P;
+    u64 room = for_peers ? card.number("peer_pool", free_bytes(card)) : free_bytes(card);
+    *address = current->in_use + size > room ? nullptr : current->allocate(size);
+    if (for_peers) peer_memory.insert(*address);
     return *address ? ACL_SUCCESS : fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "EL0004: Failed to allocate memory.");
 }
 
 aclError aclrtFree(void *address) {
     IN_CONTEXT;
+    peer_memory.erase(address);
     return current->release(address) ? ACL_SUCCESS : ACL_ERROR_RT_PARAM_INVALID;
 }
 
@@ -216,15 +222,21 @@ aclError aclrtDeviceDisablePeerAccess(int32_t peer) {
     return peer_access.erase({card.index, visible.at(peer)}) ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
 }
 
+// Only between chips, with both ends allocated for it.
+aclError aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind, aclrtStream stream) {
+    IN_CONTEXT;
+    if (size > room || kind != ACL_MEMCPY_DEVICE_TO_DEVICE || !current->holds(to, size)) return ACL_ERROR_RT_PARAM_INVALID;
+    for (auto &[_, peer] : heaps) {
+        bool has_access = peer_access.count({card.index, peer.card.index}) && peer_access.count({peer.card.index, card.index});
+        if (!has_access || !peer.holds(from, size) || !peer_memory.count(to) || !peer_memory.count(from)) continue;
+        const Heap *sender = &peer;
+        return enqueue(stream, [=] { current->receive(to, from, size, *sender); }) ? ACL_SUCCESS : ACL_ERROR_RT_STREAM_CONTEXT;
+    }
+    return ACL_ERROR_RT_PARAM_INVALID;
+}
+
 aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind) {
     IN_CONTEXT;
-    for (auto &[_, peer] : heaps) {
-        if (&peer == current || !peer.holds(from, size)) continue;
-        bool has_access = peer_access.count({card.index, peer.card.index}) && peer_access.count({peer.card.index, card.index});
-        if (!has_access || kind != ACL_MEMCPY_DEVICE_TO_DEVICE || !current->holds(to, size)) return ACL_ERROR_RT_PARAM_INVALID;
-        current->receive(to, from, size, peer);
-        return ACL_SUCCESS;
-    }
     bool to_device = current->holds(to, size), from_device = current->holds(from, size);
     if (size > room || kind != (aclrtMemcpyKind)(to_device + 2 * from_device)) return ACL_ERROR_RT_PARAM_INVALID;
     current->copy(to, from, size, !to_device ? "download" : from_device ? "within" : "upload");

@@ -33,11 +33,13 @@ static bool is_sticky(int code) {
 }
 
 // An invalid entry ends the list, and a repeated one empties it. An index is read as strtoul
-// reads it. A GPU that has dropped out, or is split into no instances, is not counted.
+// reads it. A GPU that has dropped out, or is split into no instances, is not counted. Nor is an
+// `unlisted` one, which NVML alone has.
 static CUresult read_visibility() {
     std::vector<int> present;
     for (int i = 0; i < DRIVER.number("count"); i++)
-        if (!gpu(i).number("dropped") && !gpu(i).number("no_instance")) present.push_back(i);
+        if (!gpu(i).number("dropped") && !gpu(i).number("no_instance") && !gpu(i).number("unlisted") && !gpu(i).number("absent"))
+            present.push_back(i);
     const char *variable = getenv("CUDA_VISIBLE_DEVICES");
     if (!variable) visible = present;
     for (auto &entry : split(variable ? variable : "", ',')) {
@@ -147,6 +149,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: *value = 5120; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = card.number("chip", 90) / 10; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = card.number("chip", 90) % 10; break;
+    case CU_DEVICE_ATTRIBUTE_NUMA_CONFIG: *value = card.number("numa_node") != 0; break;
+    case CU_DEVICE_ATTRIBUTE_NUMA_ID: *value = card.number("numa_node", -1); break;
     default: return CUDA_ERROR_INVALID_VALUE;
     }
     return CUDA_SUCCESS;
@@ -190,7 +194,7 @@ CUresult cuCtxSynchronize() {
 
 CUresult cuMemGetInfo_v2(size_t *free, size_t *total) {
     IN_CONTEXT;
-    *free = free_bytes(card) - heap.in_use;
+    *free = free_bytes(card) + card.number("pooled") - heap.in_use;  // what NVML alone counts as used
     *total = total_bytes(card) - reserved_bytes(card);
     return CUDA_SUCCESS;
 }

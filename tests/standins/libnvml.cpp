@@ -1,5 +1,5 @@
 // libnvidia-ml.so.1, after nvml.h. It ignores CUDA_VISIBLE_DEVICES, as the real one does.
-// Built with -DR470, it lacks the functions that R470 lacks.
+// Built with -DR470, it lacks the functions that R470 lacks. The setting `driver` hides newer ones.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 
@@ -19,6 +19,9 @@ static bool started;
     ENTER(card, nvmlReturn_t);                      \
     if (int code = card.number("nvml_error")) return (nvmlReturn_t)code
 
+#define SINCE(release) \
+    if (atoi(DRIVER.text("driver", "999").c_str()) < release) return NVML_ERROR_FUNCTION_NOT_FOUND
+
 nvmlReturn_t nvmlInitWithFlags(unsigned) {
     ENTER(DRIVER, nvmlReturn_t);
     started = true;
@@ -27,9 +30,23 @@ nvmlReturn_t nvmlInitWithFlags(unsigned) {
 
 const char *nvmlErrorString(nvmlReturn_t) { return "an NVML error"; }
 
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length) {
+    ENTER(DRIVER, nvmlReturn_t);
+    snprintf(version, length, "%s", DRIVER.text("driver", "570.86.15").c_str());
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlSystemGetProcessName(unsigned pid, char *name, unsigned length) {
+    string known = DRIVER.text("process." + std::to_string(pid));
+    snprintf(name, length, "%s", known.c_str());
+    return known.empty() ? NVML_ERROR_NOT_FOUND : NVML_SUCCESS;
+}
+
+// It visits the GPUs in turn, so nvml.h lets it fail for any one that is lost.
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
     if (!started) return NVML_ERROR_UNINITIALIZED;
     for (int i = 0; i < DRIVER.number("count"); i++) {
+        if (gpu(i).number("dropped") == NVML_ERROR_GPU_IS_LOST) return NVML_ERROR_GPU_IS_LOST;
         if (uuid_of(gpu(i)) != uuid) continue;
         ENTER(gpu(i), nvmlReturn_t);
         *device = new nvmlDevice_st{gpu(i), gpu(i).number("mig") != 0};
@@ -52,13 +69,14 @@ nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *address, nvmlDevice_t 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
     if (!started) return NVML_ERROR_UNINITIALIZED;
     ENTER(DRIVER, nvmlReturn_t);
-    *count = DRIVER.number("count");
+    *count = boards().size();
     return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
     if (!started) return NVML_ERROR_UNINITIALIZED;
-    if (index >= DRIVER.number("count")) return NVML_ERROR_INVALID_ARGUMENT;
+    if (index >= boards().size()) return NVML_ERROR_INVALID_ARGUMENT;
+    index = boards()[index];
     ENTER(gpu(index), nvmlReturn_t);
     *device = new nvmlDevice_st{gpu(index), false};
     return (nvmlReturn_t)gpu(index).number("dropped");
@@ -68,6 +86,19 @@ nvmlReturn_t nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvmlDevice_t device, n
     ON_DEVICE;
     *board = new nvmlDevice_st{card, false};
     return device->is_instance ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned *index) {
+    ON_DEVICE;
+    *index = -1;
+    for (int board : boards()) *index += board <= card.index;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned *id) {
+    ON_DEVICE;
+    *id = card.number("gpu_instance", 1);
+    return device->is_instance ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count) {
@@ -85,6 +116,7 @@ nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned s
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending) {
     ON_DEVICE;
     if (device->is_instance) return NVML_ERROR_INVALID_ARGUMENT;
+    if (card.lacks("mig")) return NVML_ERROR_NOT_SUPPORTED;
     *current = card.number("mig");
     *pending = card.number("mig_pending", *current);
     return NVML_SUCCESS;
@@ -111,11 +143,6 @@ static nvmlReturn_t list(const std::vector<Holder> &holders, unsigned *count, nv
     return NVML_SUCCESS;
 }
 
-static std::vector<Holder> graphics(Card card) {
-    int pid = card.number("graphics");
-    return pid ? std::vector<Holder>{{pid, 4 * MIB}} : std::vector<Holder>{};
-}
-
 #define PROCESS_LISTS(version)                                                                             \
     extern "C" nvmlReturn_t nvmlDeviceGetComputeRunningProcesses##version(nvmlDevice_t device, unsigned *count, \
                                                                           nvmlProcessInfo_t *processes) {  \
@@ -125,7 +152,12 @@ static std::vector<Holder> graphics(Card card) {
     extern "C" nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses##version(nvmlDevice_t device, unsigned *count, \
                                                                            nvmlProcessInfo_t *processes) { \
         OWN_SHARE;                                                                                         \
-        return list(graphics(card), count, processes);                                                     \
+        return list(card.processes("graphics"), count, processes);                                         \
+    }                                                                                                      \
+    extern "C" nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses##version(nvmlDevice_t device, unsigned *count, \
+                                                                             nvmlProcessInfo_t *processes) { \
+        OWN_SHARE;                                                                                         \
+        return list(card.processes("mps_clients"), count, processes);                                      \
     }
 
 PROCESS_LISTS(_v2)

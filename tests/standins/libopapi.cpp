@@ -196,9 +196,17 @@ OPERATOR(Matmul, const aclTensor *self, const aclTensor *other, aclTensor *out, 
     });
 }
 
-OPERATOR(GeluV2, const aclTensor *x, int64_t approximate, aclTensor *y) {
-    return elementwise(__func__, {*x, *y}, size, executor, [=](double v, float, float) {
-        return v / 2 * (1 + (approximate ? tanh(sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)) : erf(v / M_SQRT2)));
-    });
+static double gelu(double v, bool approximate) {
+    return v / 2 * (1 + (approximate ? tanh(sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)) : erf(v / M_SQRT2)));
 }
+
+OPERATOR(Gelu, const aclTensor *x, aclTensor *y) {
+    return elementwise(__func__, {*x, *y}, size, executor, [](double v, float, float) { return gelu(v, true); });
+}
+
+#ifndef MATH  // the single library stands for the older releases, some of which lack it
+OPERATOR(GeluV2, const aclTensor *x, int64_t approximate, aclTensor *y) {
+    return elementwise(__func__, {*x, *y}, size, executor, [=](double v, float, float) { return gelu(v, approximate); });
+}
+#endif
 #endif

@@ -1,8 +1,8 @@
 // The pretend machine that every stand-in reads: its settings, its call log, and its faults.
 //
 // $STANDIN_DIR/settings holds `key=value` lines. `cuda.3.name` overrides `cuda.name`.
-// `on.<call>` plants a fault: `error CODE`, `sleep MS`, `hang`, `unkillable`, `crash`, `exit` or
-// `chatter`, then optionally `after N` (calls in a process) and `times N` (in all processes).
+// `on.<call>` plants a fault: `error CODE`, `sleep MS`, `hang`, `unkillable`, `crash`, `exit`,
+// `chatter` or `linger` (the process is slow to end), then optionally `after N` (calls in a process) and `times N` (in all processes).
 #pragma once
 #include <dirent.h>
 #include <fcntl.h>
@@ -68,14 +68,16 @@ struct Card {
         string value = text(key);
         return value.empty() ? otherwise : strtoll(value.c_str(), nullptr, 0);
     }
+    // nvidia-smi's word for a reading that the card does not have.
+    bool lacks(const string &key) const { return text(key) == "N/A"; }
     std::vector<long long> numbers(const string &key) const {
         std::vector<long long> values;
         for (auto &part : split(text(key), ' ')) values.push_back(strtoll(part.c_str(), nullptr, 0));
         return values;
     }
     // `<key>_under_load` adds to a counter once this process has made a context.
-    long long counter(const string &key) const {
-        return number(key) + (access(context_file().c_str(), F_OK) ? 0 : number(key + "_under_load"));
+    long long counter(const string &key, long long otherwise = 0) const {
+        return number(key, otherwise) + (access(context_file().c_str(), F_OK) ? 0 : number(key + "_under_load"));
     }
     string tag() const { return vendor + (":" + std::to_string(index)); }
 
@@ -98,7 +100,8 @@ struct Card {
         if (words[0] == "chatter") dprintf(1, "chatter\n"), dprintf(2, "chatter\n");
         if (words[0] == "crash") raise(SIGSEGV);
         if (words[0] == "exit") _exit(0);
-        if (words[0] == "unkillable") become_unreapable();
+        if (words[0] == "unkillable") become_unreapable(8);
+        if (words[0] == "linger") become_unreapable(4);
         while (words[0] == "hang" || words[0] == "unkillable") pause();
         return rule["error"];
     }
@@ -108,10 +111,15 @@ struct Card {
     void make_context() const { close(open(context_file().c_str(), O_CREAT | O_WRONLY, 0666)); }
     void drop_context() const { unlink(context_file().c_str()); }
 
-    std::vector<Holder> holders(u64 context_bytes) const {
+    // A setting of the form `PID BYTES PID BYTES ...`.
+    std::vector<Holder> processes(const string &key) const {
         std::vector<Holder> all;
-        auto planted = numbers("holders");
+        auto planted = numbers(key);
         for (size_t i = 0; i + 1 < planted.size(); i += 2) all.push_back({(int)planted[i], (u64)planted[i + 1]});
+        return all;
+    }
+    std::vector<Holder> holders(u64 context_bytes) const {
+        std::vector<Holder> all = processes("holders");
         DIR *contexts = opendir((folder() + "/contexts").c_str());
         while (dirent *entry = readdir(contexts)) {
             auto parts = split(entry->d_name, '=');
@@ -123,7 +131,7 @@ struct Card {
     // By everyone, with `hidden` for processes that the driver will not list.
     u64 used(u64 context_bytes) const {
         u64 bytes = number("hidden");
-        for (auto holder : holders(context_bytes)) bytes += holder.bytes;
+        for (auto holder : holders(context_bytes)) bytes += holder.bytes == ~0ull ? 0 : holder.bytes;
         return bytes;
     }
 
@@ -137,7 +145,7 @@ struct Card {
     }
 
     // A parent cannot reap a child whose tracer ignores it, just as if it were in state D.
-    static void become_unreapable() {
+    static void become_unreapable(int seconds) {
         pid_t victim = getpid();
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
         if (fork() != 0) return;
@@ -145,7 +153,7 @@ struct Card {
         prctl(PR_SET_NAME, "tracer");
         for (int descriptor = 0; descriptor < 256; descriptor++) close(descriptor);
         ptrace(PTRACE_SEIZE, victim, 0, 0);
-        sleep(8);
+        sleep(seconds);
         _exit(0);
     }
 };

@@ -17,6 +17,8 @@ GIB = 1 << 30
 MIB = 1 << 20
 COMMAND = str(Path(sysconfig.get_path("scripts"), "preflight"))
 HOST_PID_NAMESPACE = "pid:[4026531836]"
+# glibc then overwrites memory as it is freed, so that a read of it shows.
+HEAP_POISON = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 _HURRIED = """
 from preflight.process import worker
 from preflight.run import supervised
@@ -92,6 +94,7 @@ class Machine:
             "LANG": "C.UTF-8",
             "STANDIN_DIR": str(self.folder),
             "LD_PRELOAD": str(libraries / "root/libroot.so"),
+            **(HEAP_POISON if os.environ.get("POISON_HEAP") else {}),
         }
         self.link("/proc/self/ns/pid", HOST_PID_NAMESPACE)
         self.set("cuda")
@@ -115,7 +118,8 @@ class Machine:
         for path in (self.folder / "root").glob(pattern.lstrip("/")):
             path.unlink()
 
-    def pci_function(self, address, vendor="0x10de", kind="0x030200", driver=None):
+    def pci_function(self, address, vendor="0x10de", kind="0x030200", driver=None, model="0x2330"):
+        self.file(f"/sys/bus/pci/devices/{address}/device", f"{model}\n")
         self.file(f"/sys/bus/pci/devices/{address}/vendor", f"{vendor}\n")
         self.file(f"/sys/bus/pci/devices/{address}/class", f"{kind}\n")
         if driver:
@@ -133,8 +137,19 @@ class Machine:
                 )
         return self
 
+    def on_the_bus(self, vendor):
+        """Put each of the vendor's cards on the PCI bus, with its driver."""
+        ids = {
+            "cuda": ("0x10de", "0x030200", "nvidia"),
+            "ascend": ("0x19e5", "0x120000", "devdrv", "0xd802"),
+        }
+        for index in range(int(self.get(vendor, "count"))):
+            self.pci_function(self.get(f"{vendor}:{index}", "pci"), *ids[vendor])
+        return self
+
     def in_container(self):
         self.link("/proc/self/ns/pid", "pid:[4026532999]")
+        return self
 
     def set(self, scope, on=None, **settings):
         """The scope is `cuda`, or `cuda:3` by the card's index on the host. See machine.h."""
@@ -205,6 +220,11 @@ class Machine:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(content)
         return root
+
+    def install_operators(self, family):
+        folder = self.cann / "opp/built-in/op_impl/ai_core/tbe/kernel/config" / family
+        folder.mkdir(exist_ok=True)
+        (folder / "binary_info_config.json").write_text("{}")
 
     def opencl(self, count=1):
         """Not a stand-in: the real PoCL, with a cache that every test shares."""

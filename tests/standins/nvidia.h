@@ -12,4 +12,12 @@ inline u64 free_bytes(Card card) {
     u64 taken = reserved_bytes(card) + card.used(CONTEXT_BYTES);
     return taken < total_bytes(card) ? total_bytes(card) - taken : 0;
 }
+// The cards that NVML numbers. One with `same_board` is a further MIG instance of the card before
+// it, and one that is `absent` is unknown to the driver.
+inline std::vector<int> boards() {
+    std::vector<int> found;
+    for (int i = 0; i < DRIVER.number("count"); i++)
+        if (!gpu(i).number("same_board") && !gpu(i).number("absent")) found.push_back(i);
+    return found;
+}
 inline string uuid_of(Card card) { return (card.number("mig") ? "MIG-" : "GPU-") + card.text("uuid"); }

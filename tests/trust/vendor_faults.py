@@ -25,11 +25,12 @@ def calls_of(vendor, devices, options):
 
 
 def complaint(run, machine, call, fault):
-    if run.report is None or run.report["exit_code"] != run.code or "--timeout" in run.out:
+    if run.report is None or run.report["exit_code"] != run.code or "ran out in" in run.words:
         return "no report in time"
     if "internal" in {cause for *_, cause in run.failures}:
         return "an exception of ours"
-    if run.code == 0 and not (fault.startswith("error") and call.startswith(OPTIONAL)):
+    is_reported = fault.startswith("error") or (fault.startswith("hang") and run.warnings)
+    if run.code == 0 and not (is_reported and call.startswith(OPTIONAL)):
         return "falsely green"
     if run.code == 0 and any(
         run.check(name, each)["status"] != "pass" for each in run.verdicts for name in CORE

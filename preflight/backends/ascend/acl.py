@@ -36,12 +36,12 @@ class Acl:
         self.library = _load()
         self.root = os.environ.get("ASCEND_HOME_PATH") or install.root_of(self.library.path)
 
-    def call(self, name: str, *arguments: object) -> None:
+    def call(self, name: str, *arguments: object, slow: bool = False) -> None:
         function = self.library.symbol(name)
         if function is None:
             message = f"{self.library.path} lacks {name}"
             raise DeviceError(name, "library-missing", message, fix="Install CANN 8.1 or newer.")
-        self.check(name, function, *arguments, slow=name in _STARTING)
+        self.check(name, function, *arguments, slow=slow or name in _STARTING)
 
     def check(self, name: str, function: Any, *arguments: object, slow: bool = False) -> None:
         """Call a function of any CANN library that returns a status."""
@@ -55,6 +55,12 @@ class Acl:
         result = ffi.new(f"{kind} *")
         self.call(name, result, *arguments)
         return result[0]
+
+    def malloc(self, nbytes: int, policy: str) -> int:
+        address = self.get(
+            "void *", "aclrtMalloc", nbytes, ffi.integer_const(f"ACL_MEM_MALLOC_{policy}")
+        )
+        return int(ffi.cast("uintptr_t", address))
 
     def text(self, name: str) -> str:
         with calling(name):

@@ -46,6 +46,13 @@ class Operators:
             self._homes[symbol] = self._search(symbol)
         return self._homes[symbol]
 
+    def has(self, operator: str) -> bool:
+        try:
+            self.home(f"aclnn{operator}")
+        except DeviceError:
+            return False
+        return True
+
     def _search(self, symbol: str) -> libraries.Library:
         is_operator = symbol.startswith("aclnn")
         base = [f"{self._acl.root}/lib64/libnnopbase.so"]
@@ -113,6 +120,7 @@ class Operators:
         launch = (ffi.cast("void *", workspace), size[0], executor[0], self._stream)
         self._call(name, *launch, slow=is_first)
         self._has_run.add(operator)
-        self._acl.call("aclrtSynchronizeStream", self._stream)
+        # A kernel that runs on the chip's AI CPU is loaded only now.
+        self._acl.call("aclrtSynchronizeStream", self._stream, slow=is_first)
         if workspace:
             self._device.free(workspace)

@@ -13,6 +13,7 @@ from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
 from preflight.backends.ascend.device import AscendDevice
 from preflight.backends.ascend.setup import VARIABLE, AscendSetup, device_nodes, read_visibility
+from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.facts import Driver, Identity, Signs
 from preflight.backends.protocol import Backend, Device
 from preflight.backends.sensors import optional
@@ -71,15 +72,16 @@ class AscendBackend(Backend):
 
     def identify(self, ordinal: int) -> Identity:
         logic_id, nodes = self._logic_id(ordinal), device_nodes()
-        pci = optional(dcmi.Telemetry(logic_id).pci)
-        # Physical ids, unlike logic ids, are the same in every container.
-        key = pci or (nodes[logic_id] if logic_id < len(nodes) else logic_id)
+        telemetry = Telemetry.of(logic_id)
+        # A node bears the physical id, which unlike a logic id is the same in every container.
+        node = nodes[logic_id] if logic_id < len(nodes) else logic_id
+        pci, key = optional(telemetry.pci), optional(telemetry.key) or f"ascend/{node}"
         name = self._acl.text("aclrtGetSocName") or "Ascend NPU"
-        return Identity(name, None, pci, f"ascend/{key}", (VARIABLE, str(logic_id)))
+        return Identity(name, None, pci, key, (VARIABLE, str(logic_id)))
 
     def device(self, ordinal: int, identity: Identity) -> Device:
         return AscendDevice(
-            self._acl, ordinal, identity.name, dcmi.Telemetry(self._logic_id(ordinal))
+            self._acl, ordinal, identity.name, Telemetry.of(self._logic_id(ordinal))
         )
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
-from preflight.backends.copies import Copies, host_memory
+from preflight.backends.copies import Copies, limited_pool
 from preflight.backends.protocol import Array, Tensor
-from preflight.errors import Unavailable
+from preflight.errors import DeviceError, Unavailable
+
+_FEATURE_NOT_SUPPORTED = 207000
 
 
 def pointer(tensor: Tensor) -> Any:
@@ -21,6 +23,7 @@ def pointer(tensor: Tensor) -> Any:
 
 class AscendCopies(Copies):
     context: Any = None
+    stream: Any = None
 
     def __init__(self, acl: Acl, user_id: int) -> None:
         self._acl = acl
@@ -36,14 +39,30 @@ class AscendCopies(Copies):
 
     @contextlib.contextmanager
     def pinned(self, words: int) -> Iterator[Array]:
-        with host_memory():
+        with limited_pool():
             address = self._acl.get("void *", "aclrtMallocHost", 8 * words)
         yield np.frombuffer(ffi.buffer(address, 8 * words), np.uint64)
         self._acl.call("aclrtFreeHost", address)
 
+    def peer_allocator(self) -> Callable[[int], int]:
+        def allocate(nbytes: int) -> int:
+            with limited_pool():
+                return self._acl.malloc(nbytes, "HUGE_FIRST_P2P")
+
+        return allocate
+
+    def _can_reach(self, peer: AscendCopies) -> bool:
+        ends = (self._user_id, peer._user_id)
+        try:
+            return bool(self._acl.get("int32_t", "aclrtDeviceCanAccessPeer", *ends))
+        except DeviceError as error:
+            if error.code == _FEATURE_NOT_SUPPORTED:  # how a chip with no peer access says no
+                return False
+            raise
+
     def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
         assert isinstance(peer, AscendCopies)
-        if not self._acl.get("int32_t", "aclrtDeviceCanAccessPeer", self._user_id, peer._user_id):
+        if not self._can_reach(peer):
             raise Unavailable("these NPUs have no path between them")
 
         def at_both_ends(call: str, *flags: int) -> None:  # access is one-way
@@ -52,6 +71,10 @@ class AscendCopies(Copies):
                 self._acl.call(call, far._user_id, *flags)
 
         at_both_ends("aclrtDeviceEnablePeerAccess", 0)
-        self.within(to, source, 1)
+        # The blocking copy would go through the host, and not over the link.
+        ends = (pointer(to), to.nbytes, pointer(source), to.nbytes)
+        kind = ffi.integer_const("ACL_MEMCPY_DEVICE_TO_DEVICE")
+        self._acl.call("aclrtMemcpyAsync", *ends, kind, self.stream)
+        self._acl.call("aclrtSynchronizeStream", self.stream)
         at_both_ends("aclrtDeviceDisablePeerAccess")
         return True

@@ -1,45 +1,73 @@
-"""What DCMI reads on one NPU. It is optional: many containers do not have it."""
+"""Calls into DCMI, Huawei's monitoring library. It is optional: many containers do not have it."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from typing import Any
+from typing import NamedTuple
 
 from preflight.backends import codes, libraries
 from preflight.backends.ascend import errors, install
 from preflight.backends.ascend._ffi import ffi
-from preflight.backends.facts import Holder
 from preflight.errors import DeviceError, Unavailable
 from preflight.process.calls import calling
 
-_MIB = 1 << 20
-_RESOURCE_OCCUPIED = -8020
-# Newer drivers write longer structs and lists, and the calls take no capacity.
-_STRUCT_ROOM = 8
-_PROCESS_ROOM = 1024
+_RESOURCE_OCCUPIED, _NOT_SUPPORTED = -8020, -8255
+_MAX_CARDS = 64
+# The second version of the interface has the same queries, and these under other names.
+_V2_NAMES = {
+    "get_device_resource_info": "get_device_proc_mem_info",
+    "get_device_pcie_info_v2": "get_device_pcie_info",
+    "get_device_errorcode_v2": "get_device_error_code_list",
+    "get_device_errorcode_string": "get_device_error_info",
+    "get_device_phyid_from_logicid": "get_chip_phy_id_by_dev_id",
+}
+# The ping can block for long after a card has dropped out.
+_DEADLINES = {"dcmi_get_device_network_health": 3.0}
+
+# How DCMI names a chip: (card, chip), or (logic id,) in the second version.
+Place = tuple[int, ...]
+
+
+class _Session(NamedTuple):
+    library: libraries.Library
+    is_v2: bool
 
 
 def _invoke(library: libraries.Library, name: str, *arguments: object) -> None:
     function = library.symbol(name)
     if function is None:
         raise Unavailable(f"{library.path} lacks {name}")
-    with calling(name, slow=name == "dcmi_init"):
+    with calling(name, slow=name.endswith("_init"), deadline=_DEADLINES.get(name)):
         code = function(*arguments)
     if code:
         raise codes.Refused(errors.DCMI, name, code)
 
 
-@functools.cache
-def _start() -> libraries.Library | Unavailable:
+def _initialise(library: libraries.Library) -> _Session:
     try:
-        library = libraries.load(ffi, install.dcmi())
         _invoke(library, "dcmi_init")
+    except codes.Refused as refused:
+        if refused.error.code != _NOT_SUPPORTED or not library.symbol("dcmiv2_init"):
+            raise
+        _invoke(library, "dcmiv2_init")  # Ascend 950
+        return _Session(library, is_v2=True)
+    return _Session(library, is_v2=False)
+
+
+@functools.cache
+def _start() -> _Session | Unavailable:
+    try:
+        return _initialise(libraries.load(ffi, install.dcmi()))
     except libraries.NotLoaded as error:
         return Unavailable(str(error))
     except Unavailable as refused:
         return refused
-    return library
+
+
+def _session() -> _Session:
+    if isinstance(started := _start(), Unavailable):
+        raise started
+    return started
 
 
 def occupied() -> DeviceError | None:
@@ -56,52 +84,34 @@ def blame_other_container(error: DeviceError) -> None:
         error.text = "; ".join(filter(None, (str(held), error.text)))
 
 
-def call(name: str, *arguments: object) -> None:
-    library = _start()
-    if isinstance(library, Unavailable):
-        raise library
+def call(query: str, *arguments: object) -> None:
+    """Run a query, named as in the first version of the interface but without its prefix."""
+    library, is_v2 = _session()
+    name = f"dcmiv2_{_V2_NAMES.get(query, query)}" if is_v2 else f"dcmi_{query}"
     _invoke(library, name, *arguments)
 
 
-class Telemetry:
-    """DCMI counts in logic ids: those from before ASCEND_RT_VISIBLE_DEVICES is applied."""
+def place_of(logic_id: int) -> Place:
+    if _session().is_v2:
+        return (logic_id,)
+    card, chip = ffi.new("int *"), ffi.new("int *")
+    call("get_card_id_device_id_from_logicid", card, chip, logic_id)
+    return card[0], chip[0]
 
-    def __init__(self, logic_id: int) -> None:
-        self._logic_id = logic_id
 
-    @functools.cached_property
-    def place(self) -> tuple[int, int]:
-        card, chip = ffi.new("int *"), ffi.new("int *")
-        call("dcmi_get_card_id_device_id_from_logicid", card, chip, self._logic_id)
-        return card[0], chip[0]
+def places() -> list[Place]:
+    """Every chip that DCMI lists."""
+    ids, count = ffi.new("int[]", _MAX_CARDS), ffi.new("int *")
+    if _session().is_v2:
+        call("get_device_list", ids, count, _MAX_CARDS)
+        return [(logic_id,) for logic_id in list(ids)[: count[0]]]
+    call("get_card_list", count, ids, _MAX_CARDS)
+    found: list[Place] = []
+    for card in list(ids)[: count[0]]:
+        call("get_device_num_in_card", card, count)
+        found += [(card, chip) for chip in range(count[0])]
+    return found
 
-    def read(self, name: str, kind: str, *arguments: object) -> Any:
-        """An array whose first item is the answer."""
-        result = ffi.new(f"{kind}[]", _STRUCT_ROOM)
-        call(name, *self.place, *arguments, result)
-        return result
 
-    def pci(self) -> str:
-        result = self.read("dcmi_get_device_pcie_info_v2", "struct dcmi_pcie_info_all")
-        at = result[0]
-        return f"{at.domain:04x}:{at.bdf_busid:02x}:{at.bdf_deviceid:02x}.{at.bdf_funcid:x}"
-
-    def memory(self) -> tuple[int, int]:
-        """(free, total) in bytes: of the HBM, or of the DDR on a chip that has none."""
-        with contextlib.suppress(Unavailable):
-            hbm = self.read("dcmi_get_device_hbm_info", "struct dcmi_hbm_info")
-            if total := hbm[0].memory_size:
-                return max(total - hbm[0].memory_usage, 0) * _MIB, total * _MIB
-        ddr = self.read("dcmi_get_device_memory_info_v3", "struct dcmi_get_memory_info_stru")
-        if not ddr[0].memory_size:
-            raise Unavailable("DCMI reports no memory")
-        return ddr[0].memory_available * _MIB, ddr[0].memory_size * _MIB
-
-    def holders(self) -> tuple[Holder, ...] | None:
-        listed, count = ffi.new("struct dcmi_proc_mem_info[]", _PROCESS_ROOM), ffi.new("int *")
-        try:
-            call("dcmi_get_device_resource_info", *self.place, listed, count)
-        except Unavailable:
-            return None
-        used = range(min(count[0], _PROCESS_ROOM))
-        return tuple(Holder(listed[i].proc_id, listed[i].proc_mem_usage) for i in used)
+def smi_id(place: Place) -> str:
+    return f"NPU {place[0]}" + "".join(f", chip {chip}" for chip in place[1:]) + " in npu-smi"

@@ -8,7 +8,7 @@ typedef struct aclScalar aclScalar;
 typedef struct aclIntArray aclIntArray;
 typedef struct aclOpExecutor aclOpExecutor;
 typedef enum { ACL_DDR_MEM = 0, ACL_HBM_MEM = 1 } aclrtMemAttr;
-typedef enum { ACL_MEM_MALLOC_HUGE_FIRST = 0 } aclrtMemMallocPolicy;
+typedef enum { ACL_MEM_MALLOC_HUGE_FIRST = 0, ACL_MEM_MALLOC_HUGE_FIRST_P2P = 3 } aclrtMemMallocPolicy;
 typedef enum {
     ACL_MEMCPY_HOST_TO_DEVICE = 1,
     ACL_MEMCPY_DEVICE_TO_HOST = 2,
@@ -39,6 +39,8 @@ aclError aclrtDeviceCanAccessPeer(int32_t *can, int32_t device, int32_t peer);
 aclError aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags);
 aclError aclrtDeviceDisablePeerAccess(int32_t peer);
 aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind);
+aclError aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t size,
+                          aclrtMemcpyKind kind, aclrtStream stream);
 aclError aclrtGetLogicDevIdByUserDevId(const int32_t user, int32_t *const logic); /* from 8.5 */
 
 /* libnnopbase.so */
@@ -64,6 +66,8 @@ aclnnStatus aclnnTanhGetWorkspaceSize(const aclTensor *self, aclTensor *out, uin
     aclOpExecutor **executor);
 aclnnStatus aclnnGeluV2GetWorkspaceSize(const aclTensor *x, int64_t approximate, aclTensor *y,
     uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnGeluGetWorkspaceSize(const aclTensor *self, aclTensor *out, uint64_t *size,
+    aclOpExecutor **executor);
 aclnnStatus aclnnAddcmulGetWorkspaceSize(const aclTensor *self, const aclTensor *first,
     const aclTensor *second, const aclScalar *value, aclTensor *out, uint64_t *size,
     aclOpExecutor **executor);
@@ -77,6 +81,7 @@ aclnnStatus aclnnInplaceNormal(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnAdd(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnMul(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnTanh(void *, uint64_t, aclOpExecutor *, aclrtStream);
+aclnnStatus aclnnGelu(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnGeluV2(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnAddcmul(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnReduceSum(void *, uint64_t, aclOpExecutor *, aclrtStream);
@@ -129,3 +134,50 @@ int dcmi_get_device_ecc_info(int card, int chip, enum dcmi_device_type memory,
 int dcmi_get_device_temperature(int card, int chip, int *celsius);
 int dcmi_get_device_power_info(int card, int chip, int *deciwatts);
 int dcmi_get_device_network_health(int card, int chip, int *result); /* an enum there */
+struct dcmi_board_info {
+    unsigned int board_id, pcb_id, bom_id, slot_id;
+};
+struct dcmi_elabel_info {
+    char product_name[256], model[256], manufacturer[256], manufacturer_date[256];
+    char serial_number[256];
+};
+struct dcmi_hccs_statues {
+    unsigned int pcs_status, hdlc_status;
+    unsigned char reserve[4];
+};
+enum dcmi_main_cmd { DCMI_MAIN_CMD_HCCS = 16 };
+enum dcmi_component_type { DCMI_COMPONENT_TYPE_NVE = 0, DCMI_COMPONENT_TYPE_HBOOT1_A = 11 };
+int dcmi_get_driver_version(char *version, unsigned int room);
+int dcmi_get_card_list(int *count, int *cards, int room);
+int dcmi_get_device_num_in_card(int card, int *chips);
+int dcmi_get_device_phyid_from_logicid(unsigned int logic, unsigned int *physical);
+int dcmi_get_device_board_info(int card, int chip, struct dcmi_board_info *info);
+int dcmi_get_device_elabel_info(int card, int chip, struct dcmi_elabel_info *info);
+int dcmi_get_device_component_static_version(int card, int chip, enum dcmi_component_type part,
+                                             unsigned char *version, unsigned int room);
+int dcmi_get_device_info(int card, int chip, enum dcmi_main_cmd command, unsigned int subcommand,
+                         void *result, unsigned int *size);
+
+/* The same library on Ascend 950, where a chip goes by its logic id alone. */
+struct dcmi_ub_port_link_status {
+    int ub_link_status;
+    int ub_port_status[36];
+};
+int dcmiv2_init(void);
+int dcmiv2_get_driver_version(char *version, unsigned int room);
+int dcmiv2_get_device_list(int *ids, int *count, int room);
+int dcmiv2_get_chip_phy_id_by_dev_id(int id, unsigned int *physical);
+int dcmiv2_get_device_hbm_info(int id, struct dcmi_hbm_info *info);
+int dcmiv2_get_device_proc_mem_info(int id, struct dcmi_proc_mem_info *list, int *count);
+int dcmiv2_get_device_pcie_info(int id, struct dcmi_pcie_info_all *info);
+int dcmiv2_get_device_health(int id, unsigned int *health);
+int dcmiv2_get_device_error_code_list(int id, int *count, unsigned int *codes, unsigned int room);
+int dcmiv2_get_device_error_info(int id, unsigned int code, unsigned char *text, int room);
+int dcmiv2_get_device_ecc_info(int id, enum dcmi_device_type memory, struct dcmi_ecc_info *info);
+int dcmiv2_get_device_temperature(int id, int *celsius);
+int dcmiv2_get_device_power_info(int id, int *deciwatts);
+int dcmiv2_get_device_board_info(int id, struct dcmi_board_info *info);
+int dcmiv2_get_device_elabel_info(int id, struct dcmi_elabel_info *info);
+int dcmiv2_get_device_component_static_version(int id, enum dcmi_component_type part,
+                                               unsigned char *version, unsigned int room);
+int dcmiv2_get_ub_port_link_status(int id, struct dcmi_ub_port_link_status *status);

@@ -11,9 +11,10 @@ from preflight.backends.ascend.acl import Acl
 from preflight.backends.ascend.aclnn import Axes, Operators, Scalar, data_type
 from preflight.backends.ascend.copies import AscendCopies, pointer
 from preflight.backends.ascend.cubes import Cubes
-from preflight.backends.ascend.dcmi import Telemetry, blame_other_container
+from preflight.backends.ascend.dcmi import blame_other_container
 from preflight.backends.ascend.errors import PARAM_INVALID
 from preflight.backends.ascend.sensors import AscendSensors
+from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.copies import Copies
 from preflight.backends.damage import Damage
 from preflight.backends.facts import Occupancy
@@ -29,8 +30,11 @@ _REDUCED_CHIPS = "Ascend310"
 
 
 def _idle_bytes(total: int) -> int:
-    """An idle A2 shows about 3 of 32 GiB in use, or 4 of 64."""
-    return min(total // 8, 17 << 28)
+    """An idle A2 shows about 3 of 32 GiB in use, or 4 of 64.
+
+    DCMI rounds a vNPU of 7 or 14 GiB up by an eighth, and counts the difference as used.
+    """
+    return min(total // 8, 17 << 28) + (1 << 30 if total <= 16 << 30 else 0)
 
 
 class AscendDevice:
@@ -77,7 +81,7 @@ class AscendDevice:
             blame_other_container(error)
             raise
         self._copies.context = self._acl.get("aclrtContext", "aclrtGetCurrentContext")
-        self._stream = self._acl.get("aclrtStream", "aclrtCreateStream")
+        self._stream = self._copies.stream = self._acl.get("aclrtStream", "aclrtCreateStream")
         self._operators = Operators(self._acl, self, self._stream)
 
     def close(self) -> None:
@@ -87,8 +91,7 @@ class AscendDevice:
         self._acl.call("aclFinalize")
 
     def alloc(self, nbytes: int) -> int:
-        policy = ffi.integer_const("ACL_MEM_MALLOC_HUGE_FIRST")
-        return int(ffi.cast("uintptr_t", self._acl.get("void *", "aclrtMalloc", nbytes, policy)))
+        return self._acl.malloc(nbytes, "HUGE_FIRST")
 
     def free(self, address: int) -> None:
         self._acl.call("aclrtFree", ffi.cast("void *", address))
@@ -136,6 +139,8 @@ class AscendDevice:
             terms = arena.empty((rows, *out.shape[1:]), out.dtype)
             if operation == "mul_add_sum":
                 self._run("Addcmul", operands[0], *operands, Scalar(1), terms)
-            else:
+            elif self._operators.has("GeluV2"):
                 self._run("GeluV2", *operands, _TANH_FORM, terms)
+            else:  # older releases of CANN have only the tanh form
+                self._run("Gelu", *operands, terms)
             self.compute("sum", out, terms)

@@ -2,75 +2,106 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from preflight.backends import sensors
-from preflight.backends.ascend import dcmi
+from preflight.backends.ascend import dcmi, fault_codes
 from preflight.backends.ascend._ffi import ffi
+from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.sensors import optional
 from preflight.errors import Unavailable
 
-_LEVELS: dict[int, Literal["normal", "minor", "major", "critical", "absent"]] = {
-    0: "normal",
-    1: "minor",
-    2: "major",
-    3: "critical",
-    0xFFFFFFFF: "absent",
-}
-_MOST_CODES = 128
+_LEVELS: tuple[Literal["normal", "minor", "major", "critical"], ...] = (
+    "normal",
+    "minor",
+    "major",
+    "critical",
+)
+_MINOR, _MAJOR, _ABSENT = 1, 2, 0xFFFFFFFF
+_MAX_CODES = 128
 _CODES_NAMED = 8
 _TEXT_BYTES = 512
-# The other answers mean that the port is fine, or that nobody has set it up.
-_PORT_FAULTS = {
-    1: "its socket failed",
-    2: "its gateway does not answer",
-    3: "its gateway is unreachable",
-    4: "its probes expire on the way",
-    5: "it has a fault",
-}
 _VALID_CELSIUS = range(-50, 200)  # a sensor that fails gives 0x7FFD and the like
+_HCCS_STATUS, _HDLC_READY = 0, 3
+_PING_FAILURES = range(1, 6)  # higher values mean that the ping has not started
+_NO_PORT_UP, _NO_LINK_NEEDED = 0, 3  # of an Ascend 950 as a whole
+_PORT_ABSENT, _PORT_UP = 0, 1
+
+
+def _text(call: Callable[..., None], query: str, *arguments: object) -> str | None:
+    """Run a query whose last arguments are a text buffer and its size."""
+    buffer = ffi.new("unsigned char[]", _TEXT_BYTES + 1)
+    optional(call, query, *arguments, buffer, _TEXT_BYTES)
+    return str(ffi.string(buffer).decode(errors="replace")).strip() or None
+
+
+def _level_by_codes(level: int, codes: list[int]) -> int:
+    """Correct the chip's own level by what Huawei's scheduler does about its codes."""
+    if fault_codes.SERIOUS.intersection(codes):
+        return max(level, _MAJOR)
+    if codes and level == _MAJOR and set(codes) <= fault_codes.SUB_HEALTHY | fault_codes.TOLERATED:
+        return _MINOR
+    return max(level, _MINOR) if fault_codes.SUB_HEALTHY.intersection(codes) else level
 
 
 class AscendSensors(sensors.Sensors):
-    def __init__(self, telemetry: dcmi.Telemetry) -> None:
+    def __init__(self, telemetry: Telemetry) -> None:
         self._read = telemetry.read
         self._telemetry = telemetry
 
-    def _alarm(self, code: int) -> str:
-        words = ffi.new("unsigned char[]", _TEXT_BYTES + 1)
-        optional(
-            dcmi.call,
-            "dcmi_get_device_errorcode_string",
-            *self._telemetry.place,
-            code,
-            words,
-            _TEXT_BYTES,
-        )
-        return f"{code:08X} {ffi.string(words).decode(errors='replace')}".strip()
+    def _firmware(self) -> str | None:
+        """All parts have the firmware's version. The first is A2's and later, the second older."""
+        parts = (ffi.integer_const(f"DCMI_COMPONENT_TYPE_{part}") for part in ("HBOOT1_A", "NVE"))
+        query = "get_device_component_static_version"
+        return next(filter(None, (_text(self._telemetry.call, query, p) for p in parts)), None)
 
-    def _alarms(self) -> tuple[str, ...]:
-        count, codes = ffi.new("int *"), ffi.new("unsigned int[]", _MOST_CODES)
-        dcmi.call("dcmi_get_device_errorcode_v2", *self._telemetry.place, count, codes, _MOST_CODES)
-        return tuple(self._alarm(codes[i]) for i in range(min(count[0], _CODES_NAMED)))
+    def labels(self) -> sensors.Labels:
+        smi_id = dcmi.smi_id(self._telemetry.place)
+        label = optional(self._read, "get_device_elabel_info", "struct dcmi_elabel_info")
+        board = optional(self._read, "get_device_board_info", "struct dcmi_board_info")
+        serial = ffi.string(label.serial_number).decode(errors="replace") if label else ""
+        return sensors.Labels(
+            serial=serial.strip() or None,
+            board=f"{board.board_id:#x}" if board else None,
+            firmware=self._firmware(),
+            driver=_text(dcmi.call, "get_driver_version"),
+            smi_id=smi_id,
+        )
+
+    def _codes(self) -> list[int]:
+        count, codes = ffi.new("int *"), ffi.new("unsigned int[]", _MAX_CODES)
+        self._telemetry.call("get_device_errorcode_v2", count, codes, _MAX_CODES)
+        return list(codes)[: count[0]]
+
+    def _alarm(self, code: int) -> str:
+        words = _text(self._telemetry.call, "get_device_errorcode_string", code)
+        return f"{code:08X} {words or ''}".strip()
 
     def health(self) -> sensors.Health:
         if occupied := dcmi.occupied():
             raise Unavailable(str(occupied), occupied.cause, occupied.fix)
-        level = self._read("dcmi_get_device_health", "unsigned int")[0]
-        if level not in _LEVELS:
+        level = self._read("get_device_health", "unsigned int")
+        if level == _ABSENT:
+            return sensors.Health("absent")
+        if level >= len(_LEVELS):
             raise Unavailable(f"DCMI does not know the NPU's health (level {level})")
-        return sensors.Health(_LEVELS[level], (optional(self._alarms) if level else None) or ())
+        codes = optional(self._codes) or []
+        codes.sort(
+            key=lambda code: (code not in fault_codes.SERIOUS, code in fault_codes.TOLERATED)
+        )
+        alarms = tuple(map(self._alarm, codes[:_CODES_NAMED]))
+        return sensors.Health(_LEVELS[_level_by_codes(level, codes)], alarms)
 
     def _ecc(self) -> Any:
         def of(memory: str) -> Any:
             kind = ffi.integer_const(f"DCMI_DEVICE_TYPE_{memory}")
-            return self._read("dcmi_get_device_ecc_info", "struct dcmi_ecc_info", kind)
+            return self._read("get_device_ecc_info", "struct dcmi_ecc_info", kind)
 
         return optional(of, "HBM") or of("DDR")
 
     def ecc(self) -> sensors.Ecc:
-        result = self._ecc()
-        info = result[0]
+        info = self._ecc()
         return sensors.Ecc(
             bool(info.enable_flag),
             info.double_bit_error_cnt,
@@ -79,15 +110,41 @@ class AscendSensors(sensors.Sensors):
         )
 
     def repairs(self) -> sensors.Repairs:
-        return sensors.Repairs("page", self._ecc()[0].double_bit_isolated_pages_cnt)
+        return sensors.Repairs("page", self._ecc().double_bit_isolated_pages_cnt)
 
     def thermals(self) -> sensors.Thermals:
-        celsius = self._read("dcmi_get_device_temperature", "int")[0]
+        celsius = self._read("get_device_temperature", "int")
         if celsius not in _VALID_CELSIUS:
             raise Unavailable("the temperature sensor gives no reading")
-        power = optional(self._read, "dcmi_get_device_power_info", "int")
-        return sensors.Thermals(celsius, more={"milliwatts": 100 * power[0] if power else None})
+        power = optional(self._read, "get_device_power_info", "int")
+        return sensors.Thermals(celsius, more={"milliwatts": 100 * power if power else None})
+
+    def _hccs_is_up(self) -> bool:
+        status = ffi.new("struct dcmi_hccs_statues *")
+        size = ffi.new("unsigned int *", ffi.sizeof(status[0]))
+        command = ffi.integer_const("DCMI_MAIN_CMD_HCCS")
+        self._telemetry.call("get_device_info", command, _HCCS_STATUS, status, size)
+        return bool(not status.pcs_status and status.hdlc_status & 3 == _HDLC_READY)
+
+    def _unified_bus(self) -> sensors.Links:
+        status = self._read("get_ub_port_link_status", "struct dcmi_ub_port_link_status")
+        ports = [port for port in status.ub_port_status if port != _PORT_ABSENT]
+        if status.ub_link_status == _NO_LINK_NEEDED:
+            raise Unavailable("this NPU needs no link to others")
+        broken = "none of its ports is up" if status.ub_link_status == _NO_PORT_UP else None
+        return sensors.Links("UB", ports.count(_PORT_UP), len(ports), broken)
 
     def links(self) -> sensors.Links:
-        state = self._read("dcmi_get_device_network_health", "int")[0]
-        return sensors.Links("RoCE", int(state == 0), 1, _PORT_FAULTS.get(state))
+        if not self._telemetry.place[1:]:  # Ascend 950
+            return self._unified_bus()
+        is_up = optional(self._hccs_is_up)
+        # This is a ping to an address that root sets, so it does not show the port's own state.
+        ping = optional(self._read, "get_device_network_health", "int")
+        answered = True if ping == 0 else False if ping in _PING_FAILURES else None
+        if is_up is None and answered is None:
+            raise Unavailable("DCMI reports no link of this NPU")
+        # PCIe cards have no ping, and no HCCS either, whatever they answer about it.
+        is_broken = is_up is False and ping is not None
+        broken = "the driver reports a fault in it" if is_broken else None
+        total = int(is_up is not None)
+        return sensors.Links("HCCS", int(bool(is_up)), total, broken, ping_answered=answered)

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import re
 
 from preflight.backends import libraries, setup, signs
-from preflight.backends.ascend import install
+from preflight.backends.ascend import dcmi, install
+from preflight.backends.ascend.telemetry import Telemetry
+from preflight.backends.sensors import optional
 from preflight.errors import Unavailable
 from preflight.host import pci
 
 VARIABLE = "ASCEND_RT_VISIBLE_DEVICES"
 _SHARED_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 _KERNELS = "built-in/op_impl/ai_core/tbe/kernel/config"
-_FAMILY = re.compile(r"ascend(910_93|910b(?=\d)|310p|310b|910|310)")
+_FAMILY = re.compile(r"ascend(910_93|910_95|950|910b(?=\d)|310p|310b|910|310)")
+_ASCEND_950_FOLDERS = ("ascend950", "ascend910_95")  # the second is its name in CANN 8.5
+# From the driver's own table. The compression engine of Kunpeng CPUs has the same vendor and class.
+_PCI_VENDORS = ("0x19e5", "0x20c6", "0x203f", "0x20e9")
+_PCI_MODELS = (
+    *("0xd100", "0xd105", "0xd500", "0xd501", "0xd801", "0xd802"),
+    *("0xd803", "0xd804", "0xd806", "0xd807", "0xd808"),
+)
 
 
 def device_nodes() -> list[str]:
@@ -37,7 +47,25 @@ def read_visibility() -> setup.Visibility:
 
 class AscendSetup(setup.Setup):
     def functions(self) -> list[pci.Function]:
-        return pci.functions("0x19e5", ("0x1200",), ())
+        found = pci.functions(_PCI_VENDORS, ("0x1200",))
+        return [function for function in found if function.model in _PCI_MODELS]
+
+    def device_nodes(self) -> list[str]:
+        return device_nodes()
+
+    def inventory(self, standing: setup.Standing, compare: bool) -> setup.Inventory:
+        offered = {device.key for device in standing.devices}
+        answering, unlisted = [], []
+        for place in (places := dcmi.places()):
+            chip = Telemetry(functools.partial(tuple, place))
+            address, key = optional(chip.pci), optional(chip.key)
+            answering += [address] if address else []
+            if compare and key not in offered:
+                reason = "DCMI lists it, but ACL does not"
+                unlisted.append(setup.Unlisted(reason, address, dcmi.smi_id(place)))
+        # A chip that did not give its address may be one of those that ACL offers.
+        is_short = len(standing.devices) < len(places)
+        return setup.Inventory(answering, unlisted if is_short else [])
 
     def nodes(self, standing: setup.Standing) -> setup.Nodes:
         if not (found := device_nodes()):
@@ -45,9 +73,9 @@ class AscendSetup(setup.Setup):
         seen = read_visibility()
         if seen.value is not None:
             found = [node for logic_id, node in enumerate(found) if str(logic_id) in seen.entries]
-        return setup.Nodes(
-            _SHARED_NODES, tuple(found) if standing.wants_all or standing.trouble else ()
-        )
+        is_950 = bool(signs.nodes("/dev/uburma", "/dev/ummu"))
+        shared = tuple(node for node in _SHARED_NODES if not (is_950 and "devmm_svm" in node))
+        return setup.Nodes(shared, tuple(found) if standing.wants_all or standing.trouble else ())
 
     def stubs(self) -> list[setup.Stub]:
         paths = map(libraries.first_on_path, (install.ACL.name, "libascend_hal.so"))
@@ -60,6 +88,10 @@ class AscendSetup(setup.Setup):
         family, root = _FAMILY.match(chip.lower()), os.environ.get("ASCEND_OPP_PATH")
         if not (family and root):
             raise Unavailable(f"where the operators of {chip} belong is not known")
-        folder = f"{root}/{_KERNELS}/{family[0]}"
-        markers = (f"{glob.escape(folder)}/{depth}binary_info_config.json" for depth in ("", "*/"))
-        return folder, any(map(glob.glob, markers))
+        names = _ASCEND_950_FOLDERS if family[0] in _ASCEND_950_FOLDERS else (family[0],)
+        folders = [f"{root}/{_KERNELS}/{name}" for name in names]
+        for folder in folders:
+            for depth in ("", "*/"):
+                if glob.glob(f"{glob.escape(folder)}/{depth}binary_info_config.json"):
+                    return folder, True
+        return folders[0], False

@@ -21,7 +21,6 @@ _STRIPES_A_CORE = 64  # each names its first bad word
 
 class _Cores(KernelUnits):
     noun = "core"
-    proven = True
     pinned = 1
 
     def count(self) -> int:

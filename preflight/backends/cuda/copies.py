@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from preflight.backends.copies import Copies, host_memory
+from preflight.backends.copies import Copies, limited_pool
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Cuda
 from preflight.backends.protocol import Array, Tensor
@@ -25,6 +25,9 @@ class CudaCopies(Copies):
         self._handle = handle
 
     def rated(self) -> float | None:
+        # Some integrated GPUs report a transfer rate where the others report a clock.
+        if self._cuda.attribute("INTEGRATED", self._handle):
+            return None
         with contextlib.suppress(DeviceError):  # the clock's attribute is deprecated
             kilohertz = self._cuda.attribute("MEMORY_CLOCK_RATE", self._handle)
             bits = self._cuda.attribute("GLOBAL_MEMORY_BUS_WIDTH", self._handle)
@@ -38,7 +41,7 @@ class CudaCopies(Copies):
 
     @contextlib.contextmanager
     def pinned(self, words: int) -> Iterator[Array]:
-        with host_memory():
+        with limited_pool():
             address = self._cuda.get("void *", "cuMemAllocHost_v2", 8 * words)
         yield np.frombuffer(ffi.buffer(address, 8 * words), np.uint64)
         self._cuda.call("cuMemFreeHost", address)

@@ -19,6 +19,7 @@ SEARCH = libraries.Search(
 )
 _INSTALL = "Install cuRAND with preflight's [cuda] extra, or: pip install nvidia-curand-cu12"
 _OUT_OF_RANGE = 104
+_OLDEST_CUDA_13_CHIP = 75
 
 
 def _driver_needed(version: int) -> int:
@@ -26,8 +27,8 @@ def _driver_needed(version: int) -> int:
     return 13000 if version >= 10400 else 12000 if version > 10300 else 11000
 
 
-def _find(driver_version: int) -> libraries.Library:
-    """The first copy that this driver can run."""
+def _find(driver_version: int, chip: int) -> libraries.Library:
+    """The first copy that this driver and this GPU can run."""
     refused = []
     for attempt in libraries.attempts(ffi, SEARCH):
         if isinstance(attempt, libraries.NotLoaded):
@@ -36,17 +37,20 @@ def _find(driver_version: int) -> libraries.Library:
         version = ffi.new("int *")
         with calling("curandGetVersion", on_device=False):
             attempt.handle.curandGetVersion(version)
-        if (needed := _driver_needed(version[0])) <= driver_version:
+        if (needed := _driver_needed(version[0])) > driver_version:
+            refused.append(f"{attempt.path} needs a driver for CUDA {needed // 1000}")
+        elif needed >= 13000 and chip < _OLDEST_CUDA_13_CHIP:
+            refused.append(f"{attempt.path} has no code for compute capability {chip / 10}")
+        else:
             return attempt
-        refused.append(f"{attempt.path} needs a driver for CUDA {needed // 1000}")
     reason = "; ".join(dict.fromkeys(refused)) or f"no {SEARCH.name} in {SEARCH.places()}"
     raise Unavailable(reason, "library-missing", _INSTALL)
 
 
 class Curand:
-    def __init__(self, cuda: Cuda) -> None:
+    def __init__(self, cuda: Cuda, handle: int) -> None:
         self._cuda = cuda
-        self.library = _find(cuda.get("int", "cuDriverGetVersion"))
+        self.library = _find(cuda.get("int", "cuDriverGetVersion"), cuda.chip(handle))
         self._has_drawn = False
 
     def _call(self, name: str, *arguments: object, allow: int = 0) -> None:

@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import os
 from typing import Any
 
+from preflight.backends import occupancy
+from preflight.backends.cuda import events
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.copies import CudaCopies
 from preflight.backends.cuda.curand import Curand
 from preflight.backends.cuda.driver import Cuda
 from preflight.backends.cuda.launch import BLOCK, Kernels
 from preflight.backends.cuda.sensors import NvidiaSensors
+from preflight.backends.cuda.setup import mps_is_running
 from preflight.backends.cuda.telemetry import Telemetry
 from preflight.backends.facts import Identity, Occupancy
 from preflight.backends.kernels import KernelDevice, KernelUnits
 from preflight.backends.protocol import Array, Distribution, Tensor
+from preflight.backends.sensors import optional
 from preflight.errors import ContextNeeded, DeviceError, Unavailable
-from preflight.host import limits
+from preflight.host import limits, processes
 
 _SWEEP_BLOCKS_AN_SM = 12  # whole waves, whether 2, 3, 4 or 6 fit at once
 _CONTEXT_BYTES = 1 << 30  # generous: contexts have been seen to take 120 to 550 MB
-
-
-def _mps_is_running() -> bool:
-    """Its server holds an exclusive GPU on behalf of any number of clients."""
-    return os.path.exists(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps") + "/control")
+_DEVICE_UNAVAILABLE, _UNKNOWN = 46, 999
 
 
 class _Multiprocessors(KernelUnits):
@@ -46,8 +46,8 @@ class CudaDevice(KernelDevice):
         self._cuda = cuda
         self._handle = handle
         self._telemetry = Telemetry(cuda.uuid(handle), identity.pci)
-        self.sensors = NvidiaSensors(self._telemetry, identity.pci, self._mode)
-        self._is_open = False
+        self.sensors = NvidiaSensors(self._telemetry, identity.pci, self)
+        self.is_open = False
         self._kernels = Kernels(cuda, handle)
         self.units = _Multiprocessors(self)
         self.copies = self._copies = CudaCopies(cuda, handle)
@@ -59,25 +59,58 @@ class CudaDevice(KernelDevice):
     def lanes(self) -> int:
         return self.multiprocessors * _SWEEP_BLOCKS_AN_SM * BLOCK
 
-    def _mode(self) -> int:
+    def compute_mode(self) -> int:
         return self._cuda.attribute("COMPUTE_MODE", self._handle)
 
+    def is_integrated(self) -> bool:
+        return bool(self._cuda.attribute("INTEGRATED", self._handle))
+
     def _in_mode(self, mode: str) -> bool:
-        return self._mode() == self._cuda.constant(f"CU_COMPUTEMODE_{mode}")
+        return self.compute_mode() == self._cuda.constant(f"CU_COMPUTEMODE_{mode}")
 
     def occupancy(self) -> Occupancy:
-        system_memory = bool(self._cuda.attribute("INTEGRATED", self._handle))
+        system_memory = self.is_integrated()
         free, total, idle, source = self._memory(system_memory)
         holders = self._telemetry.holders()
         exclusive = (
             holders is not None
             and self._in_mode("EXCLUSIVE_PROCESS")
             and bool(self._telemetry.processes("Compute"))
-            and not _mps_is_running()
+            and not mps_is_running()
         )
-        return Occupancy(
-            free, total, source, idle, holders, "/dev/nvidia", system_memory, exclusive
+        now = Occupancy(free, total, source, idle, holders, "/dev/nvidia", system_memory, exclusive)
+        # Our own context is a holder too, under another pid if this is a container.
+        has_no_holder = (
+            holders is not None and sum(not h.background for h in holders) <= self.is_open
         )
+        if source == "NVML" and has_no_holder and (node := self._numa_node()) is not None:
+            return self._with_kernel_caches_free(now, node)
+        return now
+
+    def _numa_node(self) -> int | None:
+        node = optional(self._telemetry.numa_node)
+        with contextlib.suppress(DeviceError):  # before R550 only CUDA tells
+            if node is None and self._cuda.attribute("NUMA_CONFIG", self._handle):
+                return self._cuda.attribute("NUMA_ID", self._handle)
+        return node
+
+    def _with_kernel_caches_free(self, now: Occupancy, node: int) -> Occupancy:
+        """Correct the figures of a GPU whose memory Linux manages as a NUMA node.
+
+        NVML counts as used both the page cache and the pages that ended jobs gave back.
+        """
+        free = min(now.free + limits.reclaimable_memory(node), now.total - now.idle_bytes)
+        if self.is_open:
+            free = max(free, self._context_memory()[0])
+        idle = now.idle_bytes + _CONTEXT_BYTES
+        if not processes.in_container():  # then the empty list of holders is complete
+            idle = now.total - free
+        return now._replace(free=free, idle_bytes=idle, provisional=not self.is_open)
+
+    def _context_memory(self) -> tuple[int, int]:
+        free, total = ffi.new("size_t *"), ffi.new("size_t *")
+        self._cuda.call("cuMemGetInfo_v2", free, total)
+        return free[0], total[0]
 
     def _memory(self, system_memory: bool) -> tuple[int, int, int, str]:
         if system_memory:  # the driver would count the page cache as used
@@ -85,31 +118,41 @@ class CudaDevice(KernelDevice):
         try:
             return (*self._telemetry.memory(), "NVML")
         except Unavailable as reason:
-            if not self._is_open:
+            if not self.is_open:
                 raise ContextNeeded(str(reason)) from None
-        free, total = ffi.new("size_t *"), ffi.new("size_t *")
-        self._cuda.call("cuMemGetInfo_v2", free, total)
-        return free[0], total[0], _CONTEXT_BYTES, "the CUDA driver"
+        return (*self._context_memory(), _CONTEXT_BYTES, "the CUDA driver")
+
+    def _explain_unavailable(self, error: DeviceError) -> None:
+        """Error 46 says "busy or unavailable", and a broken GPU gives it too."""
+        now = optional(self.occupancy)
+        is_held = now is not None and bool(occupancy.in_use(now))
+        if self._in_mode("EXCLUSIVE_PROCESS") and (is_held or now is None):
+            error.text = "the GPU admits one process at a time, and has one"
+        elif optional(events.reset_is_required):
+            error.cause = "device-lost"
+            error.text = "the kernel log says that a reset is required (NV_ERR_RESET_REQUIRED)"
+        elif not is_held:
+            error.cause, error.text = "init-failed", "no other process is using the GPU"
 
     def _retain(self) -> Any:
         try:
             return self._cuda.get("CUcontext", "cuDevicePrimaryCtxRetain", self._handle)
         except DeviceError as error:
-            if error.code in (46, 999) and self._in_mode("PROHIBITED"):
+            if error.code in (_DEVICE_UNAVAILABLE, _UNKNOWN) and self._in_mode("PROHIBITED"):
                 error.cause, error.text = "no-permission", "the GPU's compute mode is Prohibited"
                 error.fix = "Have an administrator run: nvidia-smi --compute-mode=DEFAULT"
-            elif error.code == 46 and self._in_mode("EXCLUSIVE_PROCESS"):
-                error.text = "the GPU admits one process at a time, and has one"
+            elif error.code == _DEVICE_UNAVAILABLE:
+                self._explain_unavailable(error)
             raise
 
     def open(self) -> None:
-        if not self._is_open:
+        if not self.is_open:
             self._copies.context = self._retain()
         self._cuda.call("cuCtxSetCurrent", self._copies.context)
-        self._is_open = True
+        self.is_open = True
 
     def close(self) -> None:
-        self._is_open = False
+        self.is_open = False
         self._cuda.call("cuDevicePrimaryCtxRelease_v2", self._handle)
 
     def alloc(self, nbytes: int) -> int:
@@ -126,7 +169,7 @@ class CudaDevice(KernelDevice):
 
     @functools.cached_property
     def _curand(self) -> Curand:
-        return Curand(self._cuda)
+        return Curand(self._cuda, self._handle)
 
     def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         self._curand.draw(distribution, out, seed)

@@ -54,6 +54,13 @@ class Cuda:
         which = self.constant(f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(self.get("int", "cuDeviceGetAttribute", which, device))
 
+    def chip(self, device: int) -> int:
+        """The compute capability as one number: 90 for 9.0."""
+        major, minor = (
+            self.attribute(f"COMPUTE_CAPABILITY_{part}", device) for part in ("MAJOR", "MINOR")
+        )
+        return 10 * major + minor
+
     def uuid(self, device: int) -> str:
         result = ffi.new("CUuuid *")
         self.call("cuDeviceGetUuid_v2", result, device)

@@ -6,29 +6,82 @@ import re
 
 from preflight.backends.cuda import xids
 from preflight.backends.sensors import Event
-from preflight.host import kernel_log
+from preflight.backends.setup import Unlisted
+from preflight.host import kernel_log, pci
 
+_DRIVER_LOADED = "NVRM: loading NVIDIA"
 _SWITCH = re.compile(r"SXid \([^)]*\): (\d{1,6}), Fatal,? ?(.*)")
-# Xid 154 also announces that no action is needed any more.
-_ALL_CLEAR = "to 0x0 (None)"
+_ADDRESS = r"((?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2})(?:\.\d)?"
+_FELL_OFF = re.compile(rf"NVRM: GPU (?:at )?{_ADDRESS}:? (?:GPU )?has fallen off the bus")
+# The driver prints these in one message of three lines, when it probes a GPU that is dead.
+_PROBED = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
+_PROBE_FAILED = "NVRM: fallen off the bus"
+_INIT_FAILED = re.compile(rf"NVRM: GPU {_ADDRESS}: (RmInitAdapter failed.*)")
+_WRONG_SOFTWARE = re.compile(r"requires use of the NVIDIA open|firmware load for nvidia/.* failed")
 
 
 def logged() -> list[Event]:
-    """Oldest first. A switch's event has no `pci`, since it concerns every GPU."""
+    """The Xids and fatal SXids, oldest first. An SXid concerns all GPUs: its `pci` is ""."""
     events: list[Event] = []
+    reloaded_before = 0
+    cleared_before: dict[pci.Slot, int] = {}
     for age, line in kernel_log.messages():
-        if line.startswith("NVRM: loading NVIDIA"):
-            events = [event._replace(restarted=True) for event in events]
-        elif (match := xids.LINE.search(line)) and _ALL_CLEAR not in line:
-            number = int(match["number"])
-            kind, cause, meaning = xids.XIDS.get(number, xids.UNLISTED)
-            name = f"Xid {number} ({meaning})"
-            events.append(
-                Event(number, name, kind, cause, age, match["pci"], match["detail"], False)
-            )
+        if line.startswith(_DRIVER_LOADED):
+            reloaded_before = len(events)
+        elif match := xids.LINE.search(line):
+            number, address, detail = int(match["number"]), match["pci"], match["detail"]
+            xid = xids.classify(number, detail)
+            if xid is xids.ALL_CLEAR:
+                cleared_before[pci.slot_of(address)] = len(events)
+            name = f"Xid {number} ({xid.meaning})"
+            partition = int(match["instance"]) if match["instance"] else None
+            event = Event(number, name, xid.kind, xid.cause, age, address, detail, None, partition)
+            events.append(event)
         elif match := _SWITCH.search(line):
             name = f"SXid {match[1]} (a fatal NVSwitch error)"
-            events.append(
-                Event(int(match[1]), name, "suspect", "link-fault", age, "", match[2], False)
-            )
-    return events
+            events.append(Event(int(match[1]), name, "suspect", "link-fault", age, "", match[2]))
+
+    def with_outcome(index: int, event: Event) -> Event:
+        if index < reloaded_before:
+            return event._replace(cleared="The driver has been loaded again since")
+        if event.pci and index < cleared_before.get(pci.slot_of(event.pci), 0):
+            return event._replace(cleared="The driver has since said that no recovery is needed")
+        return event
+
+    return [with_outcome(index, event) for index, event in enumerate(events)]
+
+
+def _since_driver_loaded() -> list[kernel_log.Message]:
+    messages = kernel_log.messages()
+    loads = (index for index, (_, line) in enumerate(messages) if line.startswith(_DRIVER_LOADED))
+    return messages[max(loads, default=0) :]
+
+
+def reset_is_required() -> bool:
+    """Whether the driver has logged that some GPU needs a reset. The line does not say which."""
+    return any("NV_ERR_RESET_REQUIRED" in line for _, line in _since_driver_loaded())
+
+
+def losses() -> list[Unlisted]:
+    """Return the GPUs that stopped answering or did not start, oldest first."""
+    found = []
+    # The driver probes its GPUs before it prints that it is loading, so read the whole log.
+    messages = kernel_log.messages()
+    has_wrong_software = any(_WRONG_SOFTWARE.search(line) for _, line in messages)
+    probed, fell_off = None, Unlisted("the GPU fell off the bus", xid=xids.FELL_OFF_THE_BUS)
+    for age, line in messages:
+        if match := _PROBED.search(line):
+            probed = match[1]
+        if probed and _PROBE_FAILED in line:
+            found.append(fell_off._replace(pci=probed, xid=None))
+        elif match := xids.LINE.search(line):
+            number = int(match["number"])
+            xid = xids.classify(number, match["detail"])
+            if xid.kind == "hardware":
+                reason = f"Xid {number} ({xid.meaning})"
+                found.append(Unlisted(reason, match["pci"], xid=number, age=age))
+        elif match := _FELL_OFF.search(line):
+            found.append(fell_off._replace(pci=match[1], age=age))
+        elif (match := _INIT_FAILED.search(line)) and not has_wrong_software:
+            found.append(Unlisted(match[2], match[1]))
+    return found

@@ -31,13 +31,9 @@ class Kernels:
         self._functions: dict[str, Any] = {}
 
     def _units_module(self, kernel: str) -> str:
-        major, minor = (
-            self._cuda.attribute(f"COMPUTE_CAPABILITY_{part}", self._handle)
-            for part in ("MAJOR", "MINOR")
-        )
-        needed = _CHIPS.get(kernel, _OLDEST_CHIP)
-        if 10 * major + minor < needed:
-            raise Unavailable(f"a GPU of compute capability {major}.{minor} has no such unit")
+        chip, needed = self._cuda.chip(self._handle), _CHIPS.get(kernel, _OLDEST_CHIP)
+        if chip < needed:
+            raise Unavailable(f"a GPU of compute capability {chip / 10} has no such unit")
         return f"units_{needed}"
 
     def _function(self, kernel: str, on_units: bool) -> Any:

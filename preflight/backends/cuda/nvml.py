@@ -3,28 +3,56 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import pynvml
 
 from preflight.backends.codes import Refused
 from preflight.backends.cuda import errors
+from preflight.backends.sensors import if_readable, optional
 from preflight.errors import Unavailable
 from preflight.process.calls import calling
 
+_Result = TypeVar("_Result", bound="ctypes.Structure | ctypes.c_uint")
 
-def call(name: str, *arguments: object) -> Any:
+_SLOW = ("nvmlInit", "nvmlDeviceValidateInforom")  # the second reads the board's flash memory
+# An error of these calls may be about any GPU of the host.
+_ABOUT_ANY_GPU = ("nvmlInit", "nvmlDeviceGetCount", "nvmlDeviceGetHandleByUUID")
+# Field ids of nvml.h. Older releases of pynvml lack their names.
+_RESET_STATUS, _DRAIN_AND_RESET_STATUS, _RECOVERY_ACTION = 226, 227, 230
+_VALUE_MEMBERS = {1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "uiVal"}  # by value type
+
+
+def _invoke(name: str, function: Callable[[], Any]) -> Any:
     """Raises `DeviceError` for a lost GPU, which must not pass for a missing reading."""
     try:
-        function = getattr(pynvml, name, None)
-        if function is None:
-            raise Refused(errors.NVML, name, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
-        with calling(name, slow=name == "nvmlInit"):
-            return function(*arguments)
+        with calling(name, slow=name in _SLOW):
+            return function()
     except pynvml.NVMLError as error:
         refused = Refused(errors.NVML, name, error.value)
-        raise (refused.error if refused.error.cause == "device-lost" else refused) from None
+        is_lost = refused.error.cause == "device-lost" and name not in _ABOUT_ANY_GPU
+        raise (refused.error if is_lost else refused) from None
+
+
+def call(name: str, *arguments: object) -> Any:
+    """Call pynvml's function of this name."""
+    if not hasattr(pynvml, name):
+        raise Refused(errors.NVML, name, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+    return _invoke(name, functools.partial(getattr(pynvml, name), *arguments))
+
+
+def fill(name: str, handle: Any, result: _Result) -> _Result:
+    """Have the C function of this name fill `result`, whether or not pynvml wraps it."""
+
+    def function() -> None:
+        if code := pynvml._nvmlGetFunctionPointer(name)(handle, ctypes.byref(result)):
+            raise pynvml.NVMLError(code)
+
+    _invoke(name, function)
+    return result
 
 
 def first(names: tuple[str, ...], *arguments: object) -> Any:
@@ -33,6 +61,19 @@ def first(names: tuple[str, ...], *arguments: object) -> Any:
         with contextlib.suppress(Unavailable):
             return call(name, *arguments)
     return call(names[-1], *arguments)
+
+
+def fields(handle: Any, ids: Sequence[int | tuple[int, int]]) -> list[int | None]:
+    """Read fields by id, or by (id, link). A field that does not answer is None."""
+    values = optional(call, "nvmlDeviceGetFieldValues", handle, ids) if ids else None
+    if values is None:
+        return [None] * len(ids)
+    return [
+        None
+        if field.nvmlReturn
+        else getattr(field.value, _VALUE_MEMBERS.get(field.valueType, "ullVal"))
+        for field in values
+    ]
 
 
 @functools.cache
@@ -45,11 +86,26 @@ def start() -> Refused | None:
     return None
 
 
+def is_partitioned(board: Any) -> bool:
+    """Whether MIG is on."""
+    return bool((if_readable(call, "nvmlDeviceGetMigMode", board) or (0,))[0])
+
+
+def recovery_action(board: Any) -> int | None:
+    """What the driver asks for, or None if it cannot say. Older drivers have only two flags."""
+    ids = [_RECOVERY_ACTION, _DRAIN_AND_RESET_STATUS, _RESET_STATUS]
+    action, needs_drain, needs_reset = fields(board, ids)
+    if action is not None or (needs_reset is None and needs_drain is None):
+        return action
+    return 4 if needs_drain else 1 if needs_reset else 0
+
+
 def find(uuid: str, pci: str | None) -> tuple[Any, Any]:
     """Handles of (the device, its board), which differ for a MIG instance.
 
     The first is None for an instance that NVML does not list. NVML's order is not CUDA's, so
-    an index is of no use.
+    an index is of no use. A search by UUID visits other GPUs and fails if one of them is lost,
+    so only the search by PCI address can show that this one is.
     """
     if refused := start():
         raise refused
@@ -59,7 +115,4 @@ def find(uuid: str, pci: str | None) -> tuple[Any, Any]:
         instance = call("nvmlDeviceGetHandleByUUID", f"MIG-{uuid}")
         return instance, call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", instance)
     board = call("nvmlDeviceGetHandleByPciBusId", pci or "")
-    with contextlib.suppress(Unavailable):
-        if call("nvmlDeviceGetMigMode", board)[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
-            return None, board
-    return board, board
+    return (None if is_partitioned(board) else board), board

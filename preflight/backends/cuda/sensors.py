@@ -2,41 +2,46 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import pynvml
 
 from preflight.backends import sensors
 from preflight.backends.codes import Refused
-from preflight.backends.cuda import events, nvml
+from preflight.backends.cuda import events, nvlink, nvml, xids
+from preflight.backends.cuda import nvml_structs as structs
 from preflight.backends.cuda.telemetry import Telemetry
-from preflight.backends.sensors import optional
+from preflight.backends.sensors import if_readable, optional
 from preflight.errors import Unavailable
 from preflight.host import pci
 
-# Field ids and values of nvml.h. Older releases of pynvml lack some of their names.
-_RECOVERY_ACTION = 230
-_ACTIONS = {1: "a reset of the GPU", 2: "a reboot", 4: "a drain, then a reset of the GPU"}
-_DRAIN_PEERS = 3
-_LINK_TOTALS = {"recoveries": (59,), "corrected": (38, 52)}  # before Hopper
-_LINK_COUNTERS = {"recoveries": (162,), "corrected": (161, 163)}  # one link each
-_MOST_LINKS = 36
-# Idling, a power cap and an administrator's clocks are left out: they are no fault.
-_SLOWDOWNS = {
-    0x08: "hardware slowdown",
-    0x20: "thermal slowdown by the driver",
-    0x40: "thermal slowdown by the hardware",
-    0x80: "power brake",
-}
+# Bits of the reasons for a low clock. A power cap and an administrator's clocks are no fault.
+_IDLE, _SOFTWARE_THERMAL = 0x01, 0x20
+_FORCED_SLOWDOWNS = {0x40: "thermal slowdown by the hardware", 0x80: "power brake"}
+_SLOWDOWNS = {0x08: "hardware slowdown", _SOFTWARE_THERMAL: "thermal slowdown by the driver"}
+_PLAUSIBLE_LIMITS = range(50, 150)  # degrees; some drivers give a margin where a limit belongs
+_COOL_MARGIN = 30
+# Draining and resetting a GPU takes minutes. An event that is younger has not been dealt with,
+# even if the driver asks for no recovery: it does not ask after every kind of event.
+_RESET_SECONDS = 300
+
+
+class Gpu(Protocol):
+    """What the sensors need from the CUDA driver."""
+
+    is_open: bool
+
+    def compute_mode(self) -> int: ...
+
+    def is_integrated(self) -> bool: ...
 
 
 class NvidiaSensors(sensors.Sensors):
-    def __init__(self, telemetry: Telemetry, address: str | None, mode: Callable[[], int]) -> None:
+    def __init__(self, telemetry: Telemetry, address: str | None, gpu: Gpu) -> None:
         self._telemetry = telemetry
         self._address = address
-        self._compute_mode = mode
+        self._gpu = gpu
+        self._growth = sensors.CounterGrowth()
 
     def _get(self, name: str, *arguments: object) -> Any:
         return nvml.call(f"nvmlDeviceGet{name}", self._telemetry.board, *arguments)
@@ -44,65 +49,89 @@ class NvidiaSensors(sensors.Sensors):
     def _maybe(self, name: str, *arguments: object) -> Any:
         return optional(self._get, name, *arguments)
 
-    def _filled(self, name: str, kind: str) -> Any:
-        """The answer of a query that fills a struct."""
-        if not hasattr(pynvml, kind):
-            raise Unavailable(f"this pynvml lacks {kind}")
-        result = getattr(pynvml, kind)()
-        self._get(name, ctypes.byref(result))
-        return result
+    def _newest(self, names: tuple[str, ...], *arguments: object) -> Any:
+        functions = tuple(f"nvmlDeviceGet{name}" for name in names)
+        return nvml.first(functions, self._telemetry.board, *arguments)
 
-    def _fields(self, ids: Sequence[int | tuple[int, int]]) -> list[int | None]:
-        """Each field has a status of its own."""
-        values = self._maybe("FieldValues", ids) or []
-        narrow = pynvml.NVML_VALUE_TYPE_UNSIGNED_INT
-        return [
-            None if v.nvmlReturn else v.value.uiVal if v.valueType == narrow else v.value.ullVal
-            for v in values
-        ]
+    def _struct(self, name: str, empty: Any) -> Any:
+        """The struct as the driver filled it, or None."""
+        return optional(nvml.fill, f"nvmlDeviceGet{name}", self._telemetry.board, empty)
+
+    def labels(self) -> sensors.Labels:
+        serial, board, firmware, index = (
+            if_readable(self._get, name)
+            for name in ("Serial", "BoardPartNumber", "VbiosVersion", "Index")
+        )
+        driver = None if nvml.start() else if_readable(nvml.call, "nvmlSystemGetDriverVersion")
+        smi_id = None if index is None else f"GPU {index} in nvidia-smi"
+        return sensors.Labels(serial or None, board or None, firmware or None, driver, smi_id)
 
     def health(self) -> sensors.Health:
-        self._get("PciInfo")  # the plainest query that a lost GPU fails
-        action = next(iter(self._fields([_RECOVERY_ACTION])), None)
-        if action in _ACTIONS:
-            return sensors.Health("needs-reset", (f"the driver asks for {_ACTIONS[action]}",))
-        if action == _DRAIN_PEERS:
-            return sensors.Health("minor", ("the driver asks for peer traffic to be drained",))
-        return sensors.Health("normal")
+        try:
+            self._get("PciInfo")  # the plainest query that a lost GPU fails
+        except Refused as refused:
+            if refused.error.code != pynvml.NVML_ERROR_UNKNOWN:
+                raise
+            return sensors.Health("unknown", (str(refused),))
+        if not (value := nvml.recovery_action(self._telemetry.board)):
+            return sensors.Health("normal")
+        needs_reset, request = xids.recovery_action(value)
+        alarms = (f"the driver asks for {request}",)
+        return sensors.Health("needs-reset" if needs_reset else "minor", alarms)
 
     def ecc(self) -> sensors.Ecc:
         if not self._get("EccMode")[0]:
             return sensors.Ecc(enabled=False)
-        bad, mended = (
-            pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
-            pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED,
-        )
-        sram = optional(self._filled, "SramEccErrorStatus", "c_nvmlEccSramErrorStatus_v1_t")
+        uncorrected = pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
+        corrected = pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED
+        empty = structs.versioned(structs.EccSramErrorStatus_v1, 1)
+        sram = self._struct("SramEccErrorStatus", empty)
         return sensors.Ecc(
             True,
-            self._get("TotalEccErrors", bad, pynvml.NVML_VOLATILE_ECC),
-            self._maybe("TotalEccErrors", mended, pynvml.NVML_VOLATILE_ECC),
-            self._maybe("TotalEccErrors", bad, pynvml.NVML_AGGREGATE_ECC),
+            self._get("TotalEccErrors", uncorrected, pynvml.NVML_VOLATILE_ECC),
+            self._maybe("TotalEccErrors", corrected, pynvml.NVML_VOLATILE_ECC),
+            self._maybe("TotalEccErrors", uncorrected, pynvml.NVML_AGGREGATE_ECC),
             bool(sram and sram.bThresholdExceeded),
         )
 
-    def repairs(self) -> sensors.Repairs:
-        if rows := self._maybe("RemappedRows"):  # from Ampere on
+    def _retirements(self) -> sensors.Repairs:
+        if rows := self._maybe("RemappedRows"):  # from Ampere on, but not under MIG
             _, uncorrectable, pending, failed = rows
-            return sensors.Repairs("row", uncorrectable, bool(pending), bool(failed))
+            return sensors.Repairs("row", uncorrectable, ("row",) if pending else (), bool(failed))
         pending = self._get("RetiredPagesPendingStatus")
         retired = sum(len(self._maybe("RetiredPages", cause) or ()) for cause in (0, 1))
-        return sensors.Repairs("page", retired, bool(pending))
+        return sensors.Repairs("page", retired, ("page",) if pending else ())
+
+    def repairs(self) -> sensors.Repairs:
+        status = self._struct("RepairStatus", structs.versioned(structs.RepairStatus_v1, 1))
+        flag = self._struct("UnrepairableMemoryFlag_v1", structs.UnrepairableMemoryStatus_v1())
+        if status is None and flag is None:
+            return self._retirements()
+        repairs = optional(self._retirements) or sensors.Repairs("row", None)
+        pending = list(repairs.pending)
+        pending += ["memory channel"] if status and status.bChannelRepairPending else []
+        pending += ["pair of SMs (TPC)"] if status and status.bTpcRepairPending else []
+        failed = repairs.failed or bool(flag and flag.bUnrepairableMemory)
+        return repairs._replace(pending=tuple(pending), failed=failed)
+
+    def _temperature_limit(self, celsius: int | None) -> int | None:
+        """From Ada on, a GPU gives its distance from the limit rather than the limit."""
+        empty = structs.versioned(structs.MarginTemperature_v1, 1)
+        margin = self._struct("MarginTemperature", empty)
+        limits = [self._maybe("TemperatureThreshold", pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN)]
+        if margin is not None and celsius is not None:
+            limits.append(celsius + margin.marginTemperature)
+        return min((limit for limit in limits if limit in _PLAUSIBLE_LIMITS), default=None)
 
     def thermals(self) -> sensors.Thermals:
-        def newest(*names: str) -> Callable[..., Any]:
-            full = tuple(f"nvmlDeviceGet{name}" for name in names)
-            return lambda *arguments: nvml.first(full, self._telemetry.board, *arguments)
-
-        reasons = optional(newest("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"))
-        temperature = newest("TemperatureV", "Temperature")
-        core = pynvml.NVML_TEMPERATURE_GPU
-        celsius = temperature(core) if reasons is None else optional(temperature, core)
+        reasons = optional(
+            self._newest, ("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
+        )
+        query = (("TemperatureV", "Temperature"), pynvml.NVML_TEMPERATURE_GPU)
+        celsius = self._newest(*query) if reasons is None else optional(self._newest, *query)
+        limit, reasons = self._temperature_limit(celsius), reasons or 0
+        if reasons & _IDLE and celsius and limit and limit - celsius > _COOL_MARGIN:
+            reasons &= ~_SOFTWARE_THERMAL  # an idle, cool GPU loses nothing by it
         more = {
             "milliwatts": self._maybe("PowerUsage"),
             "milliwatt_limit": self._maybe("EnforcedPowerLimit"),
@@ -110,59 +139,49 @@ class NvidiaSensors(sensors.Sensors):
             "memory_mhz": self._maybe("ClockInfo", pynvml.NVML_CLOCK_MEM),
             "busy_percent": getattr(self._maybe("UtilizationRates"), "gpu", None),
         }
-        return sensors.Thermals(
-            celsius,
-            self._maybe("TemperatureThreshold", pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN),
-            tuple(name for bit, name in _SLOWDOWNS.items() if (reasons or 0) & bit),
-            more,
+        forced, others = (
+            tuple(name for bit, name in names.items() if reasons & bit)
+            for names in (_FORCED_SLOWDOWNS, _SLOWDOWNS)
         )
+        return sensors.Thermals(celsius, limit, forced, others, more)
 
     def pcie(self) -> sensors.Pcie:
         width, most = self._get("CurrPcieLinkWidth"), self._get("MaxPcieLinkWidth")
-        if not (width and most):
+        if not (width and most) or self._gpu.is_integrated():  # which reports a placeholder
             raise Unavailable("the GPU's data does not travel over PCIe")
+        slot = pci.slot_width(self._address or "")
+        generation = self._maybe("CurrPcieLinkGeneration")
+        most_generation = self._maybe("MaxPcieLinkGeneration")
+        replays = self._maybe("PcieReplayCounter")
         return sensors.Pcie(
             width,
-            min(most, pci.slot_width(self._address or "") or most),
-            self._maybe("CurrPcieLinkGeneration"),
-            self._maybe("MaxPcieLinkGeneration"),
-            self._maybe("PcieReplayCounter"),
+            most_width=min(most, slot or most),
+            slot_known=slot is not None,
+            active=self._gpu.is_open or bool(generation and generation == most_generation),
+            generation=generation,
+            most_generation=most_generation,
+            replays=replays,
+            new_replays=self._growth.of("replays", replays) or 0,
+            watched_seconds=round(self._growth.seconds(), 1),
         )
 
     def links(self) -> sensors.Links:
-        states = [self._get("NvLinkState", 0)]
-        while (
-            len(states) < _MOST_LINKS
-            and (state := self._maybe("NvLinkState", len(states))) is not None
-        ):
-            states.append(state)
-        up = [link for link, state in enumerate(states) if state]
-
-        def count(what: str) -> int:
-            each = [(field, link) for link in up for field in _LINK_COUNTERS[what]]
-            ways = (_LINK_TOTALS[what], each) if up else ()
-            return max((sum(filter(None, self._fields(ids))) for ids in ways), default=0)
-
-        return sensors.Links(
-            "NVLink", len(up), len(states), None, count("recoveries"), count("corrected")
-        )
+        return nvlink.links(self._telemetry.board, self._growth)
 
     def fabric(self) -> sensors.Fabric:
-        info = optional(self._filled, "GpuFabricInfoV", "c_nvmlGpuFabricInfo_v2_t")
-        info = info or self._filled("GpuFabricInfo", "c_nvmlGpuFabricInfo_t")
-        state = info.state & 0xFF  # one byte in C, but wider in some releases of pynvml
-        if not state or info.status == pynvml.NVML_ERROR_NOT_SUPPORTED:
-            raise Unavailable("the GPU is not part of a fabric")
-        if state < pynvml.NVML_GPU_FABRIC_STATE_COMPLETED:
-            return sensors.Fabric("not started" if state == 1 else "still starting")
-        return (
-            sensors.Fabric("failed", f"NVML status {info.status}")
-            if info.status
-            else sensors.Fabric("ready")
-        )
+        return nvlink.fabric(self._telemetry.board)
+
+    def _is_unlicensed(self) -> bool:
+        if self._maybe("VirtualizationMode") != pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU:
+            return False
+        licences = self._maybe("GridLicensableFeatures")
+        if not (licences and licences.isGridLicenseSupported):
+            return False
+        features = licences.gridLicensableFeatures[: licences.licensableFeaturesCount]
+        return bool(features) and not any(feature.featureState for feature in features)
 
     def modes(self) -> sensors.Modes:
-        mode, persistent = self._compute_mode(), self._maybe("PersistenceMode")
+        mode, persistent = self._gpu.compute_mode(), self._maybe("PersistenceMode")
         now, after_reset = self._maybe("MigMode") or (0, 0)
         return sensors.Modes(
             "prohibited"
@@ -173,6 +192,7 @@ class NvidiaSensors(sensors.Sensors):
             None if persistent is None else bool(persistent),
             bool(now),
             now != after_reset,
+            self._is_unlicensed(),
         )
 
     def inforom_is_valid(self) -> bool:
@@ -184,10 +204,31 @@ class NvidiaSensors(sensors.Sensors):
             raise
         return True
 
+    def _has_recovered(self) -> bool:
+        """Whether the driver asks for nothing, and the counters that a reset clears are zero."""
+        if if_readable(lambda: nvml.recovery_action(self._telemetry.board)) != 0:
+            return False
+        ecc = if_readable(self.ecc)
+        return ecc is None or not ecc.uncorrectable
+
     def events(self) -> list[sensors.Event]:
         if not self._address:
             raise Unavailable("the GPU has no PCI address to find in the kernel log")
         slot = pci.slot_of(self._address)
-        return [
-            event for event in events.logged() if not event.pci or pci.slot_of(event.pci) == slot
-        ]
+        found = [each for each in events.logged() if not each.pci or pci.slot_of(each.pci) == slot]
+        if any(event.partition is not None for event in found):
+            own = if_readable(self._telemetry.instance_id)
+            # A hardware fault needs a reset of the whole GPU, whichever instance met it.
+            found = [
+                event
+                for event in found
+                if own is None or event.partition in (None, own) or event.kind == "hardware"
+            ]
+
+        def may_be_over(event: sensors.Event) -> bool:
+            return event.kind == "hardware" and not event.cleared and event.age > _RESET_SECONDS
+
+        if any(map(may_be_over, found)) and self._has_recovered():
+            cleared = "The driver now asks for no recovery, and counts no uncorrectable error"
+            return [each._replace(cleared=cleared) if may_be_over(each) else each for each in found]
+        return found

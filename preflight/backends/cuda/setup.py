@@ -8,10 +8,8 @@ import re
 import pynvml
 
 from preflight.backends import libraries, setup, signs
-from preflight.backends.codes import Refused
-from preflight.backends.cuda import driver, events, nvml
-from preflight.backends.sensors import Event, optional
-from preflight.errors import DeviceError, Unavailable
+from preflight.backends.cuda import driver, events, inventory, nvml
+from preflight.errors import Unavailable
 from preflight.host import files, pci
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
@@ -22,7 +20,7 @@ _DEBUGGERS = (
     *("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "CUDA_DEVICE_WAITS_ON_EXCEPTION", "CUDA_PROFILE"),
     "COMPUTE_PROFILE",
 )
-_ADD_INSTANCE = "Create one with `nvidia-smi mig -cgi <profile> -C`, or turn MIG off."
+_KNOWN_GPUS = "/proc/driver/nvidia/gpus"
 
 
 def device_nodes() -> list[str]:
@@ -55,34 +53,23 @@ def _version(words: str) -> str | None:
     return match[0] if match else None
 
 
-def _why_unlisted(index: int) -> setup.Unlisted | None:
-    name = f"GPU {index} of nvidia-smi"
-    try:
-        handle = nvml.call("nvmlDeviceGetHandleByIndex", index)
-        if nvml.call("nvmlDeviceGetMigMode", handle)[0]:
-            slots = range(nvml.call("nvmlDeviceGetMaxMigDeviceCount", handle))
-            instance = "nvmlDeviceGetMigDeviceHandleByIndex"
-            if all(optional(nvml.call, instance, handle, slot) is None for slot in slots):
-                return setup.Unlisted(
-                    name, "no-device", "MIG is on, with no instance", _ADD_INSTANCE
-                )
-    except DeviceError as error:
-        return setup.Unlisted(name, error.cause, str(error))
-    except Refused as refused:
-        if refused.error.code == pynvml.NVML_ERROR_UNKNOWN:  # a lost GPU often gives this
-            return setup.Unlisted(name, "init-failed", str(refused))
-    return None
+def mps_is_running() -> bool:
+    """An MPS server holds GPUs for any number of clients, which see only the server's GPUs."""
+    return os.path.exists(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps") + "/control")
 
 
 class NvidiaSetup(setup.Setup):
     def functions(self) -> list[pci.Function]:
-        return pci.functions("0x10de", ("0x0300", "0x0302"), ("nouveau", "nova", "NovaCore"))
+        return pci.functions(("0x10de",), ("0x0300", "0x0302"), ("nouveau", "nova", "NovaCore"))
+
+    def device_nodes(self) -> list[str]:
+        return device_nodes()
 
     def nodes(self, standing: setup.Standing) -> setup.Nodes:
         if not (found := signs.nodes("/dev/nvidia[0-9]*")):
             raise Unavailable("there is no /dev/nvidia<N>")
         # A node's number is not the job's index. The driver has opened the job's own already.
-        narrowed = standing.names and not (standing.wants_all and VARIABLE not in os.environ)
+        narrowed = standing.devices and not (standing.wants_all and VARIABLE not in os.environ)
         return setup.Nodes(("/dev/nvidiactl", "/dev/nvidia-uvm"), () if narrowed else tuple(found))
 
     def versions(self) -> setup.Versions:
@@ -111,13 +98,16 @@ class NvidiaSetup(setup.Setup):
     def debug_variables(self) -> list[str]:
         return [name for name in _DEBUGGERS if os.environ.get(name, "0") not in ("", "0")]
 
-    def unlisted(self) -> list[setup.Unlisted]:
-        if refused := nvml.start():
-            raise refused
-        found = map(_why_unlisted, range(nvml.call("nvmlDeviceGetCount")))
-        return [entry for entry in found if entry]
+    def inventory(self, standing: setup.Standing, compare: bool) -> setup.Inventory:
+        return inventory.read(standing, compare and not mps_is_running())
 
-    def events(self) -> list[Event]:
-        if not device_nodes():  # then whatever the log says is about someone else's GPU
-            raise Unavailable("there is no /dev/nvidia<N>")
-        return events.logged()
+    def logged_losses(self) -> list[setup.Unlisted]:
+        return events.losses()
+
+    def is_set_aside(self, address: str) -> bool:
+        if not os.path.isdir(_KNOWN_GPUS):
+            return False
+        # A container runtime hides the folders or the nodes of the GPUs that are not the job's.
+        facts = files.fields(f"{_KNOWN_GPUS}/{address}/information")
+        is_excluded = "Yes" in (facts.get("GPU Excluded"), facts.get("Blacklisted"))
+        return is_excluded or f"/dev/nvidia{facts.get('Device Minor')}" not in device_nodes()

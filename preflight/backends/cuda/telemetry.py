@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 from typing import Any
 
@@ -10,7 +11,20 @@ import pynvml
 
 from preflight.backends.cuda import nvml
 from preflight.backends.facts import Holder
+from preflight.backends.sensors import optional
 from preflight.errors import Unavailable
+from preflight.host import files
+
+_MAX_DESKTOP_BYTES = 2 << 30  # a graphics process that holds more is at work
+_MAX_IDLE_SERVER_BYTES = 100 << 20
+_MPS_SERVER = "nvidia-cuda-mps"  # as far as the kernel keeps a process's name
+
+
+def _is_idle_mps_server(holder: Holder) -> bool:
+    if holder.held_bytes is None or holder.held_bytes > _MAX_IDLE_SERVER_BYTES:
+        return False
+    name = optional(nvml.call, "nvmlSystemGetProcessName", holder.pid)
+    return _MPS_SERVER in (name or files.read(f"/proc/{holder.pid}/comm"))
 
 
 class Telemetry:
@@ -44,17 +58,32 @@ class Telemetry:
             raise Unavailable("NVML reports no memory")
         return info.free, info.total, getattr(info, "reserved", 0)
 
+    def instance_id(self) -> int:
+        """The number of the MIG GPU instance."""
+        return int(nvml.call("nvmlDeviceGetGpuInstanceId", self._handle))
+
+    def numa_node(self) -> int:
+        """The NUMA node that is the GPU's own memory, as on GH200 and GB200."""
+        return nvml.fill("nvmlDeviceGetNumaNodeId", self.board, ctypes.c_uint()).value
+
     def processes(self, kind: str) -> list[Holder]:
-        """Of the kind `Compute` or `Graphics`."""
+        """Of the kind `Compute`, `MPSCompute` or `Graphics`."""
         name = f"nvmlDeviceGet{kind}RunningProcesses"
         listed = nvml.first((f"{name}_v3", f"{name}_v2"), self._handle)
         return [Holder(process.pid, process.usedGpuMemory) for process in listed]
 
     def holders(self) -> tuple[Holder, ...] | None:
         try:
-            found = self.processes("Compute")
+            computing = self.processes("Compute")
         except Unavailable:
             return None
-        with contextlib.suppress(Unavailable):
-            found = self.processes("Graphics") + found
+        found = [
+            holder._replace(background=(holder.held_bytes or 0) <= _MAX_DESKTOP_BYTES)
+            for holder in optional(self.processes, "Graphics") or ()
+        ]
+        found += [holder._replace(background=_is_idle_mps_server(holder)) for holder in computing]
+        if computing:
+            with contextlib.suppress(Unavailable):
+                found += self.processes("MPSCompute")
+        # A process that both draws and computes is listed twice, and the later entry stays.
         return tuple({holder.pid: holder for holder in found}.values())

@@ -7,18 +7,23 @@ import uuid
 from typing import Any
 
 from preflight import text
-from preflight.backends.facts import Driver, Identity
-from preflight.backends.opencl import errors
+from preflight.backends.facts import Driver, Identity, Signs
+from preflight.backends.opencl import detection, errors
 from preflight.backends.opencl._ffi import ffi
 from preflight.backends.opencl.api import OpenCl, constant
 from preflight.backends.opencl.device import OpenClDevice
 from preflight.backends.protocol import Backend, Device
 from preflight.errors import DeviceError
 
+_NVIDIA = 0x10DE
+
 
 class OpenClBackend(Backend):
     _cl: OpenCl
     _found: list[tuple[Any, Any]]  # (platform, device)
+
+    def signs(self) -> Signs:
+        return super().signs()._replace(nodes=detection.compute_gpus())
 
     def start(self) -> Driver:
         os.environ.setdefault("PATH", os.defpath)  # or PoCL finds no linker, and aborts
@@ -52,7 +57,11 @@ class OpenClBackend(Backend):
         bus = cl.extension(device, "cl_uint[4]", "PCI_BUS_INFO_KHR")
         pci = "{:04x}:{:02x}:{:02x}.{:x}".format(*bus) if bus else None
         key = None if cl.is_cpu(device) else f"opencl/{ordinal}/{pci or ''}"
-        return Identity(cl.text("clGetDeviceInfo", device, what="DEVICE_NAME"), own, pci, key)
+        name = cl.text("clGetDeviceInfo", device, what="DEVICE_NAME")
+        is_unified = cl.extension(device, "cl_uint[1]", "HOST_UNIFIED_MEMORY")
+        is_discrete = not cl.is_cpu(device) and not (is_unified and is_unified[0])
+        for_auto = is_discrete and cl.of_device(device, "cl_uint[1]", "VENDOR_ID")[0] != _NVIDIA
+        return Identity(name, own, pci, key, for_auto=for_auto)
 
     def device(self, ordinal: int, identity: Identity) -> Device:
         return OpenClDevice(self._cl, *self._place(ordinal))

@@ -1,0 +1,1 @@
+"""Readings from real machines, which the stand-in libraries replay."""

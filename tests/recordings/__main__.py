@@ -1,0 +1,26 @@
+"""Add the output of `nvidia-smi -q` or `nvidia-smi -q -x` to the recorded machines."""
+
+import argparse
+import gzip
+import sys
+from pathlib import Path
+
+from preflight.causes import EXIT_CODES
+from tests.recordings import nvidia_smi, store
+
+parser = argparse.ArgumentParser("python -m tests.recordings", description=__doc__)
+parser.add_argument("file", type=Path, help="the output, plain or gzipped")
+parser.add_argument("name", help="what to call the machine")
+parser.add_argument("--verdict", choices=EXIT_CODES, default="healthy")
+parser.add_argument("--shared", action="store_true", help="other jobs were running on it")
+parser.add_argument("--source", required=True, help="where the output came from")
+parser.add_argument("--licence", required=True)
+given = parser.parse_args()
+try:
+    content = given.file.read_bytes()
+    text = (gzip.decompress(content) if given.file.suffix == ".gz" else content).decode()
+    readings = store.pack(*nvidia_smi.parse(text))
+except (OSError, ValueError) as error:
+    sys.exit(f"{given.file}: {error}")
+about = {"source": given.source, "licence": given.licence, "vendor": "cuda"}
+store.save(given.name, {**about, "verdict": given.verdict, "in_use": given.shared, **readings})

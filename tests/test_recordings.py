@@ -1,0 +1,128 @@
+"""Readings from real machines, replayed through the installed command and the real pynvml."""
+
+import pytest
+
+from tests.recordings import nvidia_smi, store
+from tests.standins.build import VENDOR
+from tests.standins.machine import MIB
+from tests.support import BRIEF, need
+
+# The default suite replays the machines that are hardest to judge.
+HARDEST = ("8x-h100", "8x-h100-power-brake", "a10g-aws", "h100-mig", "ascend-310p")
+EVERY = [
+    pytest.param(name, marks=() if name in HARDEST else pytest.mark.thorough)
+    for name in store.names()
+]
+OLD_PYNVML = ["pynvml-oldest", "pynvml-12.560"]
+
+
+def assert_right_verdict(machine, name, *options, **more):
+    recording = store.load(name)
+    is_quiet = recording["verdict"] == "healthy" and not recording["in_use"]
+    run = store.replay(machine, recording).run(*options, *["--strict"] * is_quiet, **more)
+    assert run.report["verdict"] == recording["verdict"], run
+    assert len(run.verdicts) == len(recording["cards"]), run
+    expected_causes = {"device-occupied"} if recording["in_use"] else set()
+    assert {cause for *_, cause in run.warnings} <= expected_causes, run
+    return run
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_a_recorded_machine_gets_its_verdict(machine, name):
+    assert_right_verdict(machine, name, *BRIEF)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", store.names())
+def test_an_idle_machine_is_probed_under_on_busy_skip(machine, name):
+    recording = store.load(name)
+    run = store.replay(machine, recording).run("--on-busy", "skip", "--only", "init,free-memory")
+    assert all(device["probed"] for device in run.report["devices"]) != recording["in_use"], run
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("release", OLD_PYNVML)
+@pytest.mark.parametrize("name", [n for n in store.names() if not n.startswith("ascend")])
+def test_an_older_pynvml_gives_the_same_verdict(machine, name, release):
+    need(VENDOR / release)
+    env = {"PYTHONPATH": str(VENDOR / release)}
+    assert_right_verdict(machine, name, "--level", "passive", env=env)
+
+
+@pytest.mark.parametrize("release", OLD_PYNVML)
+def test_an_older_pynvml_reads_the_fabric_and_every_process(machine, release):
+    need(VENDOR / release)
+    machine.nvidia(2, driver="535.161.08").set("cuda:0", fabric=2)
+    machine.set("cuda:1", holders=[4000001, 300 * MIB, 4000002, 200 * MIB, 4000003, 100 * MIB])
+    run = machine.run("--level", "passive", env={"PYTHONPATH": str(VENDOR / release)})
+    assert run.failures == {("cuda:0", "fabric", "fabric-not-ready")}
+    holders = run.check("free-memory", "cuda:1")["data"]["holders"]
+    assert [holder["pid"] for holder in holders] == [4000001, 4000002, 4000003]
+
+
+TEXT = """$ nvidia-smi -q
+
+==============NVSMI LOG==============
+
+Driver Version                            : 550.54.15
+CUDA Version                              : 12.4
+
+GPU 00000000:3B:00.0
+    Product Name                          : Example GPU
+    Product Architecture                  : Hopper
+    Serial Number                         : 1234567890
+    PCI
+        Bus Id                            : 00000000:3B:00.0
+        GPU Link Info
+            Link Width
+                Max                       : 16x
+                Current                   : 8x
+    Clocks Event Reasons
+        Idle                              : Not Active
+        HW Slowdown                       : Active
+            HW Power Brake Slowdown       : Active
+    FB Memory Usage
+        Total                             : 1000 MiB
+        Reserved                          : 100 MiB
+        Free                              : 600 MiB
+    ECC Mode
+        Current                           : N/A
+    Processes
+        Process ID                        : 77
+            Type                          : C
+            Used GPU Memory               : 250 MiB
+"""
+XML = """<?xml version="1.0" ?>
+<nvidia_smi_log><driver_version>550.54.15</driver_version><cuda_version>12.4</cuda_version>
+<gpu id="00000000:3B:00.0"><product_name>Example GPU</product_name>
+<product_architecture>Hopper</product_architecture><serial>1234567890</serial>
+<pci><pci_bus_id>00000000:3B:00.0</pci_bus_id><pci_gpu_link_info><link_widths>
+<max_link_width>16x</max_link_width><current_link_width>8x</current_link_width>
+</link_widths></pci_gpu_link_info></pci>
+<clocks_event_reasons><clocks_event_reason_gpu_idle>Not Active</clocks_event_reason_gpu_idle>
+<clocks_event_reason_hw_slowdown>Active</clocks_event_reason_hw_slowdown>
+<clocks_event_reason_hw_power_brake_slowdown>Active</clocks_event_reason_hw_power_brake_slowdown>
+</clocks_event_reasons>
+<fb_memory_usage><total>1000 MiB</total><reserved>100 MiB</reserved><free>600 MiB</free>
+</fb_memory_usage><ecc_mode><current_ecc>N/A</current_ecc></ecc_mode>
+<processes><process_info><pid>77</pid><type>C</type><used_memory>250 MiB</used_memory>
+</process_info></processes></gpu></nvidia_smi_log>
+"""
+
+
+@pytest.mark.parametrize(
+    "paste", [TEXT, XML, TEXT.replace("\n", "\r\n"), TEXT.replace(" ", "\xa0"), f"```\n{XML}```"]
+)
+def test_a_paste_becomes_settings(paste):
+    driver, [card] = nvidia_smi.parse(paste)
+    assert driver == {"driver": "550.54.15", "version": 12040}
+    expected = {"name": "Example GPU", "pci": "0000:3b:00.0", "width": 8, "most_width": 16}
+    expected.update(throttle=0x88, ecc="N/A", holders=[77, 250 * MIB], hidden=50 * MIB)
+    assert {key: card[key] for key in expected} == expected
+    assert "1234567890" not in str(card)
+
+
+@pytest.mark.parametrize(("paste", "words"), [("hello", "no GPU"), (XML[:400], "cut short")])
+def test_other_text_is_refused(paste, words):
+    with pytest.raises(ValueError, match=words):
+        nvidia_smi.parse(paste)
