@@ -34,6 +34,8 @@ from preflight.errors import DeviceError
 
 _SECONDS_EACH = 25
 _SEED = 1234
+_START = "import ctypes; cuda = ctypes.CDLL('libcuda.so.1'); assert cuda.cuInit(0) == 0; "
+_CONTEXT = "assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0) == 0; "
 # out[block] = the SM that the block ran on.
 WHERE_PTX = """.version 6.0
 .target sm_50
@@ -90,7 +92,7 @@ def curand_streams() -> dict[str, Any]:
 
 
 def _generator() -> tuple[Any, Any, int]:
-    library, made = curand.Curand(driver.Cuda()).library.handle, ffi.new("curandGenerator_t *")
+    library, made = curand.Curand(driver.Cuda(), 0).library.handle, ffi.new("curandGenerator_t *")
     status = library.curandCreateGenerator(made, library.CURAND_RNG_PSEUDO_PHILOX4_32_10)
     return library, made[0], status
 
@@ -152,7 +154,7 @@ def _plain(value: Any) -> Any:
 
 
 def nvml_fields() -> dict[str, Any]:
-    """Every getter that takes a device alone, with its value or its error."""
+    """Every getter that takes a device alone, with its value or its error, and its duration."""
     seen: dict[str, Any] = {"init_seconds": _timed(pynvml.nvmlInit)}
     gpus = backend.create()
     gpus.start()
@@ -162,11 +164,28 @@ def nvml_fields() -> dict[str, Any]:
         is_getter = name.startswith("nvmlDeviceGet") and inspect.isfunction(function)
         if is_getter and list(inspect.signature(function).parameters) in (["handle"], ["device"]):
             getters[name] = functools.partial(function, handle)
+    getters["nvmlDeviceValidateInforom"] = lambda: pynvml.nvmlDeviceValidateInforom(handle)
+    seen["seconds"] = {}
     for name, getter in getters.items():
+        started = time.perf_counter()
         try:
             seen[name] = _plain(getter())
         except Exception as error:
             seen[name] = {"error": getattr(error, "value", repr(error))}
+        seen["seconds"][name] = round(time.perf_counter() - started, 4)
+    return seen
+
+
+def shutdown_seconds() -> dict[str, Any]:
+    """How long a killed process takes to end. Without persistence it shuts the GPUs down."""
+    seen = {}
+    for name, script in {"after cuInit": _START, "with a context": _START + _CONTEXT}.items():
+        command = [sys.executable, "-c", f"{script}print(flush=True); input()"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdout
+            assert process.stdout.readline(), "the driver did not start"
+            process.kill()
+            seen[name] = _timed(process.wait)
     return seen
 
 
@@ -180,6 +199,7 @@ QUESTIONS = {
         blocks_to_reach_every_sm,
         visibility_codes,
         nvml_fields,
+        shutdown_seconds,
     )
 }
 

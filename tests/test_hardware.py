@@ -9,7 +9,7 @@ import pytest
 
 import preflight
 from tests.standins.build import ROOT
-from tests.support import CORE
+from tests.support import CORE, has_nvidia_gpu
 
 pytestmark = pytest.mark.hardware
 
@@ -28,7 +28,7 @@ sys.stdin.read()
 
 @pytest.fixture(scope="module", autouse=True)
 def gpu():
-    if not preflight.check("cuda", level="passive").devices:
+    if not has_nvidia_gpu():
         pytest.skip("needs an NVIDIA GPU")
 
 
@@ -41,6 +41,13 @@ def test_every_core_check_passes(seed):
     report = preflight.check("cuda:0", seed=seed)
     assert [statuses(report)[name] for name in CORE] == ["pass"] * len(CORE), str(report)
     assert report.ok, str(report)
+
+
+def test_an_idle_gpu_gives_no_warning():
+    report = preflight.check("all", strict=True)
+    assert report.ok, str(report)
+    assert report.devices[0].driver
+    assert report.devices[0].smi_id
 
 
 def test_a_real_holder_makes_the_gpu_busy():
@@ -62,7 +69,8 @@ def test_a_bad_visibility_variable_finds_no_device(monkeypatch, value):
 
 def test_the_survey_settles_what_the_probes_assume(tmp_path):
     record = os.path.join(os.environ.get("SURVEY_FOLDER", tmp_path), "survey.json")
-    subprocess.run([sys.executable, ROOT / "scripts/hardware_survey.py", record], check=True)
+    if not os.path.exists(record):
+        subprocess.run([sys.executable, ROOT / "scripts/hardware_survey.py", record], check=True)
     with open(record) as file:
         answers = json.load(file)
     assert answers["curand_streams"]["uniform_differing"] == 0

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from scripts import hardware_survey
+from scripts import gpu_visit, hardware_survey
 from tests.standins.build import ROOT
 from tests.standins.machine import GIB
 from tests.test_ptx import statuses
@@ -22,6 +22,21 @@ def test_the_survey_records_answers_and_failures(machine):
     assert [name for name in answers if "failed" in answers[name]] == ["blocks_to_reach_every_sm"]
     assert answers["curand_streams"]["uniform_differing"] == 0
     assert answers["visibility_codes"]["0,0"] == "101"
+
+
+@pytest.mark.packaging
+def test_the_whole_visit_runs_from_carried_wheels(machine):
+    script, wheels = ROOT / "scripts/gpu_visit.py", machine.folder / "wheels"
+    version = "{}.{}".format(*sys.version_info)
+    subprocess.run([sys.executable, script, "prepare", wheels, version], check=True)
+    env = machine.nvidia(total=2 * GIB, sms=4).environment()
+    subprocess.run([sys.executable, script, "run", wheels, machine.cwd], env=env)
+    summary = json.loads((machine.cwd / "summary.json").read_text())
+    for step in ("install", "report", "bench"):
+        assert summary[step]["outcome"] == "exit 0", (machine.cwd / f"{step}.log").read_text()
+    assert "test_every_core_check_passes[0] PASSED" in (machine.cwd / "tests.log").read_text()
+    assert "shutdown_seconds" in json.loads((machine.cwd / "survey.json").read_text())
+    assert sum(gpu_visit.SECONDS.values()) < 8 * 60
 
 
 def test_a_real_compiler_accepts_the_surveys_ptx():

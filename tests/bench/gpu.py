@@ -6,6 +6,7 @@ import sys
 import preflight
 from tests.bench import timing
 from tests.standins.machine import COMMAND
+from tests.support import has_nvidia_gpu
 
 BARE = """
 import ctypes
@@ -16,10 +17,10 @@ TORCH = "import torch; assert torch.rand(1000, device='cuda').sum().item() > 0"
 
 
 def gpu():
-    devices = preflight.check("cuda:0", level="passive").devices
-    if not devices:
+    if not has_nvidia_gpu():
         timing.show("no NVIDIA GPU here", "not measured")
         return
+    devices = preflight.check("cuda:0", level="passive").devices
     quick = timing.command(COMMAND, "--device", "cuda:0")
     ours, bare = timing.medians(quick, timing.command(sys.executable, "-c", BARE), rounds=7)
     timing.show(f"quick, beyond cuInit and a context, on {devices[0].name}", f"{ours - bare:.2f} s")
