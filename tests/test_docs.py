@@ -5,6 +5,7 @@ import re
 from preflight.checks import CHECKS
 from preflight.cli.app import build
 from scripts import causes_page
+from tests.recordings import store
 from tests.standins.build import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,6 +28,13 @@ def test_every_option_is_described():
     for each in (command, *command.commands.values()):
         flags = [flag for option in each.params for flag in option.opts if flag[:2] == "--"]
         assert [flag for flag in flags if f"`{flag}" not in manual] == []
+
+
+def test_the_readme_counts_the_recorded_machines():
+    vendors = [store.load(name)["vendor"] for name in store.names()]
+    readme = (ROOT / "README.md").read_text()
+    assert f"readings of {vendors.count('cuda')} real machines" in readme
+    assert f"figures of {vendors.count('ascend')} real models" in readme
 
 
 def test_links_lead_somewhere():
