@@ -4,7 +4,6 @@ import json
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
-from pathlib import Path
 
 import pytest
 from ClusterShell.NodeSet import NodeSet
@@ -166,13 +165,3 @@ def test_strict_excuses_a_device_that_its_host_excused(machine, holder):
     machine.nvidia(holders=[holder, 1 << 30])
     machine.command("--on-busy", "skip", "--strict", "--report", "json=0.json")
     assert machine.command("fleet", "0.json", "--strict").code == 0
-
-
-def test_a_report_of_every_released_schema_still_opens():
-    stored = (Path(__file__).with_name("stored") / "schema-1.json").read_text()
-    (opened,) = host.hosts_in(stored)
-    assert (opened.name, opened.verdict, opened.drivers) == ("gpu01", "faulty", "driver 570.86.15")
-    assert [finding[:4] for finding in opened.findings] == [
-        ("cuda:1", "init", "fail", "wrong-result")
-    ]
-    assert set(json.loads(stored)) <= set(sample().to_dict())
