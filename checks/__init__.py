@@ -8,6 +8,7 @@ and `driver`, a device for `device`, and two for `pair`. The frameworks share on
 from __future__ import annotations
 
 import importlib
+import pathlib
 from typing import Any, Literal, NamedTuple
 
 LEVELS = ("passive", "quick", "standard", "deep")
@@ -39,7 +40,8 @@ class Check(NamedTuple):
 
     def load(self) -> Any:
         file = "framework" if self.scope == "framework" else self.name.replace("-", "_")
-        return importlib.import_module(f"{__name__}.{file}").run
+        [path] = pathlib.Path(__path__[0]).glob(f"*/{file}.py")
+        return importlib.import_module(f"{__name__}.{path.parent.name}.{file}").run
 
 
 def _state(name: str, about: str, again: str | None = None, **fields: Any) -> Check:

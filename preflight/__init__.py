@@ -8,9 +8,9 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from preflight.api import check
+    from preflight.core.report import CheckResult, DeviceReport, PreflightError, Report
     from preflight.logs.api import explain
     from preflight.logs.result import Explanation
-    from preflight.model import CheckResult, DeviceReport, PreflightError, Report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,10 +28,10 @@ _HOMES = {
     "check": "api",
     "explain": "logs.api",
     "Explanation": "logs.result",
-    "CheckResult": "model",
-    "DeviceReport": "model",
-    "PreflightError": "model",
-    "Report": "model",
+    "CheckResult": "core.report",
+    "DeviceReport": "core.report",
+    "PreflightError": "core.report",
+    "Report": "core.report",
 }
 
 if not TYPE_CHECKING:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from preflight import options
-from preflight.model import Report
+from preflight.core import options
+from preflight.core.report import Report
 from preflight.process.launcher import Launcher
-from preflight.process.watch import Watch
-from preflight.run import session
+from preflight.process.run_context import RunContext
+from preflight.runner import session
 
 
 def check(
@@ -42,4 +42,4 @@ def check(
     """
     parsed = options.parse(**locals())
     with Launcher() as launcher:
-        return session.run(parsed, launcher, Watch(parsed.timeout))
+        return session.run(parsed, launcher, RunContext(parsed.timeout))

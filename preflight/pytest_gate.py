@@ -11,20 +11,21 @@ from typing import Any
 
 import pytest
 
-from preflight import options, reports, text, values
+from preflight import formats
 from preflight.api import check
-from preflight.causes import USAGE_EXIT_CODE
 from preflight.checks import CHECKS
-from preflight.errors import UsageError
-from preflight.model import Report
-from preflight.reports import digest, files
+from preflight.core import options, text, values
+from preflight.core.causes import USAGE_EXIT_CODE
+from preflight.core.errors import UsageError
+from preflight.core.report import Report
+from preflight.formats import files, summary
 
 EXIT_BASE = 70  # pytest's own codes are taken, and many scripts treat its 5 as success
 # After one of these a process's context is beyond repair. The last is what their echoes say.
 _STICKY = ("kernel-fault", "memory-fault", "link-fault", "device-lost", "driver-error")
 _NOT_THE_DEVICE = ("disk-full", "shm-too-small", "workdir-missing", "library-missing")
 _KEPT = ("device", "expect", "timeout", "xid_window", "ignore_xid")  # of the options, in a recheck
-_MOST_CHAINED = 8
+_MAX_CHAINED = 8
 
 
 def _arguments(config: pytest.Config) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def _device_error(error: BaseException | None) -> str | None:
     from preflight.logs.api import explain
 
     said: list[str] = []
-    while error is not None and len(said) < _MOST_CHAINED:
+    while error is not None and len(said) < _MAX_CHAINED:
         with contextlib.suppress(Exception):  # an exception's __str__ can fail
             line = f"{type(error).__name__}: {error}"
             # pytest's own account of an `assert` quotes the values that it compared.
@@ -72,8 +73,10 @@ class Gate:
         try:
             report = check(**_arguments(self._config))
         except UsageError as error:
-            pytest.exit(f"preflight: {text.inert(str(error))}", EXIT_BASE + USAGE_EXIT_CODE)
-        self._say(f"preflight: {digest.verdict_line(report)}\n" if report.ok else f"{report}\n")
+            pytest.exit(
+                f"preflight: {text.escape_ci_commands(str(error))}", EXIT_BASE + USAGE_EXIT_CODE
+            )
+        self._say(f"preflight: {summary.verdict_line(report)}\n" if report.ok else f"{report}\n")
         if not report.ok:
             self._leave_junit(report)
             pytest.exit(f"preflight's verdict is {report.verdict}", EXIT_BASE + report.exit_code)
@@ -88,10 +91,12 @@ class Gate:
             try:
                 files.write(
                     os.path.expanduser(os.path.expandvars(path)),
-                    reports.load("junit").render(report),
+                    formats.load("junit").render(report),
                 )
             except OSError as error:
-                self._say(f"preflight: cannot write {text.inert(path)}: {error.strerror}\n")
+                self._say(
+                    f"preflight: cannot write {text.escape_ci_commands(path)}: {error.strerror}\n"
+                )
 
     def _probe_again(self, cause: str) -> tuple[str, int]:
         """What to say, and the exit code to stop with, or 0 to go on."""

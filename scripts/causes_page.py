@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from preflight.causes import CAUSES, EXIT_CODES
+from preflight.core.causes import CAUSES, EXIT_CODES
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "causes.md"
 _HEAD = """# Causes

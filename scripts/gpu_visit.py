@@ -76,7 +76,7 @@ def run(wheels: str, results_folder: str) -> int:
             "report": [python.with_name("preflight"), "--device=all", "--format=json"],
             "survey": [python, "scripts/hardware_survey.py", results / "survey.json"],
             "tests": [python, "-m", "pytest", "-v", "-m", "hardware", "tests/test_hardware.py"],
-            "bench": [python, "-m", "tests.bench", "gpu"],
+            "bench": [python, "-m", "benchmarks", "gpu"],
         }
         summary = {name: _run_step(name, command, results) for name, command in steps.items()}
     (results / "summary.json").write_text(json.dumps(summary, indent=1) + "\n")

@@ -24,13 +24,13 @@ from typing import Any
 import numpy as np
 import pynvml
 
-from preflight import options
+from preflight.backends.base.protocol import Arena, Device, fetch
 from preflight.backends.cuda import backend, curand, driver
 from preflight.backends.cuda._ffi import ffi
-from preflight.backends.protocol import Arena, Device, fetch
 from preflight.checks import CHECKS
 from preflight.checks.support import philox
-from preflight.errors import DeviceError
+from preflight.core import options
+from preflight.core.errors import DeviceError
 
 _SECONDS_EACH = 25
 _SEED = 1234
@@ -79,9 +79,9 @@ def start_and_probes() -> dict[str, Any]:
 def curand_streams() -> dict[str, Any]:
     device, _ = _open()
     out = Arena(device).empty((1 << 20,), np.float32)  # the layout wraps at 262144
-    library = device.draw("uniform", out, _SEED)
+    library = device.fill_random("uniform", out, _SEED)
     differing = np.flatnonzero(fetch(device, out) != philox.uniform(_SEED, out.size))
-    device.draw("normal", out, _SEED)
+    device.fill_random("normal", out, _SEED)
     error = np.abs(fetch(device, out) - philox.normal(_SEED, out.size)).max()
     return {
         "library": library,

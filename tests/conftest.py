@@ -6,9 +6,9 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.island import Island
-from tests.standins import build
-from tests.standins.machine import Machine
+from tests.fakes import build
+from tests.fakes.machine import Machine
+from tests.netns import Namespaces
 from tests.support import need
 
 settings.register_profile(
@@ -66,6 +66,6 @@ def holder():
 
 
 @pytest.fixture
-def island(tmp_path):
-    with contextlib.closing(Island(tmp_path)) as made:
+def netns(tmp_path):
+    with contextlib.closing(Namespaces(tmp_path)) as made:
         yield made

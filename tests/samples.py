@@ -5,7 +5,7 @@ from dataclasses import replace
 from hypothesis import strategies as st
 
 from preflight import CheckResult, DeviceReport, Report
-from preflight.causes import CAUSES
+from preflight.core.causes import CAUSES
 
 _TRAPS = [
     *(

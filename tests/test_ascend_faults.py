@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.fakes.machine import GIB, HEAP_POISON, MIB
 from tests.recordings import store
-from tests.standins.machine import GIB, HEAP_POISON, MIB
 
 PASSIVE = ("--level", "passive")
 INIT = ("--only", "init,free-memory")
@@ -29,14 +29,14 @@ def test_an_npu_under_another_vendor_id_is_counted(machine):
 def test_two_chips_of_one_card_do_not_wait_for_each_other(machine):
     recorded(machine, "ascend-310p", on={"aclrtSetDevice": "sleep 3000"})
     machine.set("ascend:1", pci=machine.get("ascend:0", "pci"))
-    run = machine.run(*INIT, "--strict", hurried=True)
+    run = machine.run(*INIT, "--strict", short_deadlines=True)
     assert run.code == 0, run
 
 
 @pytest.mark.thorough
 def test_a_slow_first_operator_is_no_hang(machine):
     recorded(machine, on={"aclrtSynchronizeStream": "sleep 2600"})
-    run = machine.run(*INIT, hurried=True)
+    run = machine.run(*INIT, short_deadlines=True)
     assert run.code == 0, run
 
 

@@ -12,8 +12,8 @@ from preflight.backends.cuda import errors as nvidia
 from preflight.backends.cuda import nvml_structs
 from preflight.backends.opencl import errors as opencl
 from scripts import generate
-from tests.standins import build
-from tests.standins.build import VENDOR
+from tests.fakes import build
+from tests.fakes.build import VENDOR
 from tests.support import need
 
 ACL = build.ACL_HEADERS / "acl"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.standins.machine import GIB, MIB
+from tests.fakes.machine import GIB, MIB
 from tests.support import ALLOCATE, CONTEXT, SYNC, until
 
 LITTLE = ("--only", "init,free-memory")
@@ -121,7 +121,7 @@ def test_the_wait_for_a_turn_is_bounded(machine):
     machine.nvidia(on={SYNC["cuda"]: "hang"})
     with machine.start("-d", "cuda") as first:
         until(lambda: SYNC["cuda"] in machine.called())
-        second = machine.run("-d", "cuda", hurried=True)
+        second = machine.run("-d", "cuda", short_deadlines=True)
         first.kill()
     assert second.code == 3
     assert "another preflight" in second.words

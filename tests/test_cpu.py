@@ -5,12 +5,12 @@ import os
 import numpy as np
 import pytest
 
-from preflight import options
+from preflight.backends.base.protocol import allocating, fetch
 from preflight.backends.cpu import backend
 from preflight.backends.cpu._ffi import ffi
-from preflight.backends.protocol import allocating, fetch
 from preflight.checks import CHECKS
-from tests.standins.machine import GIB
+from preflight.core import options
+from tests.fakes.machine import GIB
 
 
 @pytest.fixture(params=range(3))
@@ -39,7 +39,7 @@ def test_float16_rounds_as_numpy_does(device):
         scale = np.full((1, 1), factor, np.float16)
         with allocating(device) as arena, np.errstate(all="ignore"):
             out = arena.empty(every.shape, np.float16)
-            device.compute("multiply", out, arena.holding(every), arena.holding(scale))
+            device.compute("multiply", out, arena.from_host(every), arena.from_host(scale))
             assert np.array_equal(fetch(device, out), every * scale, equal_nan=True)
 
 

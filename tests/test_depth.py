@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.standins.machine import GIB, MIB
+from tests.fakes.machine import GIB, MIB
 from tests.support import until
 
 DEPTH = ["memory-sweep", "compute-units", "matmul", "bandwidth"]
@@ -187,7 +187,7 @@ def test_one_bad_link_names_both_its_ends(machine):
 
 @pytest.mark.thorough
 def test_a_host_where_every_link_hangs_blames_no_device(machine):
-    run = only(machine.nvidia(2, sms=4, dead_link=[0, 1]), "peer-copy", hurried=True)
+    run = only(machine.nvidia(2, sms=4, dead_link=[0, 1]), "peer-copy", short_deadlines=True)
     assert (run.code, run.found("error")) == (1, {(f"cuda:{i}", "peer-copy", "hang") for i in "01"})
     assert "ACS" in run.words
 

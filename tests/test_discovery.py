@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.standins.build import VENDOR
-from tests.standins.machine import GIB
+from tests.fakes.build import VENDOR
+from tests.fakes.machine import GIB
 from tests.support import need
 
 INIT = ("--only", "init")

@@ -5,8 +5,8 @@ import re
 from preflight.checks import CHECKS
 from preflight.cli.app import build
 from scripts import causes_page
+from tests.fakes.build import ROOT
 from tests.recordings import store
-from tests.standins.build import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.standins.machine import GIB, MIB
+from tests.fakes.machine import GIB, MIB
 from tests.support import AS_A_USER, BRIEF, need
 
 PASSIVE = ("--level", "passive")

@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 
-from preflight import reports
-from tests.island import preflight_on, script
+from preflight import formats
+from tests.fakes.build import ROOT, VENDOR
+from tests.netns import preflight_on, script
 from tests.samples import sample
-from tests.standins.build import ROOT, VENDOR
 from tests.support import need
 
 pytestmark = pytest.mark.integration
@@ -85,14 +85,18 @@ def test_only_a_faulty_runner_leaves_its_pool(machine, settings, leaves):
     hook = run("bash", "-e", EXAMPLES / "github-runner-hook.sh", env=env)
     assert (hook.returncode, "OFFLINE" in hook.stdout) == (5 if leaves else 4, leaves)
     build = run(
-        "groovy", ROOT / "tests/jenkins.groovy", EXAMPLES / "Jenkinsfile", env=env, cwd=machine.cwd
+        "groovy",
+        ROOT / "tests/data/jenkins.groovy",
+        EXAMPLES / "Jenkinsfile",
+        env=env,
+        cwd=machine.cwd,
     )
     assert f"preflight exited {hook.returncode}" in build.stdout, build
     assert ("OFFLINE preflight: cuda:0 wrong-result" in build.stdout) == leaves
 
 
 def test_the_alerts_fire_when_they_should():
-    done = run("promtool", "test", "rules", ROOT / "tests/alerts.yml")
+    done = run("promtool", "test", "rules", ROOT / "tests/data/alerts.yml")
     assert done.returncode == 0, done
 
 
@@ -106,6 +110,6 @@ def test_the_formats_are_valid(report):
         "nagios": ("perl", "-MMonitoring::Plugin::Performance", "-e", PERFORMANCE),
     }
     for name, validator in validators.items():
-        done = run(*validator, input=reports.load(name).render(report))
+        done = run(*validator, input=formats.load(name).render(report))
         assert done.returncode == 0, done
     assert done.stdout == "devices healthy time"

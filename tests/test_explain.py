@@ -1,4 +1,4 @@
-"""`preflight explain`. The logs in tests/logs are synthetic, and model-labelled."""
+"""`preflight explain`. The logs in tests/data/logs are synthetic, and model-labelled."""
 
 import csv
 import gzip
@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import preflight
-from preflight.causes import CAUSES
-from preflight.logs import scan, source
+from preflight.core.causes import CAUSES
+from preflight.logs import reader, scan
 from preflight.logs.signatures import SIGNATURES, WRITTEN
 from tests.samples import hostile_text
 
-LOGS = Path(__file__).with_name("logs")
+LOGS = Path(__file__).parent / "data/logs"
 
 
 def rows(path):
@@ -118,7 +118,7 @@ def test_a_specific_cause_beats_its_wrapper():
 
 
 def test_a_message_is_found_wherever_a_block_ends():
-    for before in range(source.CHUNK - 3200, source.CHUNK + 20, 23):
+    for before in range(reader.CHUNK - 3200, reader.CHUNK + 20, 23):
         (finding,) = preflight.explain("." * before + "\n" + OOM + "\n" + "." * 9000).findings
         assert (finding.evidence.line, finding.evidence.count) == (2, 1)
 

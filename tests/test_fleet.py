@@ -10,9 +10,10 @@ from ClusterShell.NodeSet import NodeSet
 from hypothesis import given
 from hypothesis import strategies as st
 
-from preflight import reports
-from preflight.fleet import formats, host
-from preflight.fleet.summary import fold_names, summarise
+from preflight import formats
+from preflight.commands.fleet import formats as fleet_formats
+from preflight.commands.fleet import host
+from preflight.commands.fleet.merge import fold_names, summarise
 from tests.samples import hostile_reports, node, sample
 
 
@@ -128,11 +129,11 @@ def test_a_report_with_any_field_changed_is_merged_or_refused(data, value):
         hosts = list(host.hosts_in(json.dumps(document)))
     except host.Unreadable:
         return
-    assert all(rendered(name, summarise(hosts)) for name in formats.FORMATS)
+    assert all(rendered(name, summarise(hosts)) for name in fleet_formats.FORMATS)
 
 
 def rendered(name, fleet):
-    return reports.load(name, formats.__name__).render(fleet, reports.PLAIN)
+    return formats.load(name, fleet_formats.__name__).render(fleet, formats.PLAIN)
 
 
 class Markup(HTMLParser):
@@ -154,7 +155,7 @@ def test_outside_text_stays_text(report):
     fleet = fleet_of(report)
     assert Markup(rendered("html", fleet)).seen <= Markup(rendered("html", fleet_of(sample()))).seen
     assert json.loads(rendered("json", fleet))["hosts"][0]["host"] == report.host
-    for name in formats.FORMATS:
+    for name in fleet_formats.FORMATS:
         for line in rendered(name, fleet).split("\n"):
             assert line.isprintable()
             assert not re.search(r"^\s*::|##(vso)?\[", line)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.standins.build import HERE, VENDOR
+from tests.fakes.build import HERE, VENDOR
 from tests.support import need, until
 
 REAL = VENDOR / "frameworks"
@@ -59,7 +59,7 @@ def test_a_missing_compiler_only_warns(machine):
 
 @pytest.mark.thorough
 def test_a_framework_that_hangs_is_ended(machine):
-    run = with_torch(machine.nvidia(), fault="hang", hurried=True)
+    run = with_torch(machine.nvidia(), fault="hang", short_deadlines=True)
     assert (run.code, run.failures) == (1, {("cuda:0", "torch", "timeout")})
     until(lambda: not machine.survivors())
 

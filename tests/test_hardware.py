@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import preflight
-from tests.standins.build import ROOT
+from tests.fakes.build import ROOT
 from tests.support import CORE, has_nvidia_gpu
 
 pytestmark = pytest.mark.hardware

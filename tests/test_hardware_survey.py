@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from scripts import gpu_visit, hardware_survey
-from tests.standins.build import ROOT
-from tests.standins.machine import GIB
+from tests.fakes.build import ROOT
+from tests.fakes.machine import GIB
 from tests.test_ptx import statuses
 
 

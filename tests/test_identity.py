@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.standins.machine import COMMAND
+from tests.fakes.machine import COMMAND
 from tests.support import ADD
 
 IDENTITY = {

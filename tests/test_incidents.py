@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.standins.machine import GIB, MIB
+from tests.fakes.machine import GIB, MIB
 from tests.support import CORE
 
 DELETE_WORKDIR = ("sh", "-c", 'rmdir "$PWD"; exec "$@"', "sh")

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.standins.machine import GIB
+from tests.fakes.machine import GIB
 from tests.support import need, until
 
 INIT = ("--only", "init,free-memory,thermal")
@@ -96,15 +96,15 @@ def test_a_lock_holds_against_another_user_and_dies_with_its_holder(machine):
 
 
 @pytest.mark.integration
-def test_node_exporter_serves_the_metrics(island, machine):
+def test_node_exporter_serves_the_metrics(netns, machine):
     need("prometheus-node-exporter", "curl")
     machine.nvidia(2, name='a "card" \\ \n').set("cuda:1", wrong="pf_add")
     assert machine.command(*INIT, "--report", "prometheus=preflight.prom").code == 5
     textfile = ("--collector.textfile", f"--collector.textfile.directory={machine.cwd}")
     only = ("--web.listen-address=127.0.0.1:9100", "--collector.disable-defaults")
-    island.serve("prometheus-node-exporter", *only, *textfile)
-    island.wait_for_port(9100)
-    served = island.run("curl", "-s", "http://127.0.0.1:9100/metrics").stdout.splitlines()
+    netns.serve("prometheus-node-exporter", *only, *textfile)
+    netns.wait_for_port(9100)
+    served = netns.run("curl", "-s", "http://127.0.0.1:9100/metrics").stdout.splitlines()
     assert {"node_textfile_scrape_error 0", "preflight_exit_code 5"} <= set(served)
     assert [line[-1] for line in served if line.startswith("preflight_device_exit_code")] == [
         "0",

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from tests.fakes.machine import GIB, MIB
 from tests.recordings import store
-from tests.standins.machine import GIB, MIB
 from tests.support import CONTEXT, RELEASE, until
 
 PASSIVE = ("--level", "passive")
@@ -189,10 +189,10 @@ def test_a_stall_in_the_inforom_blames_no_card(machine):
     recorded(machine, H100, 1, on={"nvmlDeviceValidateInforom": "hang"})
     assert machine.run(*PROBED).code == 0
     assert "nvmlDeviceValidateInforom" not in machine.called()
-    run = machine.run("--only", "init,inforom", hurried=True)
+    run = machine.run("--only", "init,inforom", short_deadlines=True)
     assert run.verdicts == {"cuda:0": "error"}  # it was named, so it had to run
     others = "memory-sweep,compute-units,matmul,bandwidth,fused-reduce"
-    run = machine.run("--level", "standard", "--skip", others, hurried=True)
+    run = machine.run("--level", "standard", "--skip", others, short_deadlines=True)
     assert run.code == 0, run
     assert run.warnings == {("cuda:0", "inforom", "timeout")}
 
@@ -201,7 +201,7 @@ def test_a_stall_in_the_inforom_blames_no_card(machine):
 def test_a_slow_shutdown_of_many_gpus_is_no_hang(machine):
     """The worker takes 4 s to end, which is past the deadline for one GPU and within that for 8."""
     recorded(machine, B200, 8).set("cuda:0", on={RELEASE["cuda"]: "linger"})
-    run = machine.run("--only", "init", hurried=True)
+    run = machine.run("--only", "init", short_deadlines=True)
     assert run.code == 0, run
 
 

@@ -13,9 +13,9 @@ OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 # Every kernel on small, odd sizes, since Oclgrind interprets each instruction.
 KERNELS = """
 import numpy as np
-from preflight.backends import pattern
+from preflight.backends.base import pattern
 from preflight.backends.opencl import backend
-from preflight.backends.protocol import Arena, fetch
+from preflight.backends.base.protocol import Arena, fetch
 from preflight.checks.support import philox
 
 cl = backend.create()
@@ -30,7 +30,7 @@ for device.striped in (False, True):
     assert device.sweep(chunks, written, None).words == 20_008
 out = arena.empty((404,), np.float32)
 for name in ("uniform", "normal"):
-    device.draw(name, out, 5)
+    device.fill_random(name, out, 5)
     assert np.allclose(fetch(device, out), getattr(philox, name)(5, 404), atol=1e-3)
 for dtype in (np.float32, np.float16):
     x, y = (arena.holding(np.ones(shape, dtype)) for shape in ((5, 1, 7, 1), (1, 3, 1, 9)))

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.standins import machine as machine_module
-from tests.standins.build import ROOT
+from tests.fakes import machine as machine_module
+from tests.fakes.build import ROOT
 from tests.support import CORE
 
 pytestmark = pytest.mark.packaging

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.standins.machine import GIB
+from tests.fakes.machine import GIB
 from tests.support import ADD
 
 VARIABLE = {"cuda": "CUDA_VISIBLE_DEVICES", "ascend": "ASCEND_RT_VISIBLE_DEVICES"}

@@ -4,7 +4,7 @@ import pytest
 
 from preflight.backends.ascend import errors as ascend
 from preflight.backends.cuda import errors as nvidia
-from preflight.causes import CAUSES
+from preflight.core.causes import CAUSES
 from tests.support import ADD, ALLOCATE, BRIEF, CONTEXT, GELU, SYNC
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from scripts import generate
-from tests.standins.build import VENDOR
+from tests.fakes.build import VENDOR
 from tests.support import need
 
 CHIPS = {

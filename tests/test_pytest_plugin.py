@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.standins.machine import GIB
+from tests.fakes.machine import GIB
 
 INI = "[pytest]\npreflight_options =\n    only = init,free-memory\n"
 CASCADE = """

@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.fakes.build import VENDOR
+from tests.fakes.machine import MIB
 from tests.recordings import nvidia_smi, store
-from tests.standins.build import VENDOR
-from tests.standins.machine import MIB
 from tests.support import BRIEF, need
 
 # The default suite replays the machines that are hardest to judge.

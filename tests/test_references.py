@@ -7,7 +7,7 @@ import pytest
 
 from preflight.checks.support import philox, reductions, statistics
 from preflight.checks.support.generators import COUNT
-from tests.standins.build import REAL_CURAND
+from tests.fakes.build import REAL_CURAND
 from tests.support import need
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import preflight
-from preflight.causes import CAUSES
 from preflight.checks import CHECKS
+from preflight.core.causes import CAUSES
 
-RELEASE = Path(__file__).with_name("stored") / "0.1.0"
+RELEASE = Path(__file__).parent / "data/released/0.1.0"
 SURFACE = json.loads((RELEASE / "surface.json").read_text())
 FOR_PEOPLE = ("summary", "fix", "data", "command", "version")  # fields whose content may change
 

@@ -10,14 +10,14 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from preflight import reports
-from preflight.finding import failed
-from preflight.text import inert, printable
+from preflight import formats
+from preflight.core.finding import failed
+from preflight.core.text import escape_ci_commands, printable
 from tests.samples import hostile_reports, sample
 
 
 def test_the_json_report_has_the_promised_shape():
-    document = json.loads(reports.load("json").render(sample(), reports.PLAIN))
+    document = json.loads(formats.load("json").render(sample(), formats.PLAIN))
     kinds = {key: type(value) for key, value in document.items()}
     assert kinds == {
         **dict.fromkeys(("schema", "exit_code", "seed"), int),
@@ -45,10 +45,10 @@ def test_a_wrong_value_of_nan_stays_strict_json():
 
 
 def shown(name, report, verbose=False):
-    return reports.load(name).render(report, reports.Style(verbose=verbose))
+    return formats.load(name).render(report, formats.Style(verbose=verbose))
 
 
-@pytest.mark.parametrize("name", reports.FORMATS)
+@pytest.mark.parametrize("name", formats.FORMATS)
 @given(hostile_reports(), st.booleans())
 def test_no_format_obeys_outside_text(name, report, verbose):
     lines = shown(name, report, verbose).split("\n")
@@ -64,7 +64,7 @@ def test_no_format_obeys_outside_text(name, report, verbose):
 def test_junit_fails_exactly_when_the_run_does(report):
     root = ElementTree.fromstring(shown("junit", report))
     assert (root.find(".//failure") is None) == report.ok
-    assert root.find("testsuite").get("hostname") == inert(report.host)
+    assert root.find("testsuite").get("hostname") == escape_ci_commands(report.host)
 
 
 @given(hostile_reports())
@@ -82,7 +82,7 @@ def test_a_github_annotation_decodes_to_its_evidence(report):
     last = shown("github", report).split("\n")[-2]
     title, message = re.fullmatch(r"::error title=([^:,]*)::(.*)", last).groups()
     assert "cuda:1" in unquote(title)
-    assert inert(report.devices[1].checks[1].summary).rstrip(" .") in unquote(message)
+    assert escape_ci_commands(report.devices[1].checks[1].summary).rstrip(" .") in unquote(message)
 
 
 @given(hostile_reports())
@@ -94,7 +94,7 @@ def test_a_monitor_gets_one_short_line(report):
 
 @given(hostile_reports())
 def test_json_keeps_hostile_text_whole(report):
-    shown = reports.load("json").render(report, reports.PLAIN)
+    shown = formats.load("json").render(report, formats.PLAIN)
     assert json.loads(shown) == report.to_dict()
     assert shown.isascii()
     assert not re.search(r"##(vso)?\[", shown)

@@ -5,12 +5,14 @@ from collections import Counter
 
 import pytest
 
-from preflight import options
 from preflight.backends.cpu import backend
 from preflight.checks import CHECKS
-from preflight.finding import passed
-from preflight.selftest import FAULTS, faults, session
-from tests.standins.machine import GIB
+from preflight.commands import selftest
+from preflight.core import options
+from preflight.core.finding import passed
+from preflight.core.selftest import FAULTS
+from preflight.worker import faults
+from tests.fakes.machine import GIB
 
 CAMPAIGN = {"swept_bit": 400, "buffer_bit": 100, "unit_bit": 250, "product_bit": 230, "sum_bit": 20}
 
@@ -54,7 +56,7 @@ def cpu():
 
 def caught(device, fault, seed):
     chosen = options.parse(level="standard", memory="1MiB", seed=seed)
-    return session.is_caught(FAULTS[fault], faults.plant(fault, device, chosen))
+    return selftest.is_caught(FAULTS[fault], faults.plant(fault, device, chosen))
 
 
 @pytest.mark.parametrize("fault", CAMPAIGN)
@@ -65,8 +67,10 @@ def test_every_fault_of_the_campaign_is_caught_and_located(cpu, fault):
 
 def test_a_check_that_overlooks_its_fault_is_a_miss(cpu, monkeypatch):
     real = CHECKS["malloc"].load()
-    monkeypatch.setattr("preflight.checks.malloc.run", lambda *given: real(*given) and passed(""))
+    monkeypatch.setattr(
+        "preflight.checks.compute.malloc.run", lambda *given: real(*given) and passed("")
+    )
     assert not caught(cpu, "buffer_bit", 1)
     control = type("Passed", (), {"exit_code": 0})
-    missed = session.Trial("cpu:0", "", None, "missed", "malloc", None, "")
-    assert session.Selftest(control, [missed]).exit_code == 1
+    missed = selftest.Trial("cpu:0", "", None, "missed", "malloc", None, "")
+    assert selftest.Selftest(control, [missed]).exit_code == 1

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from tests.island import preflight_on, script
-from tests.standins.build import ROOT
-from tests.standins.machine import COMMAND, GIB, Machine
+from tests.fakes.build import ROOT
+from tests.fakes.machine import COMMAND, GIB, Machine
+from tests.netns import preflight_on, script
 from tests.support import need, until
 
 pytestmark = pytest.mark.integration
@@ -38,9 +38,9 @@ PartitionName=p Nodes=ALL Default=YES State=UP
 class Cluster:
     """n1 is healthy, n2 has a device that miscomputes, and n3's are both in use."""
 
-    def __init__(self, island, libraries, hook=""):
+    def __init__(self, netns, libraries, hook=""):
         need("slurmctld", "slurmd", "munged", "srun")
-        self.run, folder = island.run, island.folder
+        self.run, folder = netns.run, netns.folder
         self.nodes = {f"n{i}": Machine(folder / f"n{i}", libraries).nvidia(2) for i in (1, 2, 3)}
         self.nodes["n2"].set("cuda:1", wrong="pf_add")
         self.nodes["n3"].set("cuda", hidden=70 * GIB)
@@ -50,7 +50,7 @@ class Cluster:
             folder / "preflight", f'exec {folder}/$SLURMD_NODENAME/preflight "$@"'
         )
         self.hook = shutil.copy(ROOT / "examples/slurm-hook.sh", folder)
-        conf = island.env["SLURM_CONF"] = str(folder / "slurm.conf")
+        conf = netns.env["SLURM_CONF"] = str(folder / "slurm.conf")
         (folder / "preflight.conf").write_text(
             f"PREFLIGHT={self.program}\nexport SLURM_CONF={conf}\n"
         )
@@ -61,12 +61,12 @@ class Cluster:
             f"--{name}=/run/{name.partition('-')[0]}"
             for name in ("key-file", "socket", "pid-file", "seed-file")
         )
-        island.serve("munged", "-F", "--force", *files)
+        netns.serve("munged", "-F", "--force", *files)
         until(lambda: self.run("munge", "-n", "-S", "/run/socket").returncode == 0)
-        island.serve("slurmctld", "-D")
-        island.wait_for_port(6817)
+        netns.serve("slurmctld", "-D")
+        netns.wait_for_port(6817)
         for name in self.nodes:
-            island.serve("slurmd", "-D", "-N", name)
+            netns.serve("slurmd", "-D", "-N", name)
         until(lambda: {state for state, _ in self.states().values()} <= {"idle", "drained"})
 
     def states(self):
@@ -83,8 +83,8 @@ def only_n2_is_drained(cluster):
     assert [states[name][1] for name in ("n1", "n3")] == ["none", "none"]
 
 
-def test_the_prolog_drains_a_miscomputing_node_and_not_a_busy_one(island, libraries):
-    cluster = Cluster(island, libraries, "Prolog={}\n")
+def test_the_prolog_drains_a_miscomputing_node_and_not_a_busy_one(netns, libraries):
+    cluster = Cluster(netns, libraries, "Prolog={}\n")
     assert cluster.job("n2") == 0  # a job with no GPU
     assert cluster.nodes["n2"].calls() == []
     codes = {name: cluster.job(name, "--gres=gpu:2") for name in cluster.nodes}
@@ -93,12 +93,12 @@ def test_the_prolog_drains_a_miscomputing_node_and_not_a_busy_one(island, librar
     assert cluster.nodes["n3"].calls()
 
 
-def test_the_health_check_drains_but_never_over_another_reason(island, libraries):
-    cluster = Cluster(island, libraries, "HealthCheckProgram={}\nHealthCheckInterval=600\n")
+def test_the_health_check_drains_but_never_over_another_reason(netns, libraries):
+    cluster = Cluster(netns, libraries, "HealthCheckProgram={}\nHealthCheckInterval=600\n")
     only_n2_is_drained(cluster)
 
     def check_again(*settings):
-        with open(island.folder / "preflight.conf", "a") as conf:
+        with open(netns.folder / "preflight.conf", "a") as conf:
             print(*settings, file=conf)
         cluster.run("env", "-i", "SLURMD_NODENAME=n2", cluster.hook)
         return cluster.states()["n2"][1]
@@ -111,8 +111,8 @@ def test_the_health_check_drains_but_never_over_another_reason(island, libraries
     assert check_again("MOST_DRAINS=1").startswith("preflight: ")
 
 
-def test_a_fleet_through_srun(island, libraries):
-    cluster = Cluster(island, libraries)
+def test_a_fleet_through_srun(netns, libraries):
+    cluster = Cluster(netns, libraries)
 
     def verdicts(*before, more=()):
         line = (COMMAND, "fleet", "--slurm", "--command", cluster.program, "--format", "json")

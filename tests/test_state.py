@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.standins.machine import GIB
+from tests.fakes.machine import GIB
 from tests.support import ALLOCATE, BRIEF, CONTEXT, until
 
 PASSIVE = ("--level", "passive")

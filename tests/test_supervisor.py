@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.standins.machine import GIB
+from tests.fakes.machine import GIB
 from tests.support import ADD, BRIEF, CONTEXT, RELEASE, SYNC, until
 
 
@@ -34,7 +34,7 @@ def test_one_device_that_miscomputes_is_named(machine, vendor):
 
 def test_a_hang_is_confirmed_in_a_fresh_worker(machine, vendor):
     machine.add(vendor, 8).set(f"{vendor}:2", on={SYNC[vendor]: "hang"})
-    run = machine.run("-d", vendor, "--only", "init", hurried=True)
+    run = machine.run("-d", vendor, "--only", "init", short_deadlines=True)
     assert (run.code, run.failures) == (5, {(f"{vendor}:2", "init", "hang")})
     assert others_pass(run, f"{vendor}:2", "faulty")
     assert len({c.pid for c in machine.calls(f"{vendor}:2") if c.name == SYNC[vendor]}) == 2
@@ -43,20 +43,22 @@ def test_a_hang_is_confirmed_in_a_fresh_worker(machine, vendor):
 
 
 def test_one_overrun_is_neither_a_hang_nor_a_pass(machine):
-    run = machine.nvidia(on={"cuCtxSynchronize": "hang times 1"}).run("-d", "cuda", hurried=True)
+    run = machine.nvidia(on={"cuCtxSynchronize": "hang times 1"}).run(
+        "-d", "cuda", short_deadlines=True
+    )
     assert (run.code, run.failures) == (1, {("cuda:0", "init", "timeout")})
 
 
 @pytest.mark.thorough
 def test_a_shared_device_is_not_blamed_for_an_overrun(machine, holder):
     machine.nvidia(holders=[holder, GIB], on={"cuCtxSynchronize": "hang"})
-    run = machine.run("-d", "cuda", hurried=True)
+    run = machine.run("-d", "cuda", short_deadlines=True)
     assert (run.code, run.failures) == (1, {("cuda:0", "init", "timeout")})
 
 
 def test_a_worker_that_cannot_be_killed_is_a_hang_at_once(machine):
     machine.nvidia(on={"cuCtxSynchronize": "unkillable"})
-    run = machine.run("-d", "cuda", hurried=True)
+    run = machine.run("-d", "cuda", short_deadlines=True)
     assert (run.code, run.failures) == (5, {("cuda:0", "init", "hang")})
     assert "cannot be killed" in run.words
     assert len([call for call in machine.calls() if call.name == "cuCtxSynchronize"]) == 1
@@ -65,7 +67,7 @@ def test_a_worker_that_cannot_be_killed_is_a_hang_at_once(machine):
 @pytest.mark.thorough
 def test_a_stuck_driver_does_not_stop_the_other_vendor(machine):
     machine.nvidia(on={"cuInit": "hang"}).ascend()
-    run = machine.run(*BRIEF, hurried=True)
+    run = machine.run(*BRIEF, short_deadlines=True)
     assert (run.code, run.failures) == (1, {("host", "discover-cuda", "timeout")})
     assert run.verdicts == {"ascend:0": "healthy"}
 

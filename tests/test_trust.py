@@ -1,11 +1,11 @@
-"""A small share of each trial in tests/trust, so that they keep working and keep passing."""
+"""A small share of each reliability campaign, so that they keep working and passing."""
 
 import pytest
 
-from tests.trust.false_alarms import false_alarms
-from tests.trust.leaks import leaks
-from tests.trust.signals import signals
-from tests.trust.vendor_faults import vendor_faults
+from benchmarks.reliability.false_alarms import false_alarms
+from benchmarks.reliability.leaks import leaks
+from benchmarks.reliability.signals import signals
+from benchmarks.reliability.vendor_faults import vendor_faults
 
 
 @pytest.mark.thorough

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from preflight import options, selector, values
-from preflight.backends.ascend import setup as ascend_setup
-from preflight.backends.cuda import setup as nvidia_setup
-from preflight.errors import UsageError
-from preflight.reports.digest import fold_ids
-from preflight.selector import Want
+from preflight.backends.ascend import installation as ascend_setup
+from preflight.backends.cuda import installation as nvidia_setup
+from preflight.core import options, selector, values
+from preflight.core.errors import UsageError
+from preflight.core.selector import Want
+from preflight.formats.summary import fold_ids
 
 GIB = 1 << 30
 

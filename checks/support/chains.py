@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from preflight.backends.protocol import Array
-from preflight.backends.units import LANES, Chain
+from preflight.backends.base.protocol import Array
+from preflight.backends.base.units import LANES, Chain
 
 # As its name in a report, and its steps.
 CHAINS: dict[Chain, tuple[str, int]] = {

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from preflight.backends.protocol import Array
+from preflight.backends.base.protocol import Array
 
 
 class Mismatch(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from preflight.backends.protocol import Array, Device, Distribution, allocating, fetch
+from preflight.backends.base.protocol import Array, Device, Distribution, allocating, fetch
 from preflight.checks.support import compare
 from preflight.checks.support.statistics import Test
-from preflight.finding import Finding, failed, passed
+from preflight.core.finding import Finding, failed, passed
 
 # Enough to put a standard deviation that is 10% off far outside its limits.
 COUNT = 1 << 16
@@ -25,8 +25,8 @@ def judge(
     tolerance: float,
 ) -> Finding:
     with allocating(device) as arena:
-        out = arena.holding(np.full(COUNT, np.nan, np.float32))
-        library = device.draw(distribution, out, seed)
+        out = arena.from_host(np.full(COUNT, np.nan, np.float32))
+        library = device.fill_random(distribution, out, seed)
         values = fetch(device, out)
 
     data: dict[str, Any] = {"values": COUNT, "library": library}

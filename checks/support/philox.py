@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from preflight.backends.protocol import Array
+from preflight.backends.base.protocol import Array
 
 _MULTIPLIERS = np.array([[0xCD9E8D57], [0xD2511F53]], np.uint64)
 _KEY_STEPS = np.array([[0x9E3779B9], [0xBB67AE85]], np.uint32)

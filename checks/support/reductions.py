@@ -8,7 +8,7 @@ from typing import NamedTuple, Union
 
 import numpy as np
 
-from preflight.backends.protocol import Array, Operation
+from preflight.backends.base.protocol import Array, Operation
 from preflight.checks.support import philox
 
 _SHAPES = (((32, 1024), (32, 1024)), ((44, 1, 47, 1), (1, 34, 1, 91)))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from preflight.backends.protocol import Array
+from preflight.backends.base.protocol import Array
 
 ALPHA = 1e-11
 _LOG = math.log(2 / ALPHA)

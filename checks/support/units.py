@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from preflight import text
-from preflight.backends.protocol import Array
-from preflight.backends.units import Answers, Units
-from preflight.errors import Unavailable
-from preflight.finding import Finding, failed, passed
-from preflight.options import Options
+from preflight.backends.base.protocol import Array
+from preflight.backends.base.units import UnitResults, Units
+from preflight.core import text
+from preflight.core.errors import Unavailable
+from preflight.core.finding import Finding, failed, passed
+from preflight.core.options import Options
 
-_MOST_LAUNCHES = 8
+_MAX_LAUNCHES = 8
 _LOAD_SECONDS = 0.1  # at the deep level, the repeats grow until a launch takes this long
 _GROWTH = 4
 _NAMED = 4
@@ -27,7 +27,7 @@ _OURS = (
 
 
 class Work(NamedTuple):
-    run: Callable[[int], Answers]  # given the repeats
+    run: Callable[[int], UnitResults]  # given the repeats
     wrong: Callable[[Array], Array]  # which of the rows
 
 
@@ -37,10 +37,10 @@ class _Tally(NamedTuple):
     unanimous: bool
 
 
-def _launches(work: Work, deep: bool) -> Iterator[tuple[Answers, bool]]:
+def _launches(work: Work, deep: bool) -> Iterator[tuple[UnitResults, bool]]:
     """Each with whether it was load enough."""
     repeats = 1
-    for _ in range(_MOST_LAUNCHES):
+    for _ in range(_MAX_LAUNCHES):
         started = time.perf_counter()
         answers = work.run(repeats)
         enough = not deep or time.perf_counter() - started > _LOAD_SECONDS
@@ -73,7 +73,7 @@ def _culprits(noun: str, tallies: Mapping[str, _Tally], data: dict[str, Any]) ->
         for unit in worst[:_NAMED]
     ]
     more = f"; and {len(worst) - _NAMED} more" if worst[_NAMED:] else ""
-    share = f"{len(worst)} of {text.counted(data['units'], noun)}"
+    share = f"{len(worst)} of {text.pluralize(data['units'], noun)}"
     summary = f"{share} gave wrong answers: {'; '.join(named)}{more}"
     data["wrong"] = [{"unit": unit, "kinds": kinds[unit]} for unit in worst]
     return failed("wrong-result", summary, data=data, signature=summary)
@@ -99,7 +99,6 @@ def judge(units: Units, works: Mapping[str, Work], options: Options) -> Finding:
     if shared:
         summary = f"all {noun}s agree with each other in {text.listed(shared)}, but not with NumPy"
         return Finding("error", summary, "wrong-result", _OURS, data, fails_if_peer_passes=True)
-    summary = (
-        f"{reached} of {text.counted(count, noun)} gave the right answers in {text.listed(tallies)}"
-    )
+    share = f"{reached} of {text.pluralize(count, noun)}"
+    summary = f"{share} gave the right answers in {text.listed(tallies)}"
     return passed(summary + (f"; it has no {text.listed(absent, 'or')}" if absent else ""), **data)

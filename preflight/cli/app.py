@@ -8,15 +8,16 @@ from typing import Annotated, Any
 
 import typer
 
-from preflight import __version__, model
-from preflight.causes import EXIT_CODES, USAGE_EXIT_CODE
-from preflight.cli import attend, commands, console, early, flags
-from preflight.cli.giving_up import give_up
+from preflight import __version__
+from preflight.cli import commands, console, flags, progress, startup
+from preflight.cli.errors import exit_with_error
 from preflight.cli.outputs import Outputs
-from preflight.errors import UsageError
+from preflight.core.causes import EXIT_CODES, USAGE_EXIT_CODE
+from preflight.core.errors import UsageError
+from preflight.core.report import unfinished
 from preflight.process.launcher import Launcher
-from preflight.process.watch import Watch
-from preflight.run import session
+from preflight.process.run_context import RunContext
+from preflight.runner import session
 
 _HELP = ["-h", "--help"]
 
@@ -42,13 +43,13 @@ def check(
         if any(flags.source(context, name) == "COMMANDLINE" for name in context.params):
             raise UsageError(f"put the options after `{command}`")
         if command != "pick":  # which, like the main job, answers a signal itself
-            early.release_signals()
+            startup.release_signals()
         return
     chosen, outputs = flags.options_of(context), Outputs(format, report or (), verbose, quiet)
-    watch = Watch(chosen.timeout)
-    with attend.interruptible(watch) as signals:
-        outputs.begin(model.unfinished(chosen.level, chosen.seed))
-        with attend.progress(watch, quiet):
+    watch = RunContext(chosen.timeout)
+    with progress.interruptible(watch) as signals:
+        outputs.begin(unfinished(chosen.level, chosen.seed))
+        with progress.progress(watch, quiet):
             result = session.run(chosen, context.obj, watch)
         code = outputs.finish(result)
     raise typer.Exit(-signals[0] if signals else code)
@@ -82,11 +83,11 @@ def run(arguments: list[str], launcher: Launcher) -> int:
     try:
         return int(command.main(arguments, "preflight", standalone_mode=False, **settings) or 0)
     except UsageError as error:
-        return give_up(arguments, USAGE_EXIT_CODE, str(error))
+        return exit_with_error(arguments, USAGE_EXIT_CODE, str(error))
     except console.OutputError as error:
-        return give_up(arguments, EXIT_CODES["error"], str(error))
+        return exit_with_error(arguments, EXIT_CODES["error"], str(error))
     except Exception as error:
         # By its shape, since typer raises click's classes or its own, depending on its release.
         if not hasattr(error, "format_message"):
             raise
-        return give_up(arguments, USAGE_EXIT_CODE, _usage_line(error))
+        return exit_with_error(arguments, USAGE_EXIT_CODE, _usage_line(error))

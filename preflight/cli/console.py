@@ -7,7 +7,7 @@ import os
 import sys
 from typing import TextIO
 
-from preflight import text
+from preflight.core import text
 
 
 class OutputError(Exception):
@@ -43,7 +43,7 @@ def err(words: str) -> None:
 
 
 def complain(message: str) -> None:
-    err(f"preflight: {text.inert(message)}\n")
+    err(f"preflight: {text.escape_ci_commands(message)}\n")
 
 
 def is_terminal(stream: TextIO | None) -> bool:

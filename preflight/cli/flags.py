@@ -6,10 +6,11 @@ from typing import Annotated, Any, Optional
 
 import typer
 
-from preflight import options, reports, text
+from preflight import formats
 from preflight.backends import BACKENDS
 from preflight.checks import FRAMEWORKS, LEVELS
-from preflight.errors import UsageError
+from preflight.core import options, text
+from preflight.core.errors import UsageError
 
 
 def option(name: str, metavar: Optional[str], about: str, *short: str, **more: Any) -> Any:
@@ -110,7 +111,7 @@ def with_run_options(*names: str) -> Callable[[Callable[..., None]], Callable[..
 
 
 Format = Annotated[
-    str, option("format", "FORMAT", f"What goes to stdout: {text.listed(reports.FORMATS, 'or')}.")
+    str, option("format", "FORMAT", f"What goes to stdout: {text.listed(formats.FORMATS, 'or')}.")
 ]
 Report = Annotated[Texts, option("report", "FORMAT=FILE", "Also write a report; repeatable.")]
 Verbose = Annotated[bool, option("verbose", None, "Show every check.", "-v")]

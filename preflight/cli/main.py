@@ -6,12 +6,12 @@ import gc
 import signal
 import sys
 
-from preflight.cli import early
+from preflight.cli import startup
 from preflight.process.launcher import Launcher
 
 
 def _run(arguments: list[str]) -> int:
-    with Launcher() as launcher, early.reports_withdrawn(arguments):
+    with Launcher() as launcher, startup.reports_withdrawn(arguments):
         gc.disable()  # imports make little garbage
         from preflight.cli import app
 
@@ -23,14 +23,14 @@ def _run(arguments: list[str]) -> int:
 def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a Ctrl-C is no traceback
-    early.hold_signals()
+    startup.hold_signals()
     try:
         code = _run(sys.argv[1:])
     except Exception as error:
-        from preflight.cli.giving_up import give_up
+        from preflight.cli.errors import exit_with_error
 
         message = f"internal error, please report it: {type(error).__name__}: {error}"
-        code = give_up(sys.argv[1:], 1, message)
+        code = exit_with_error(sys.argv[1:], 1, message)
     if code < 0:  # die of the signal that interrupted the run, as shells expect
         signal.signal(-code, signal.SIG_DFL)
         signal.raise_signal(-code)

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from preflight import reports, values
-from preflight.cli import console, early
-from preflight.errors import UsageError
-from preflight.reports import files
+from preflight import formats
+from preflight.cli import console, startup
+from preflight.core import values
+from preflight.core.errors import UsageError
+from preflight.formats import files
 
 
 def _workdir_exists() -> bool:
@@ -31,7 +32,7 @@ class Outputs:
     """`package` has the formats, and a report is whatever they render."""
 
     def __init__(
-        self, form: str, requests: Sequence[str], verbose: bool, quiet: bool, package: Any = reports
+        self, form: str, requests: Sequence[str], verbose: bool, quiet: bool, package: Any = formats
     ) -> None:
         self._format = values.choice("--format", form, package.FORMATS)
         self._verbose = verbose
@@ -40,17 +41,19 @@ class Outputs:
         for request in requests:
             name, _, path = request.partition("=")
             if not path or path == "-":
-                raise values.refuse("--report", request, "write FORMAT=FILE, as in json=out.json")
+                raise values.usage_error(
+                    "--report", request, "write FORMAT=FILE, as in json=out.json"
+                )
             name, path = values.choice("--report", name, package.FORMATS), os.path.expanduser(path)
             path = next((other for other in self.files if _is_same(other, path)), path)
             if self.files.setdefault(path, name) != name:
-                raise values.refuse("--report", request, "give each format a file of its own")
-        self._load = functools.partial(reports.load, package=package.__name__)
+                raise values.usage_error("--report", request, "give each format a file of its own")
+        self._load = functools.partial(formats.load, package=package.__name__)
         self._main = self._load(self._format)  # imported now, while the helper starts
 
     def _write(self, path: str, name: str, report: Any, append: bool = False) -> str | None:
         """Returns what went wrong, if anything did."""
-        words = self._load(name).render(report, reports.Style(verbose=self._verbose))
+        words = self._load(name).render(report, formats.Style(verbose=self._verbose))
         try:
             (files.append if append else files.write)(path, words)
         except OSError as error:
@@ -66,7 +69,7 @@ class Outputs:
         # In a deleted directory the run goes on, since that is what it is there to diagnose.
         if any(failures) and _workdir_exists():
             raise UsageError(f"{next(filter(None, failures))}; choose a file that can be written")
-        early.run_has_begun()
+        startup.run_has_begun()
 
     def store(self, report: Any) -> list[str]:
         """Write every file that can be written, and return what went wrong with the rest."""
@@ -81,7 +84,7 @@ class Outputs:
         failures = self.store(report)
         if failures and report.ok and hasattr(self._main, "exit_code"):
             raise console.OutputError("; ".join(failures))  # a monitor reads only one line
-        style = reports.Style(console.wants_colour(sys.stdout), self._verbose)
+        style = formats.Style(console.wants_colour(sys.stdout), self._verbose)
         try:
             console.out("" if self._quiet and report.ok else self._main.render(report, style))
         except console.OutputError as error:

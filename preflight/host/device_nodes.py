@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 
-from preflight.process.calls import calling
+from preflight.process.watchdog import guard
 
 
 def open_error(path: str) -> OSError | None:
     """Why the node cannot be opened, or None if it can."""
     try:
-        with calling(f"open({path})", slow=True, on_device=False):
+        with guard(f"open({path})", slow=True, on_device=False):
             os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
     except OSError as error:
         return error

@@ -6,7 +6,7 @@ import os
 import tempfile
 from typing import NamedTuple
 
-from preflight.process.calls import calling
+from preflight.process.watchdog import guard
 
 # The variable that moves a kernel cache, and where it is in the home folder otherwise.
 _CACHES = {
@@ -40,7 +40,7 @@ def written_to() -> dict[str, str]:
     found = {".": "working"}
     found.setdefault(os.environ.get("TMPDIR") or "/tmp", "temporary")
     home = os.environ.get("HOME")
-    with calling("looking for kernel caches", on_device=False):
+    with guard("looking for kernel caches", on_device=False):
         for variable, default in _CACHES.items():
             if path := os.environ.get(variable) or (home and default and f"{home}/{default}"):
                 found.setdefault(_nearest(path), "kernel cache")
@@ -48,7 +48,7 @@ def written_to() -> dict[str, str]:
 
 
 def room(path: str) -> Room:
-    with calling(f"statvfs({path})", on_device=False):
+    with guard(f"statvfs({path})", on_device=False):
         status = os.statvfs(path)
     return Room(status.f_bavail * status.f_frsize, status.f_blocks * status.f_frsize)
 
@@ -58,7 +58,7 @@ def refusal(path: str) -> OSError | None:
     try:
         # The file has no name, so nothing is left even if this process is killed.
         with (
-            calling(f"writing in {path}", on_device=False),
+            guard(f"writing in {path}", on_device=False),
             tempfile.TemporaryFile(dir=path) as file,
         ):
             file.write(bytes(_TEST_BYTES))

@@ -8,14 +8,14 @@ import re
 import time
 from typing import NamedTuple
 
-from preflight.errors import Unavailable
-from preflight.process.calls import calling
+from preflight.core.errors import Unavailable
+from preflight.process.watchdog import guard
 
 _RING = "/dev/kmsg"
 _FILE = "/var/log/kern.log"
 _RECORD = re.compile(r"(?m)^\d+,\d+,(\d+),[^;\n]*;(.*)")
 _LINE = re.compile(r"(?m)^[^\[\n]*kernel: \[ *(\d+)\.(\d{6})\] (.*)")
-_MOST_BYTES = 32 << 20  # a ring that is flooded never ends
+_MAX_BYTES = 32 << 20  # a ring that is flooded never ends
 _FILE_TAIL = 4 << 20
 _DISORDER = 5_000_000  # microseconds by which one boot's lines may be out of order
 
@@ -30,7 +30,7 @@ def _ring() -> list[tuple[int, str]]:
     descriptor = os.open(_RING, os.O_RDONLY | os.O_NONBLOCK)
     try:
         with contextlib.suppress(BlockingIOError):
-            while len(records) < _MOST_BYTES:
+            while len(records) < _MAX_BYTES:
                 with contextlib.suppress(BrokenPipeError):  # the ring overtook us; it goes on
                     if not (record := os.read(descriptor, 1 << 14)):
                         break
@@ -65,7 +65,7 @@ def messages() -> list[Message]:
     reasons = []
     for path, source in ((_RING, _ring), (_FILE, _file)):
         try:
-            with calling(f"reading {path}", on_device=False):
+            with guard(f"reading {path}", on_device=False):
                 stamped = source()
         except OSError as error:
             reasons.append(f"{path}: {error.strerror}")

@@ -6,8 +6,8 @@ import contextlib
 import os
 from typing import NamedTuple
 
-from preflight.errors import Unavailable
-from preflight.host.files import read
+from preflight.core.errors import Unavailable
+from preflight.host.procfs import read
 
 _DEVICES = "/sys/bus/pci/devices"
 # Made for a virtual machine to use, so the host's lack of a driver is meant.

@@ -7,7 +7,7 @@ import os
 import pwd
 from typing import NamedTuple
 
-from preflight.host.files import fields, read
+from preflight.host.procfs import fields, read
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
 _CONTAINER_VARIABLES = (

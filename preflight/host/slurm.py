@@ -6,8 +6,8 @@ import os
 import re
 import subprocess
 
-from preflight.host.files import read
-from preflight.process.calls import calling
+from preflight.host.procfs import read
+from preflight.process.watchdog import guard
 
 _GRANTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
 _CONFIG_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf")
@@ -77,7 +77,7 @@ def gave_no_gpus() -> bool:
     if not in_job or any(os.environ.get(name) for name in _GRANTS):
         return False
     node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename.partition(".")[0]
-    with calling("reading Slurm's configuration", on_device=False):
+    with guard("reading Slurm's configuration", on_device=False):
         configured = _configured_with_gpus(node)
         if configured is None and not in_hook:  # a prolog must not call Slurm's commands
             return _registered_with_gpus(node)

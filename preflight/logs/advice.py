@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from preflight.causes import CAUSES
+from preflight.core.causes import CAUSES
 from preflight.logs.result import Evidence, Finding
 from preflight.logs.signature import Meaning, Owner
 

@@ -6,15 +6,15 @@ import io
 import warnings
 from collections.abc import Iterable
 
-from preflight.errors import UsageError
-from preflight.logs import ledger, reason, scan, source
+from preflight.core.errors import UsageError
+from preflight.logs import aggregate, reader, root_cause, scan
 from preflight.logs.result import Explanation
 
 
 def explain_all(logs: Iterable[tuple[str | None, Iterable[bytes]]]) -> Explanation:
     """One answer for the logs of one job, each given as its name and its chunks."""
-    seen = [each for name, chunks in logs for each in ledger.sightings(scan.scan(chunks), name)]
-    return Explanation(reason.findings(seen))
+    seen = [each for name, chunks in logs for each in aggregate.matches(scan.scan(chunks), name)]
+    return Explanation(root_cause.findings(seen))
 
 
 def explain(text: str | bytes) -> Explanation:
@@ -24,9 +24,9 @@ def explain(text: str | bytes) -> Explanation:
     command reads. Anything that is not a log raises ValueError.
     """
     if isinstance(text, str):
-        chunks = source.of_text(text)
+        chunks = reader.of_text(text)
     elif isinstance(text, (bytes, bytearray)):
-        chunks = source.of_stream(io.BytesIO(text), "the input", warnings.warn)
+        chunks = reader.of_stream(io.BytesIO(text), "the input", warnings.warn)
     else:
         raise UsageError(f"explain takes a log's text or bytes, not {type(text).__name__}")
     return explain_all([(None, chunks)])

@@ -6,7 +6,7 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 
-from preflight.logs import noise
+from preflight.logs import normalize
 
 BEFORE, AFTER = 400, 160
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)  # so that repeats share one judgement
@@ -14,7 +14,7 @@ _WRAP_WIDTHS = range(36, 161)
 _NEAR = 110
 
 
-class Tone(Enum):
+class Severity(Enum):
     ERROR = auto()
     WARNING = auto()
     MENTION = auto()
@@ -87,26 +87,26 @@ def _plain(text: bytes) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _tone(raw_before: bytes, raw_found: bytes, raw_after: bytes, is_name: bool) -> Tone:
+def _tone(raw_before: bytes, raw_found: bytes, raw_after: bytes, is_name: bool) -> Severity:
     found, after = _plain(raw_found), _plain(raw_after)
-    code = _unwrapped(_plain(noise.unprefixed(b"\n" + raw_before)), found + after)
+    code = _unwrapped(_plain(normalize.unprefixed(b"\n" + raw_before)), found + after)
     call = _CALL.match(found)  # where the match starts in the name that its string is passed to
     quoted = _IN_CODE.search(code + call[0] if call else code)
     # An apostrophe or a cut-off line of a traceback opens no string around the error itself.
     if quoted and not re.search(r"\s[\w.]+(?:Error|Exception):\s", quoted[0] + found + after[:2]):
-        return Tone.MENTION
+        return Severity.MENTION
     if quoted and not re.search("[\"']", quoted[0]) and "\n" not in quoted[0]:
-        return Tone.MENTION
+        return Severity.MENTION
     if (is_name and _NAME_IN_CODE.search(code)) or _TESTED.match(after):
-        return Tone.MENTION
+        return Severity.MENTION
     message = _unwrapped(_plain(raw_before), found + after).rpartition("\n")[2]
-    verdict = Tone.ERROR
+    verdict = Severity.ERROR
     for marker in _MARKER.finditer(message + found + after[:1]):
         if len(message) - marker.end() < _NEAR or marker[0] == _LONG_WARNING:
-            verdict = Tone[str(marker.lastgroup)]
-    return Tone.WARNING if verdict is Tone.ERROR and _RECOVERED.match(after) else verdict
+            verdict = Severity[str(marker.lastgroup)]
+    return Severity.WARNING if verdict is Severity.ERROR and _RECOVERED.match(after) else verdict
 
 
-def tone(text: bytes, start: int, end: int, is_name: bool) -> Tone:
+def tone(text: bytes, start: int, end: int, is_name: bool) -> Severity:
     before = text[max(start - BEFORE, 0) : start].translate(_ZEROS)
     return _tone(before, text[start:end], text[end : end + AFTER].translate(_ZEROS), is_name)

@@ -54,6 +54,6 @@ class Explanation:
         return {"schema": SCHEMA, "cause": self.cause, "findings": findings}
 
     def __str__(self) -> str:
-        from preflight.logs import screen
+        from preflight.formats import explain_table
 
-        return screen.render(self).rstrip("\n")
+        return explain_table.render(self).rstrip("\n")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from preflight import text
-from preflight.logs import context, noise, phrases, source
+from preflight.core import text
+from preflight.logs import context, normalize, phrases, reader
 from preflight.logs.result import Evidence
 from preflight.logs.signature import Meaning, Role
 from preflight.logs.signatures import SIGNATURES
@@ -65,7 +65,7 @@ class Hit(NamedTuple):
             left = openers[-1].start() if openers else start
         closer = _CLOSER.search(data, self.end, self.end + _QUOTE_AFTER)
         right = closer.start() if closer else self.end + _QUOTE_AFTER
-        words = source.decode(noise.unprefixed(b"\n" + data[left:right]))
+        words = reader.decode(normalize.unprefixed(b"\n" + data[left:right]))
         more = "" if closer or right >= len(data) else " ..."
         place = self.block.after(start)
         evidence = Evidence(file, place.line, place.column, text.printable(words) + more, 1)
@@ -80,19 +80,19 @@ def index() -> phrases.Index:
 def _places(data: bytes) -> memoryview:
     """Where each byte of the squeezed text came from."""
     kept = _KEPT.take(np.frombuffer(data, dtype=np.uint8))
-    for prefix in noise.PREFIX.finditer(data):
+    for prefix in normalize.PREFIX.finditer(data):
         kept[prefix.start() : prefix.end()] = False
     return np.flatnonzero(kept).data
 
 
 def _dense(data: bytes) -> str:
-    return noise.unprefixed(data).translate(None, _SPACES).decode()
+    return normalize.unprefixed(data).translate(None, _SPACES).decode()
 
 
 def _hits(block: Block, first: int, last: int) -> Iterator[Hit]:
     """Those that start in this range of the block."""
     data = block.data
-    matches = index().matches(phrases.squeeze(noise.unprefixed(data)))
+    matches = index().matches(phrases.squeeze(normalize.unprefixed(data)))
     if not matches:
         return
     places = _places(data)
@@ -114,21 +114,21 @@ def _hits(block: Block, first: int, last: int) -> Iterator[Hit]:
         if start < first:
             continue
         tone = context.tone(data, start, end, phrase.is_name)
-        if tone is context.Tone.MENTION:
+        if tone is context.Severity.MENTION:
             continue
         if signature.reader:
             before = _dense(data[max(start - _READ_BEFORE, 0) : start])
             rest = _dense(data[start : end + _READ_AFTER])
             meaning = signature.reader(signature.meaning, before, rest)
         if meaning:
-            yield Hit(phrase, meaning, tone is context.Tone.WARNING, block, start, end, times)
+            yield Hit(phrase, meaning, tone is context.Severity.WARNING, block, start, end, times)
 
 
 def scan(chunks: Iterable[bytes]) -> Iterator[Hit]:
     block, first = Block(b""), 0
     for chunk in chunks:
         # The part that has been searched keeps its length, since `first` counts on it.
-        data = block.data[:first] + noise.uncoloured(block.data[first:] + chunk)
+        data = block.data[:first] + normalize.uncoloured(block.data[first:] + chunk)
         block = block._replace(data=data)
         last = len(data) - _MARGIN
         if last > 4 * _MARGIN:

@@ -23,6 +23,6 @@ if __name__ == "__main__":
     sys.modules["preflight"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["preflight"])
 
-    from preflight.process import helper
+    from preflight.process import forkserver
 
-    helper.main(parent=int(sys.argv[1]))
+    forkserver.main(parent=int(sys.argv[1]))

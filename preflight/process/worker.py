@@ -9,10 +9,10 @@ import socket
 import time
 from typing import Any, Literal
 
-from preflight.errors import InternalError
-from preflight.process import wire
+from preflight.core.errors import InternalError
+from preflight.process import ipc
 from preflight.process.launcher import Launcher, socket_pair
-from preflight.process.watch import TICK, Watch
+from preflight.process.run_context import TICK, RunContext
 
 CALL_DEADLINE = 12.0  # two in a row, which confirm a hang, fit in 30 s
 SLOW_DEADLINE = 90.0  # a healthy cold start can take a minute
@@ -25,7 +25,7 @@ class WorkerLost(Exception):
     """The worker gave no reply, and is of no more use."""
 
     def __init__(
-        self, how: Literal["overran", "died", "stopped"], call: wire.Call | None, waited: float
+        self, how: Literal["overran", "died", "stopped"], call: ipc.Call | None, waited: float
     ) -> None:
         super().__init__(how)
         self.how = how
@@ -37,11 +37,11 @@ class WorkerLost(Exception):
 
 
 class Worker:
-    def __init__(self, launcher: Launcher, watch: Watch, label: str, preload: str) -> None:
+    def __init__(self, launcher: Launcher, context: RunContext, label: str, preload: str) -> None:
         self.label = label
         self.alive = True
         self.open_devices = 0
-        self._watch = watch
+        self._context = context
         self._received = bytearray()
         self._output = b""
         self._exit_code: int | None = None
@@ -76,7 +76,7 @@ class Worker:
     def call(self, method: str, *arguments: object) -> Any:
         """Run a method of the agent. Raises what it raised, or `WorkerLost`."""
         with contextlib.suppress(OSError):  # a dead worker shows in the wait below
-            self._requests.sendall(wire.pack((method, arguments)), socket.MSG_NOSIGNAL)
+            self._requests.sendall(ipc.pack((method, arguments)), socket.MSG_NOSIGNAL)
         try:
             reply = self._await_reply()
         except WorkerLost as lost:
@@ -85,29 +85,29 @@ class Worker:
             lost.output = self._output.decode(errors="replace").strip()
             raise
         finally:
-            self._watch.waiting.pop(self.label, None)
+            self._context.waiting.pop(self.label, None)
         if reply.error:
             raise reply.error
         return reply.value
 
-    def _await_reply(self) -> wire.Reply:
-        call: wire.Call | None = None
+    def _await_reply(self) -> ipc.Reply:
+        call: ipc.Call | None = None
         since = time.monotonic()
         while True:
-            ready = dict(self._poll.poll(1000 * min(TICK, self._watch.remaining())))
+            ready = dict(self._poll.poll(1000 * min(TICK, self._context.remaining())))
             if self._chatter in ready:
                 self._output = (self._output + self._read(self._chatter))[-_OUTPUT_KEPT:]
             if self._events in ready:
                 self._received += self._read(self._events)
-                for message in wire.unpack(self._received):
-                    if isinstance(message, wire.Reply):
+                for message in ipc.unpack(self._received):
+                    if isinstance(message, ipc.Reply):
                         return message
                     call, since = message, time.monotonic()
-                self._watch.waiting[self.label] = call.name if call else "checking"
+                self._context.waiting[self.label] = call.name if call else "checking"
             waited = time.monotonic() - since
             if self._life.fileno() in ready and self._events not in ready:
                 raise WorkerLost("died", call, waited)
-            if not self._watch.remaining():
+            if not self._context.remaining():
                 raise WorkerLost("stopped", call, waited)
             deadline = CALL_DEADLINE if call and not call.slow else SLOW_DEADLINE
             deadline = call.deadline if call and call.deadline else deadline
@@ -135,7 +135,7 @@ class Worker:
                 # Without persistence, the last process to end shuts each device down in turn.
                 if waited > KILL_DEADLINE * max((1 + self.open_devices) / 2, 1):
                     return False
-                if waited > _HURRIED_KILL_DEADLINE and not self._watch.remaining():
+                if waited > _HURRIED_KILL_DEADLINE and not self._context.remaining():
                     return True
             self._exit_code = int(self._life.recv(16))
         return True

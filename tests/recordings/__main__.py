@@ -5,7 +5,7 @@ import gzip
 import sys
 from pathlib import Path
 
-from preflight.causes import EXIT_CODES
+from preflight.core.causes import EXIT_CODES
 from tests.recordings import nvidia_smi, store
 
 parser = argparse.ArgumentParser("python -m tests.recordings", description=__doc__)

@@ -1,13 +1,13 @@
 """The committed form of a recording, and its replay on a pretend machine.
 
 A recording is a JSON file. `shared` has the settings that all its cards have in common, and
-`cards` has each card's own. They are the settings of the stand-ins: see tests/standins/machine.h.
+`cards` has each card's own. They are the settings of the stand-ins: see tests/fakes/machine.h.
 """
 
 import json
 from pathlib import Path
 
-FOLDER = Path(__file__).parent / "machines"
+FOLDER = Path(__file__).parents[1] / "data/machines"
 
 
 def names():

@@ -5,28 +5,28 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from preflight import text
-from preflight.backends import codes, libraries
-from preflight.backends.ascend import errors, install
+from preflight.backends.ascend import errors, paths
 from preflight.backends.ascend._ffi import ffi
-from preflight.errors import DeviceError
-from preflight.process.calls import calling
+from preflight.backends.base import codes, libraries
+from preflight.core import text
+from preflight.core.errors import DeviceError
+from preflight.process.watchdog import guard
 
 _STARTING = ("aclInit", "aclrtGetDeviceCount", "aclrtSetDevice")
-_LONGEST_MESSAGE = 400
+_MAX_MESSAGE_LENGTH = 400
 _INSTALL = "Install CANN and source its set_env.sh. With no NPU, pass --device cpu."
 
 
 def _load() -> libraries.Library:
     try:
-        library = libraries.load(ffi, install.ACL)
+        library = libraries.load(ffi, paths.ACL)
     except libraries.NotLoaded as error:
         if "libascend_hal" in str(error):
             raise DeviceError("dlopen", "driver-missing", str(error)) from None
         raise DeviceError("dlopen", "library-missing", str(error), fix=_INSTALL) from None
     # set_env.sh falls back on link-time stubs where it finds no driver, and those load well.
     for path in (library.path, libraries.mapped("libascend_hal.so")):
-        if path and install.is_stub(path):
+        if path and paths.is_stub(path):
             raise DeviceError("dlopen", "driver-missing", f"{path} is a stub, not the driver")
     return library
 
@@ -34,7 +34,7 @@ def _load() -> libraries.Library:
 class Acl:
     def __init__(self) -> None:
         self.library = _load()
-        self.root = os.environ.get("ASCEND_HOME_PATH") or install.root_of(self.library.path)
+        self.root = os.environ.get("ASCEND_HOME_PATH") or paths.root_of(self.library.path)
 
     def call(self, name: str, *arguments: object, slow: bool = False) -> None:
         function = self.library.symbol(name)
@@ -45,7 +45,7 @@ class Acl:
 
     def check(self, name: str, function: Any, *arguments: object, slow: bool = False) -> None:
         """Call a function of any CANN library that returns a status."""
-        with calling(name, slow=slow):
+        with guard(name, slow=slow):
             code = function(*arguments)
         if code:
             raise self._error(name, code)
@@ -63,7 +63,7 @@ class Acl:
         return int(ffi.cast("uintptr_t", address))
 
     def text(self, name: str) -> str:
-        with calling(name):
+        with guard(name):
             result = getattr(self.library.handle, name)()
         return str(ffi.string(result).decode(errors="replace")) if result else ""
 
@@ -71,7 +71,7 @@ class Acl:
         # Asking for the message adds a complaint of its own while no device is set.
         lines = self.text("aclGetRecentErrMsg").splitlines()
         message = " ".join(" ".join(line for line in lines if "rtGetDevMsg" not in line).split())
-        shown = text.clip(message, _LONGEST_MESSAGE)
+        shown = text.clip(message, _MAX_MESSAGE_LENGTH)
         error = codes.translate(errors.ACL, name, code, shown, starting=name in _STARTING)
         inner = next((known for mark, known in errors.IN_TEXT.items() if mark in message), None)
         # 561103 is also what an operator gives when its own allocation fails.

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from preflight.backends import libraries
-from preflight.backends.ascend import errors, install
+from preflight.backends.ascend import errors, paths
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
-from preflight.backends.protocol import Device, Tensor
-from preflight.errors import DeviceError
-from preflight.process.calls import calling
+from preflight.backends.base import libraries
+from preflight.backends.base.protocol import Device, Tensor
+from preflight.core.errors import DeviceError
+from preflight.process.watchdog import guard
 
 # NumPy has no bfloat16, so such tensors are held as uint16.
 _TYPES = {"float32": "ACL_FLOAT", "float16": "ACL_FLOAT16", "uint16": "ACL_BF16"}
@@ -56,9 +56,9 @@ class Operators:
     def _search(self, symbol: str) -> libraries.Library:
         is_operator = symbol.startswith("aclnn")
         base = [f"{self._acl.root}/lib64/libnnopbase.so"]
-        paths = install.operator_libraries(self._acl.root) if is_operator else base
+        files = paths.operator_libraries(self._acl.root) if is_operator else base
         problems = []
-        for path in paths:
+        for path in files:
             library = self._open(path)
             if isinstance(library, OSError):
                 problems.append(str(library))
@@ -91,7 +91,7 @@ class Operators:
     def _create(self, kind: str, parts: tuple[object, ...]) -> Any:
         name = f"aclCreate{kind}"
         create = self.home(name).symbol(name)
-        with calling(name, on_device=False):
+        with guard(name, on_device=False):
             descriptor = create(*parts)
         if not descriptor:
             raise DeviceError(name, "driver-error", f"{name} returned NULL")

@@ -6,18 +6,23 @@ import contextlib
 import os
 from pathlib import Path
 
-from preflight import text
-from preflight.backends import signs
-from preflight.backends.ascend import dcmi, install
+from preflight.backends.ascend import dcmi, paths
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
 from preflight.backends.ascend.device import AscendDevice
-from preflight.backends.ascend.setup import VARIABLE, AscendSetup, device_nodes, read_visibility
+from preflight.backends.ascend.installation import (
+    VARIABLE,
+    AscendInstallation,
+    device_nodes,
+    read_visibility,
+)
 from preflight.backends.ascend.telemetry import Telemetry
-from preflight.backends.facts import Driver, Identity, Signs
-from preflight.backends.protocol import Backend, Device
-from preflight.backends.sensors import optional
-from preflight.errors import DeviceError
+from preflight.backends.base import detection
+from preflight.backends.base.protocol import Backend, Device
+from preflight.backends.base.sensors import optional
+from preflight.backends.base.types import Driver, Identity, PresenceHints
+from preflight.core import text
+from preflight.core.errors import DeviceError
 
 # Frameworks pass a file too, and aclInit does more with one than without.
 _CONFIG = Path(__file__).with_name("acl.json")
@@ -40,13 +45,15 @@ def _explain(error: DeviceError) -> None:
 
 class AscendBackend(Backend):
     _acl: Acl
-    setup = AscendSetup()
+    installation = AscendInstallation()
 
-    def signs(self) -> Signs:
-        return signs.look(ffi, install.hal(), device_nodes(), VARIABLE, "ASCEND_VISIBLE_DEVICES")
+    def hints(self) -> PresenceHints:
+        return detection.detect(
+            ffi, paths.hal(), device_nodes(), VARIABLE, "ASCEND_VISIBLE_DEVICES"
+        )
 
     def missing_environment(self) -> dict[str, str]:
-        return install.missing_environment()
+        return paths.missing_environment()
 
     def start(self) -> Driver:
         self._acl = acl = Acl()
@@ -57,8 +64,8 @@ class AscendBackend(Backend):
             _explain(error)
             error.data.update(acl.library.data())
             raise
-        release = install.release(acl.root)
-        summary = f"{text.counted(count, 'NPU')}, through {acl.library.path}"
+        release = paths.release(acl.root)
+        summary = f"{text.pluralize(count, 'NPU')}, through {acl.library.path}"
         data = {**acl.library.data(), "version": release}
         return Driver(count, summary + (f" (CANN {release})" if release else ""), data)
 

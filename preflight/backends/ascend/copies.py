@@ -10,9 +10,9 @@ import numpy as np
 
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
-from preflight.backends.copies import Copies, limited_pool
-from preflight.backends.protocol import Array, Tensor
-from preflight.errors import DeviceError, Unavailable
+from preflight.backends.base.copies import Copies, limited_pool
+from preflight.backends.base.protocol import Array, Tensor
+from preflight.core.errors import DeviceError, Unavailable
 
 _FEATURE_NOT_SUPPORTED = 207000
 

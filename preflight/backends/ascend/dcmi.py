@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from preflight.backends import codes, libraries
-from preflight.backends.ascend import errors, install
+from preflight.backends.ascend import errors, paths
 from preflight.backends.ascend._ffi import ffi
-from preflight.errors import DeviceError, Unavailable
-from preflight.process.calls import calling
+from preflight.backends.base import codes, libraries
+from preflight.core.errors import DeviceError, Unavailable
+from preflight.process.watchdog import guard
 
 _RESOURCE_OCCUPIED, _NOT_SUPPORTED = -8020, -8255
 _MAX_CARDS = 64
@@ -37,7 +37,7 @@ def _invoke(library: libraries.Library, name: str, *arguments: object) -> None:
     function = library.symbol(name)
     if function is None:
         raise Unavailable(f"{library.path} lacks {name}")
-    with calling(name, slow=name.endswith("_init"), deadline=_DEADLINES.get(name)):
+    with guard(name, slow=name.endswith("_init"), deadline=_DEADLINES.get(name)):
         code = function(*arguments)
     if code:
         raise codes.Refused(errors.DCMI, name, code)
@@ -57,7 +57,7 @@ def _initialise(library: libraries.Library) -> _Session:
 @functools.cache
 def _start() -> _Session | Unavailable:
     try:
-        return _initialise(libraries.load(ffi, install.dcmi()))
+        return _initialise(libraries.load(ffi, paths.dcmi()))
     except libraries.NotLoaded as error:
         return Unavailable(str(error))
     except Unavailable as refused:

@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from preflight.backends import host_sweep
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
 from preflight.backends.ascend.aclnn import Axes, Operators, Scalar, data_type
 from preflight.backends.ascend.copies import AscendCopies, pointer
-from preflight.backends.ascend.cubes import Cubes
 from preflight.backends.ascend.dcmi import blame_other_container
 from preflight.backends.ascend.errors import PARAM_INVALID
+from preflight.backends.ascend.matrix_units import MatrixUnits
 from preflight.backends.ascend.sensors import AscendSensors
 from preflight.backends.ascend.telemetry import Telemetry
-from preflight.backends.copies import Copies
-from preflight.backends.damage import Damage
-from preflight.backends.facts import Occupancy
-from preflight.backends.pattern import Pattern
-from preflight.backends.protocol import Array, Distribution, Operation, Tensor, allocating
-from preflight.backends.sensors import Sensors
-from preflight.backends.units import Units
-from preflight.errors import ContextNeeded, DeviceError, Unavailable
+from preflight.backends.base import host_sweep
+from preflight.backends.base.copies import Copies
+from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.pattern import Pattern
+from preflight.backends.base.protocol import Array, Distribution, Operation, Tensor, allocating
+from preflight.backends.base.sensors import Sensors
+from preflight.backends.base.types import Occupancy
+from preflight.backends.base.units import Units
+from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
 
 _TANH_FORM = 1
 # The inference chips lack some operators by design; the first addition is not among them.
@@ -49,7 +49,7 @@ class AscendDevice:
         self._chip = chip
         self._telemetry = telemetry
         self.sensors: Sensors = AscendSensors(telemetry)
-        self.units: Units = Cubes(self, self._run)
+        self.units: Units = MatrixUnits(self, self._run)
         self._copies = AscendCopies(acl, user_id)
         self.copies: Copies = self._copies
 
@@ -102,7 +102,9 @@ class AscendDevice:
     def download(self, source: Tensor, to: Array) -> None:
         self._copies.copy(ffi.from_buffer(to), pointer(source), source.nbytes, "DEVICE_TO_HOST")
 
-    def sweep(self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None) -> Damage:
+    def sweep(
+        self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
+    ) -> MemoryErrors:
         """Through the host: a kernel of our own would need the vendor's compiler."""
         return host_sweep.sweep(self, chunks, old, new)
 
@@ -115,7 +117,7 @@ class AscendDevice:
                 raise Unavailable(f"{self._chip} does not offer aclnn{operator}") from None
             raise
 
-    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
+    def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         operator = f"Inplace{distribution.title()}"
         self._run(operator, out, 0, 1, seed, 0)
         return self._operators.home(f"aclnn{operator}").path

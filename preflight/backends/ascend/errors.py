@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from preflight.backends.codes import VAGUE, Code, table
+from preflight.backends.base.codes import VAGUE, Code, table
 
 _SOURCE = "Source CANN's set_env.sh in the job, and check that ASCEND_OPP_PATH is right."
 _VISIBLE = (

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal
 
-from preflight.backends import sensors
 from preflight.backends.ascend import dcmi, fault_codes
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.telemetry import Telemetry
-from preflight.backends.sensors import optional
-from preflight.errors import Unavailable
+from preflight.backends.base import sensors
+from preflight.backends.base.sensors import optional
+from preflight.core.errors import Unavailable
 
 _LEVELS: tuple[Literal["normal", "minor", "major", "critical"], ...] = (
     "normal",

@@ -9,8 +9,8 @@ from typing import Any
 
 from preflight.backends.ascend import dcmi
 from preflight.backends.ascend._ffi import ffi
-from preflight.backends.facts import Holder
-from preflight.errors import Unavailable
+from preflight.backends.base.types import Holder
+from preflight.core.errors import Unavailable
 
 _MIB = 1 << 20
 # Newer drivers write longer structs and lists, and the calls take no capacity.

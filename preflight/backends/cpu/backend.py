@@ -6,14 +6,14 @@ import platform
 from pathlib import Path
 from typing import Any
 
-from preflight import text
-from preflight.backends import libraries
+from preflight.backends.base import libraries
+from preflight.backends.base.protocol import Backend, Device
+from preflight.backends.base.types import Driver, Identity
 from preflight.backends.cpu._ffi import ffi
 from preflight.backends.cpu.device import CpuDevice
-from preflight.backends.facts import Driver, Identity
-from preflight.backends.protocol import Backend, Device
-from preflight.errors import DeviceError
-from preflight.host import files, limits
+from preflight.core import text
+from preflight.core.errors import DeviceError
+from preflight.host import cgroup, procfs
 
 _LIBRARY = Path(__file__).with_name("libpreflight_cpu.so")
 _SOURCE = Path(__file__).parents[3]
@@ -36,12 +36,12 @@ class CpuBackend(Backend):
             reason = str(error) if _LIBRARY.exists() else never_built
             raise DeviceError("dlopen", "library-missing", reason, fix=_REBUILD) from None
         _LOADED.append(self._library)
-        isa, cores = ffi.string(self._library.pf_isa(0)).decode(), limits.cores()
-        summary = f"{text.counted(cores, 'core')}, with {isa} kernels"
+        isa, cores = ffi.string(self._library.pf_isa(0)).decode(), cgroup.cores()
+        summary = f"{text.pluralize(cores, 'core')}, with {isa} kernels"
         return Driver(1, summary, {"library": str(_LIBRARY), "isa": isa, "cores": cores})
 
     def identify(self, ordinal: int) -> Identity:
-        return Identity(files.fields("/proc/cpuinfo").get("model name") or platform.machine())
+        return Identity(procfs.fields("/proc/cpuinfo").get("model name") or platform.machine())
 
     def device(self, ordinal: int, identity: Identity) -> Device:
         return CpuDevice(self._library, str(_LIBRARY))

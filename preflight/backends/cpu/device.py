@@ -6,15 +6,15 @@ import contextlib
 import mmap
 from typing import Any
 
-from preflight.backends.copies import Copies
+from preflight.backends.base.copies import Copies
+from preflight.backends.base.kernels import KernelDevice, KernelUnits
+from preflight.backends.base.protocol import Array, Distribution, Tensor
+from preflight.backends.base.types import Occupancy
+from preflight.backends.base.units import Format, UnitResults
 from preflight.backends.cpu._ffi import ffi
-from preflight.backends.facts import Occupancy
-from preflight.backends.kernels import KernelDevice, KernelUnits
-from preflight.backends.protocol import Array, Distribution, Tensor
-from preflight.backends.units import Answers, Format
-from preflight.errors import DeviceError, Unavailable
-from preflight.host import limits
-from preflight.process.calls import calling
+from preflight.core.errors import DeviceError, Unavailable
+from preflight.host import cgroup
+from preflight.process.watchdog import guard
 
 _STRIPES_A_CORE = 64  # each names its first bad word
 
@@ -26,7 +26,7 @@ class _Cores(KernelUnits):
     def count(self) -> int:
         return self.pinned
 
-    def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> Answers:
+    def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
         if form == "tf32":
             raise Unavailable("a CPU has no tf32")
         return super().multiply(form, a, b, repeats)
@@ -49,7 +49,7 @@ class CpuDevice(KernelDevice):
         self._library = library
         self._path = path
         self._maps: dict[int, mmap.mmap] = {}
-        self._width = limits.cores()
+        self._width = cgroup.cores()
         self.units = self._cores = _Cores(self)
         self.copies = _Copies(self)
 
@@ -57,10 +57,10 @@ class CpuDevice(KernelDevice):
         return _STRIPES_A_CORE * self._width
 
     def occupancy(self) -> Occupancy:
-        return Occupancy(*limits.memory(), "the host", holders=(), system_memory=True)
+        return Occupancy(*cgroup.memory(), "the host", holders=(), system_memory=True)
 
     def open(self) -> None:
-        with calling("pf_start", on_device=False):
+        with guard("pf_start", on_device=False):
             self._cores.pinned = max(self._library.pf_start(0, self._width), 1)
 
     def close(self) -> None:
@@ -90,13 +90,13 @@ class CpuDevice(KernelDevice):
     def download(self, source: Tensor, to: Array) -> None:
         ffi.memmove(to, ffi.cast("void *", source.address), source.nbytes)
 
-    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
+    def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         self.run(distribution, out, count=out.size // 4, seed=seed)
         return self._path
 
     def _launch(self, kernel: str, args: Any) -> None:
         # The CPU is always shared, so a stall here can never be confirmed as its hang.
-        with calling(kernel, slow=kernel == "pf_sweep", on_device=False):
+        with guard(kernel, slow=kernel == "pf_sweep", on_device=False):
             missing = self._library.pf_launch(kernel.encode(), args)
         if missing:
             message = f"{self._path} lacks this kernel, so it is from another release"

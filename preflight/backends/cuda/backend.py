@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import contextlib
 
-from preflight import text
-from preflight.backends import signs
+from preflight.backends.base import detection
+from preflight.backends.base.protocol import Backend, Device
+from preflight.backends.base.types import Driver, Identity, PresenceHints
 from preflight.backends.cuda import driver
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.device import CudaDevice
-from preflight.backends.cuda.setup import VARIABLE, NvidiaSetup, device_nodes, read_visibility
-from preflight.backends.facts import Driver, Identity, Signs
-from preflight.backends.protocol import Backend, Device
-from preflight.errors import DeviceError
+from preflight.backends.cuda.installation import (
+    VARIABLE,
+    NvidiaInstallation,
+    device_nodes,
+    read_visibility,
+)
+from preflight.core import text
+from preflight.core.errors import DeviceError
 
 
 class CudaBackend(Backend):
     _cuda: driver.Cuda
 
-    setup = NvidiaSetup()
+    installation = NvidiaInstallation()
 
-    def signs(self) -> Signs:
-        return signs.look(ffi, driver.SEARCH, device_nodes(), VARIABLE, "NVIDIA_VISIBLE_DEVICES")
+    def hints(self) -> PresenceHints:
+        return detection.detect(
+            ffi, driver.SEARCH, device_nodes(), VARIABLE, "NVIDIA_VISIBLE_DEVICES"
+        )
 
     def start(self) -> Driver:
         self._cuda = cuda = driver.Cuda()
@@ -34,7 +41,7 @@ class CudaBackend(Backend):
             error.data.update(cuda.library.data())
             raise
         release = f"{version // 1000}.{version % 1000 // 10}"
-        summary = f"{text.counted(count, 'GPU')}, through {cuda.library.path} (CUDA {release})"
+        summary = f"{text.pluralize(count, 'GPU')}, through {cuda.library.path} (CUDA {release})"
         return Driver(count, summary, {**cuda.library.data(), "version": release})
 
     def identify(self, ordinal: int) -> Identity:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from preflight.backends.copies import Copies, limited_pool
+from preflight.backends.base.copies import Copies, limited_pool
+from preflight.backends.base.protocol import Array, Tensor
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Cuda
-from preflight.backends.protocol import Array, Tensor
-from preflight.errors import DeviceError
+from preflight.core.errors import DeviceError
 
 _NO_ACCESS = (217, 711)  # unsupported after all, or too many peers
 

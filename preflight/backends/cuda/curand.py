@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from preflight.backends import codes, libraries
+from preflight.backends.base import codes, libraries
+from preflight.backends.base.protocol import Distribution, Tensor
 from preflight.backends.cuda import errors
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Cuda
-from preflight.backends.protocol import Distribution, Tensor
-from preflight.errors import Unavailable
-from preflight.process.calls import calling
+from preflight.core.errors import Unavailable
+from preflight.process.watchdog import guard
 
 SEARCH = libraries.Search(
     "libcurand.so.10",
@@ -35,7 +35,7 @@ def _find(driver_version: int, chip: int) -> libraries.Library:
             refused.append(str(attempt))
             continue
         version = ffi.new("int *")
-        with calling("curandGetVersion", on_device=False):
+        with guard("curandGetVersion", on_device=False):
             attempt.handle.curandGetVersion(version)
         if (needed := _driver_needed(version[0])) > driver_version:
             refused.append(f"{attempt.path} needs a driver for CUDA {needed // 1000}")
@@ -55,7 +55,7 @@ class Curand:
 
     def _call(self, name: str, *arguments: object, allow: int = 0) -> None:
         # The first calls start its built-in runtime, and may compile its kernels.
-        with calling(name, slow=not self._has_drawn):
+        with guard(name, slow=not self._has_drawn):
             status = getattr(self.library.handle, name)(*arguments)
         if status not in (0, allow):
             error = codes.translate(errors.CURAND, name, status)

@@ -6,22 +6,22 @@ import contextlib
 import functools
 from typing import Any
 
-from preflight.backends import occupancy
+from preflight.backends.base import occupancy
+from preflight.backends.base.kernels import KernelDevice, KernelUnits
+from preflight.backends.base.protocol import Array, Distribution, Tensor
+from preflight.backends.base.sensors import optional
+from preflight.backends.base.types import Identity, Occupancy
 from preflight.backends.cuda import events
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.copies import CudaCopies
 from preflight.backends.cuda.curand import Curand
 from preflight.backends.cuda.driver import Cuda
+from preflight.backends.cuda.installation import mps_is_running
 from preflight.backends.cuda.launch import BLOCK, Kernels
 from preflight.backends.cuda.sensors import NvidiaSensors
-from preflight.backends.cuda.setup import mps_is_running
 from preflight.backends.cuda.telemetry import Telemetry
-from preflight.backends.facts import Identity, Occupancy
-from preflight.backends.kernels import KernelDevice, KernelUnits
-from preflight.backends.protocol import Array, Distribution, Tensor
-from preflight.backends.sensors import optional
-from preflight.errors import ContextNeeded, DeviceError, Unavailable
-from preflight.host import limits, processes
+from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
+from preflight.host import cgroup, processes
 
 _SWEEP_BLOCKS_AN_SM = 12  # whole waves, whether 2, 3, 4 or 6 fit at once
 _CONTEXT_BYTES = 1 << 30  # generous: contexts have been seen to take 120 to 550 MB
@@ -99,7 +99,7 @@ class CudaDevice(KernelDevice):
 
         NVML counts as used both the page cache and the pages that ended jobs gave back.
         """
-        free = min(now.free + limits.reclaimable_memory(node), now.total - now.idle_bytes)
+        free = min(now.free + cgroup.reclaimable_memory(node), now.total - now.idle_bytes)
         if self.is_open:
             free = max(free, self._context_memory()[0])
         idle = now.idle_bytes + _CONTEXT_BYTES
@@ -114,7 +114,7 @@ class CudaDevice(KernelDevice):
 
     def _memory(self, system_memory: bool) -> tuple[int, int, int, str]:
         if system_memory:  # the driver would count the page cache as used
-            return (*limits.memory(), 0, "the host")
+            return (*cgroup.memory(), 0, "the host")
         try:
             return (*self._telemetry.memory(), "NVML")
         except Unavailable as reason:
@@ -171,7 +171,7 @@ class CudaDevice(KernelDevice):
     def _curand(self) -> Curand:
         return Curand(self._cuda, self._handle)
 
-    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
+    def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         self._curand.draw(distribution, out, seed)
         return self._curand.library.path
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import uuid
 from typing import Any
 
-from preflight.backends import codes, libraries
+from preflight.backends.base import codes, libraries
 from preflight.backends.cuda import errors
 from preflight.backends.cuda._ffi import ffi
-from preflight.errors import DeviceError
-from preflight.process.calls import calling
+from preflight.core.errors import DeviceError
+from preflight.process.watchdog import guard
 
 # The job gets the driver from the loader alone, so a copy anywhere else would prove nothing.
 SEARCH = libraries.Search("libcuda.so.1")
@@ -33,7 +33,7 @@ class Cuda:
         if function is None:
             message = f"{self.library.path} lacks {name}, so it is older than R470"
             raise DeviceError(name, "driver-mismatch", message, fix="Upgrade the NVIDIA driver.")
-        with calling(name, slow=name in _SLOW):
+        with guard(name, slow=name in _SLOW):
             code = function(*arguments)
         if code:
             message = self._message(code)
@@ -69,6 +69,6 @@ class Cuda:
     def _message(self, code: int) -> str:
         result = ffi.new("const char **")
         describe = self.library.symbol("cuGetErrorString")
-        with calling("cuGetErrorString", on_device=False):
+        with guard("cuGetErrorString", on_device=False):
             known = describe is not None and describe(code, result) == 0 and result[0]
         return str(ffi.string(result[0]).decode(errors="replace")) if known else ""

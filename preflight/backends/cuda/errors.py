@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from preflight.backends.codes import VAGUE, table
+from preflight.backends.base.codes import VAGUE, table
 
 _UPGRADE = "Upgrade the NVIDIA driver, or use libraries built for an older CUDA."
 _MPS = "Start or restart nvidia-cuda-mps-control, or unset CUDA_MPS_PIPE_DIRECTORY."

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from preflight.backends.base.installation import Unlisted
+from preflight.backends.base.sensors import Event
 from preflight.backends.cuda import xids
-from preflight.backends.sensors import Event
-from preflight.backends.setup import Unlisted
 from preflight.host import kernel_log, pci
 
 _DRIVER_LOADED = "NVRM: loading NVIDIA"

@@ -6,11 +6,11 @@ from typing import Any
 
 import pynvml
 
-from preflight.backends.codes import Refused
+from preflight.backends.base.codes import Refused
+from preflight.backends.base.installation import DriverStatus, Inventory, Unlisted
+from preflight.backends.base.sensors import optional
 from preflight.backends.cuda import nvml, xids
-from preflight.backends.sensors import optional
-from preflight.backends.setup import Inventory, Standing, Unlisted
-from preflight.errors import DeviceError
+from preflight.core.errors import DeviceError
 from preflight.host import pci
 
 _ADD_INSTANCE = "Create one with `nvidia-smi mig -cgi <profile> -C`, or turn MIG off."
@@ -32,7 +32,7 @@ def _why_not_offered(board: Any, may_be_omitted: bool) -> Unlisted | None:
     return None if may_be_omitted else Unlisted("NVML lists it, but CUDA does not")
 
 
-def read(standing: Standing, compare: bool) -> Inventory:
+def read(status: DriverStatus, compare: bool) -> Inventory:
     if refused := nvml.start():
         raise refused
     boards: dict[str, tuple[str, Any]] = {}
@@ -46,13 +46,13 @@ def read(standing: Standing, compare: bool) -> Inventory:
             unlisted.append(Unlisted(str(error), name=name, fix=error.fix))
         except Refused as refused:
             if refused.error.code == pynvml.NVML_ERROR_UNKNOWN:  # a lost GPU often gives this
-                cause = "device-lost" if standing.devices else "init-failed"
+                cause = "device-lost" if status.devices else "init-failed"
                 unknown.append(Unlisted(str(refused), name=name, cause=cause))
         else:
             address = info.busId.decode() if isinstance(info.busId, bytes) else info.busId
             boards[pci.address_of(pci.slot_of(address))] = name, board
 
-    offered = {pci.slot_of(device.pci) for device in standing.devices if device.pci}
+    offered = {pci.slot_of(device.pci) for device in status.devices if device.pci}
     # If CUDA offers as many GPUs as gave an unknown error, none of them is missing.
     if len(offered - set(map(pci.slot_of, boards))) < len(unknown):
         unlisted += unknown

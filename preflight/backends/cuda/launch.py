@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from preflight.backends.base.units import LANES
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Cuda
-from preflight.backends.units import LANES
-from preflight.errors import Unavailable
+from preflight.core.errors import Unavailable
 
 BLOCK = 256
-_MOST_BLOCKS = 4096
+_MAX_BLOCKS = 4096
 _OLDEST_CHIP = 50
 # The kernels of units.cu that need more than that.
 _CHIPS = {
@@ -50,7 +50,7 @@ class Kernels:
     def launch(self, kernel: str, args: Any) -> None:
         function = self._function(kernel, bool(args.units))
         threads = LANES if args.units else BLOCK
-        blocks = args.count if args.units else min(-(-args.count // BLOCK), _MOST_BLOCKS)
+        blocks = args.count if args.units else min(-(-args.count // BLOCK), _MAX_BLOCKS)
         # As one sized buffer, so that the driver compares our struct with the kernel's.
         size = ffi.new("size_t *", ffi.sizeof(args[0]))
         pointer_key, size_key = (

@@ -6,9 +6,9 @@ from typing import Any
 
 import pynvml
 
+from preflight.backends.base.sensors import CounterGrowth, Fabric, Links, optional
 from preflight.backends.cuda import nvml, nvml_structs
-from preflight.backends.sensors import CounterGrowth, Fabric, Links, optional
-from preflight.errors import Unavailable
+from preflight.core.errors import Unavailable
 
 # Field ids of nvml.h. Older releases of pynvml lack some of their names.
 _LINK_COUNT = 91

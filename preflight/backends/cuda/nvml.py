@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import pynvml
 
-from preflight.backends.codes import Refused
+from preflight.backends.base.codes import Refused
+from preflight.backends.base.sensors import if_readable, optional
 from preflight.backends.cuda import errors
-from preflight.backends.sensors import if_readable, optional
-from preflight.errors import Unavailable
-from preflight.process.calls import calling
+from preflight.core.errors import Unavailable
+from preflight.process.watchdog import guard
 
 _Result = TypeVar("_Result", bound="ctypes.Structure | ctypes.c_uint")
 
@@ -29,7 +29,7 @@ _VALUE_MEMBERS = {1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "uiVal"} 
 def _invoke(name: str, function: Callable[[], Any]) -> Any:
     """Raises `DeviceError` for a lost GPU, which must not pass for a missing reading."""
     try:
-        with calling(name, slow=name in _SLOW):
+        with guard(name, slow=name in _SLOW):
             return function()
     except pynvml.NVMLError as error:
         refused = Refused(errors.NVML, name, error.value)

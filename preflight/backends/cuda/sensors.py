@@ -6,13 +6,13 @@ from typing import Any, Protocol
 
 import pynvml
 
-from preflight.backends import sensors
-from preflight.backends.codes import Refused
+from preflight.backends.base import sensors
+from preflight.backends.base.codes import Refused
+from preflight.backends.base.sensors import if_readable, optional
 from preflight.backends.cuda import events, nvlink, nvml, xids
 from preflight.backends.cuda import nvml_structs as structs
 from preflight.backends.cuda.telemetry import Telemetry
-from preflight.backends.sensors import if_readable, optional
-from preflight.errors import Unavailable
+from preflight.core.errors import Unavailable
 from preflight.host import pci
 
 # Bits of the reasons for a low clock. A power cap and an administrator's clocks are no fault.

@@ -9,11 +9,11 @@ from typing import Any
 
 import pynvml
 
+from preflight.backends.base.sensors import optional
+from preflight.backends.base.types import Holder
 from preflight.backends.cuda import nvml
-from preflight.backends.facts import Holder
-from preflight.backends.sensors import optional
-from preflight.errors import Unavailable
-from preflight.host import files
+from preflight.core.errors import Unavailable
+from preflight.host import procfs
 
 _MAX_DESKTOP_BYTES = 2 << 30  # a graphics process that holds more is at work
 _MAX_IDLE_SERVER_BYTES = 100 << 20
@@ -24,7 +24,7 @@ def _is_idle_mps_server(holder: Holder) -> bool:
     if holder.held_bytes is None or holder.held_bytes > _MAX_IDLE_SERVER_BYTES:
         return False
     name = optional(nvml.call, "nvmlSystemGetProcessName", holder.pid)
-    return _MPS_SERVER in (name or files.read(f"/proc/{holder.pid}/comm"))
+    return _MPS_SERVER in (name or procfs.read(f"/proc/{holder.pid}/comm"))
 
 
 class Telemetry:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from preflight.backends.sensors import EventKind
+from preflight.backends.base.sensors import EventKind
 
 FELL_OFF_THE_BUS = 79
 RECOVERY_ACTION_CHANGED = 154

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from preflight.backends import codes, libraries
+from preflight.backends.base import codes, libraries
 from preflight.backends.opencl import errors
 from preflight.backends.opencl._ffi import ffi
-from preflight.errors import DeviceError
-from preflight.process.calls import calling
+from preflight.core.errors import DeviceError
+from preflight.process.watchdog import guard
 
 _SEARCH = libraries.Search(
     "libOpenCL.so.1",
@@ -17,7 +17,7 @@ _SEARCH = libraries.Search(
 )
 _INSTALL = "Install the ICD loader (ocl-icd-libopencl1 in Debian), and the vendor's OpenCL driver."
 _STARTING = ("clGetPlatformIDs", "clGetDeviceIDs", "clCreateContext", "clCreateCommandQueue")
-_LONGEST_TEXT = 1 << 16
+_MAX_TEXT_LENGTH = 1 << 16
 
 
 def constant(name: str) -> int:
@@ -38,9 +38,7 @@ class OpenCl:
         if function is None:
             message = f"{self.library.path} lacks {name}, so it is older than OpenCL 1.2"
             raise DeviceError(name, "library-missing", message, fix=_INSTALL)
-        with calling(
-            name, slow=slow or self.on_cpu or name in _STARTING, on_device=not self.on_cpu
-        ):
+        with guard(name, slow=slow or self.on_cpu or name in _STARTING, on_device=not self.on_cpu):
             return function(*arguments)
 
     @staticmethod
@@ -73,7 +71,7 @@ class OpenCl:
         return value
 
     def text(self, name: str, *subject: object, what: str) -> str:
-        value = self.info(f"char[{_LONGEST_TEXT}]", name, *subject, what=what)
+        value = self.info(f"char[{_MAX_TEXT_LENGTH}]", name, *subject, what=what)
         return str(ffi.string(value).decode(errors="replace").strip())
 
     def of_device(self, device: Any, kind: str, what: str) -> Any:

@@ -6,14 +6,14 @@ import os
 import uuid
 from typing import Any
 
-from preflight import text
-from preflight.backends.facts import Driver, Identity, Signs
-from preflight.backends.opencl import detection, errors
+from preflight.backends.base.protocol import Backend, Device
+from preflight.backends.base.types import Driver, Identity, PresenceHints
+from preflight.backends.opencl import errors, other_gpus
 from preflight.backends.opencl._ffi import ffi
 from preflight.backends.opencl.api import OpenCl, constant
 from preflight.backends.opencl.device import OpenClDevice
-from preflight.backends.protocol import Backend, Device
-from preflight.errors import DeviceError
+from preflight.core import text
+from preflight.core.errors import DeviceError
 
 _NVIDIA = 0x10DE
 
@@ -22,8 +22,8 @@ class OpenClBackend(Backend):
     _cl: OpenCl
     _found: list[tuple[Any, Any]]  # (platform, device)
 
-    def signs(self) -> Signs:
-        return super().signs()._replace(nodes=detection.compute_gpus())
+    def hints(self) -> PresenceHints:
+        return super().hints()._replace(nodes=other_gpus.compute_gpus())
 
     def start(self) -> Driver:
         os.environ.setdefault("PATH", os.defpath)  # or PoCL finds no linker, and aborts
@@ -39,7 +39,7 @@ class OpenClBackend(Backend):
                 devices = []
             self._found += [(platform, device) for device in devices]
             name = cl.text("clGetPlatformInfo", platform, what="PLATFORM_NAME")
-            counts.append(f"{text.counted(len(devices), 'device')} of {name}")
+            counts.append(f"{text.pluralize(len(devices), 'device')} of {name}")
         summary = f"{', '.join(counts) or 'no platform'}, through {cl.library.path}"
         if not self._found:
             raise DeviceError("clGetDeviceIDs", "no-device", summary, fix=errors.NO_DEVICE)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from preflight.backends.copies import Copies
-from preflight.backends.facts import Occupancy
-from preflight.backends.kernels import KernelDevice
+from preflight.backends.base.copies import Copies
+from preflight.backends.base.kernels import KernelDevice
+from preflight.backends.base.protocol import Array, Distribution, Tensor
+from preflight.backends.base.types import Occupancy
 from preflight.backends.opencl._ffi import ffi
 from preflight.backends.opencl.api import OpenCl, constant
 from preflight.backends.opencl.program import GROUP, NO_EVENTS, Program
-from preflight.backends.protocol import Array, Distribution, Tensor
-from preflight.errors import DeviceError
-from preflight.host import limits
+from preflight.core.errors import DeviceError
+from preflight.host import cgroup
 
 _SPAN = 1 << 36  # of addresses, to a buffer
 _GROUPS_A_UNIT = 32  # on a GPU
@@ -52,7 +52,7 @@ class OpenClDevice(KernelDevice):
         total = cl.of_device(device, "cl_ulong[1]", "GLOBAL_MEM_SIZE")[0]
         is_unified = cl.extension(device, "cl_uint[1]", "HOST_UNIFIED_MEMORY")
         if cl.on_cpu or (is_unified and is_unified[0]):
-            free, holders = min(limits.memory()[0], total), () if cl.on_cpu else None
+            free, holders = min(cgroup.memory()[0], total), () if cl.on_cpu else None
             return Occupancy(free, total, "the host", holders=holders, system_memory=True)
         if kib := cl.extension(device, "size_t[2]", "GLOBAL_FREE_MEMORY_AMD"):
             return Occupancy(min(1024 * kib[0], total), total, "the driver", _CONTEXT_BYTES)
@@ -106,7 +106,7 @@ class OpenClDevice(KernelDevice):
         buffer, offset = self.locate(source.address)
         self.enqueue("ReadBuffer", buffer, True, offset, source.nbytes, ffi.from_buffer(to))
 
-    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> str:
+    def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         self.run(distribution, out, count=out.size // 4, seed=seed)
         return self._cl.library.path
 

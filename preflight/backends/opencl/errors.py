@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from preflight.backends.codes import VAGUE, table
+from preflight.backends.base.codes import VAGUE, table
 
 NO_DEVICE = (
     "Give the job its devices (/dev/dri, /dev/kfd, and the group `render`). PoCL also finds none "

@@ -6,15 +6,15 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from preflight import text
+from preflight.backends.base.sources import flattened
 from preflight.backends.opencl._ffi import ffi
 from preflight.backends.opencl.api import OpenCl
-from preflight.backends.sources import flattened
-from preflight.errors import DeviceError
+from preflight.core import text
+from preflight.core.errors import DeviceError
 
 GROUP = 64  # always the same, since some drivers compile a kernel again for each size
 NO_EVENTS = (0, ffi.NULL, ffi.NULL)
-_MOST_GROUPS = 1 << 14
+_MAX_GROUPS = 1 << 14
 
 
 class Program:
@@ -49,7 +49,7 @@ class Program:
             self._cl.call(
                 "clSetKernelArg", kernel, index, ffi.sizeof(ffi.typeof(value).item), value
             )
-        shape = (1, ffi.NULL, [group * min(-(-args.count // group), _MOST_GROUPS)], [group])
+        shape = (1, ffi.NULL, [group * min(-(-args.count // group), _MAX_GROUPS)], [group])
         launch = (self._queue, kernel, *shape, *NO_EVENTS)
         self._cl.call("clEnqueueNDRangeKernel", *launch, slow=is_first)
         self._cl.call("clFinish", self._queue, slow=is_first)

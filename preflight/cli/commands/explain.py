@@ -6,10 +6,10 @@ from typing import Annotated, Optional
 
 import typer
 
-from preflight import values
 from preflight.cli import console, flags
-from preflight.errors import UsageError
-from preflight.reports import Style
+from preflight.core import values
+from preflight.core.errors import UsageError
+from preflight.formats import Style
 
 Logs = Annotated[
     Optional[list[str]],
@@ -25,18 +25,18 @@ def command(logs: Logs = None, form: flags.TableOrJson = "table") -> None:
     if not logs and sys.stdin is not None and sys.stdin.isatty():
         raise UsageError("name a log, or pipe one in: preflight explain job.log")
 
-    from preflight.logs import api, screen, source
-    from preflight.reports import json
+    from preflight.formats import explain_table, json
+    from preflight.logs import api, reader
 
     def read(path: str) -> tuple[Optional[str], Iterator[bytes]]:
         if path != "-":
-            return path, source.of_file(path, console.complain)
+            return path, reader.of_file(path, console.complain)
         if sys.stdin is None:
             raise UsageError("cannot read standard input: it is closed")
-        return None, source.of_stream(sys.stdin.buffer, "standard input", console.complain)
+        return None, reader.of_stream(sys.stdin.buffer, "standard input", console.complain)
 
     explanation = api.explain_all(map(read, dict.fromkeys(logs or ["-"])))
     if as_json:
         console.out(json.dump(explanation.to_dict()))
     else:
-        console.out(screen.render(explanation, Style(console.wants_colour(sys.stdout))))
+        console.out(explain_table.render(explanation, Style(console.wants_colour(sys.stdout))))

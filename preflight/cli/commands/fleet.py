@@ -8,14 +8,14 @@ from typing import Annotated, Optional
 
 import typer
 
-from preflight import values
-from preflight.cli import attend, flags
+from preflight.cli import flags, progress
 from preflight.cli.outputs import Outputs
-from preflight.errors import UsageError
-from preflight.fleet import answers, formats, stored
-from preflight.fleet.host import Host, without_report
-from preflight.fleet.summary import summarise
-from preflight.process.watch import Watch
+from preflight.commands.fleet import formats, remote, report_files
+from preflight.commands.fleet.host import Host, without_report
+from preflight.commands.fleet.merge import summarise
+from preflight.core import values
+from preflight.core.errors import UsageError
+from preflight.process.run_context import RunContext
 
 _TIMEOUT = 300  # a host's, beyond --wait and --duration
 _GRACE = 30  # for connecting and starting
@@ -36,13 +36,15 @@ def _merge(given: list[str], nodes: Optional[str], outputs: Outputs) -> list[Hos
     written = {os.path.realpath(path) for path in outputs.files}
     hosts: list[Host] = []
     gc.disable()  # parsed reports hold no cycles, and looking for some is a third of the time
-    for path in stored.paths_in(given):
+    for path in report_files.paths_in(given):
         if not written or os.path.realpath(path) not in written:  # else an earlier summary
-            hosts += stored.hosts(path)
-        elif stored.holds_a_report(path):
-            raise values.refuse("--report", path, "it would replace a report that is to be merged")
+            hosts += report_files.hosts(path)
+        elif report_files.holds_a_report(path):
+            raise values.usage_error(
+                "--report", path, "it would replace a report that is to be merged"
+            )
     if nodes:
-        from preflight.fleet.ssh import expand
+        from preflight.commands.fleet.ssh import expand
 
         heard = {name for host in hosts for name in (host.name, host.name.partition(".")[0])}
         silent = (name for name in expand(nodes) if name not in heard)
@@ -67,7 +69,7 @@ def command(
     quiet: flags.Quiet = False,
 ) -> None:
     """Check many hosts through ssh or srun, or merge their reports, and compare them."""
-    outputs, watch = Outputs(form, report or (), verbose, quiet, formats), Watch()
+    outputs, watch = Outputs(form, report or (), verbose, quiet, formats), RunContext()
     given = flags.given(context)
     unfinished = summarise([without_report("fleet", "interrupted", "still going, or killed")])
     if reports:
@@ -85,20 +87,20 @@ def command(
     try:
         more = shlex.split(launch_options)
     except ValueError as error:
-        raise values.refuse("--launch-options", launch_options, str(error).lower()) from None
-    line = answers.command_line(program, given, seconds)
-    plan = (line, more, values.whole("--fanout", fanout, 1, 4096), seconds + _GRACE, watch)
+        raise values.usage_error("--launch-options", launch_options, str(error).lower()) from None
+    line = remote.command_line(program, given, seconds)
+    plan = (line, more, values.parse_int("--fanout", fanout, 1, 4096), seconds + _GRACE, watch)
     if slurm:
-        from preflight.fleet import slurm as srun
+        from preflight.commands.fleet import slurm as srun
 
         gather = functools.partial(srun.gather, srun.nodes(nodes), *plan)
     else:
-        from preflight.fleet import ssh
+        from preflight.commands.fleet import ssh
 
         gather = functools.partial(ssh.gather, ssh.expand(str(nodes)), *plan)
-    with attend.interruptible(watch) as signals:
+    with progress.interruptible(watch) as signals:
         outputs.begin(unfinished)
-        with attend.progress(watch, quiet):
+        with progress.progress(watch, quiet):
             hosts = gather()
         code = outputs.finish(summarise(hosts, chosen.strict))
     raise typer.Exit(-signals[0] if signals else code)

@@ -4,12 +4,12 @@ import sys
 
 import typer
 
-from preflight import values
 from preflight.checks import CHECKS
-from preflight.cli import attend, console, flags
-from preflight.process.watch import Watch
-from preflight.reports import Style
-from preflight.selftest import screen, session
+from preflight.cli import console, flags, progress
+from preflight.commands import selftest
+from preflight.core import values
+from preflight.formats import Style, selftest_table
+from preflight.process.run_context import RunContext
 
 
 @flags.with_run_options("device", "min_free", "timeout", "seed")
@@ -19,12 +19,12 @@ def command(
     verbose: flags.Verbose = False,
 ) -> None:
     """Plant faults in preflight's own work on the devices, and show that each is caught."""
-    unused = [name for name, check in CHECKS.items() if name not in session.CHECKS]
+    unused = [name for name, check in CHECKS.items() if name not in selftest.CHECKS]
     chosen = flags.options_of(context, level="standard", memory="64MiB", skip=unused)
     as_json = values.choice("--format", form, ("table", "json")) == "json"
-    watch = Watch(chosen.timeout)
-    with attend.progress(watch):
-        test = session.run(chosen, context.obj, watch)
+    watch = RunContext(chosen.timeout)
+    with progress.progress(watch):
+        test = selftest.run(chosen, context.obj, watch)
     style = Style(console.wants_colour(sys.stdout), verbose)
-    console.out(screen.as_json(test) if as_json else screen.as_table(test, style))
+    console.out(selftest_table.as_json(test) if as_json else selftest_table.as_table(test, style))
     raise typer.Exit(test.exit_code)

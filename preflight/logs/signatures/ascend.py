@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from preflight.backends.ascend.errors import ACL, DCMI, IN_TEXT, OPERATORS
-from preflight.logs import readers
+from preflight.logs import extractors
 from preflight.logs.signature import Maker, Role
 from preflight.logs.signatures.nvidia import NOT_LOADED
 
@@ -11,11 +11,11 @@ _make = Maker("ascend")
 fault, symptom, sign = _make.fault, _make.symptom, _make.sign
 
 SIGNATURES = (
-    fault("out-of-memory", "NPU out of memory", reader=readers.torch_memory),
+    fault("out-of-memory", "NPU out of memory", reader=extractors.torch_memory),
     fault(
         "device-occupied",
         "free memory size is less than half of total memory size",
-        reader=readers.mindspore_memory,
+        reader=extractors.mindspore_memory,
     ),
     fault(
         "device-occupied",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from preflight.backends.ascend import errors as ascend
-from preflight.backends.codes import VAGUE, Code
+from preflight.backends.base.codes import VAGUE, Code
 from preflight.backends.cuda import errors as cuda
 from preflight.logs.signature import Meaning, Role, Signature
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from preflight.logs import readers
+from preflight.logs import extractors
 from preflight.logs.signature import Maker, Role
 
 _cuda, _any = Maker("cuda"), Maker(None)
@@ -17,11 +17,11 @@ _NOT_INITIALIZED = (
 
 SIGNATURES = (
     # Memory
-    _cuda.fault("out-of-memory", "CUDA out of memory", reader=readers.torch_memory),
+    _cuda.fault("out-of-memory", "CUDA out of memory", reader=extractors.torch_memory),
     _any.fault(
         "device-occupied",
         "Free memory on device ~ on startup is less than desired",
-        reader=readers.vllm_memory,
+        reader=extractors.vllm_memory,
     ),
     _any.fault(
         "device-occupied",
@@ -161,7 +161,7 @@ SIGNATURES = (
         "Unable to load {cuDNN|cuSPARSE|cuBLAS|cuFFT|cuSOLVER|cuPTI}. Is it installed",
     ),
     # Results
-    _any.fault("wrong-result", "Mismatched elements: #", reader=readers.mismatches),
+    _any.fault("wrong-result", "Mismatched elements: #", reader=extractors.mismatches),
     _any.fault(
         "wrong-result",
         "{Tensor-likes|Scalars|Tensors} are not {close|equal}",

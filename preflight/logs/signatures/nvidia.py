@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from preflight.backends.cuda.errors import DRIVER
-from preflight.logs import readers
+from preflight.logs import extractors
 from preflight.logs.signature import Maker, Role
 from preflight.logs.signatures.codes import CUDA_SAYS
 
@@ -15,7 +15,7 @@ NOT_LOADED = "{cannot open shared object|No such file|file too short|not found|c
 
 SIGNATURES = (
     # The kernel log
-    sign(Role.VAGUE, "Xid (PCI", "Xid {error|} #", reader=readers.xid),
+    sign(Role.VAGUE, "Xid (PCI", "Xid {error|} #", reader=extractors.xid),
     fault(
         "device-lost",
         "fallen off the bus",

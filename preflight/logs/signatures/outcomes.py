@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from preflight.logs import readers
+from preflight.logs import extractors
 from preflight.logs.signature import Maker, Role
 
 sign = Maker(None).sign
@@ -12,7 +12,7 @@ SIGNATURES = (
         Role.PASSED,
         "{passed|failed|skipped|warning|warnings|deselected|xfailed|xpassed|error|errors|rerun}"
         " in #s",
-        reader=readers.pytest_summary,
+        reader=extractors.pytest_summary,
     ),
     sign(
         Role.PASSED,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from preflight.logs import readers
+from preflight.logs import extractors
 from preflight.logs.advice import ROCM
 from preflight.logs.signature import Maker, Role
 
@@ -12,7 +12,7 @@ fault, symptom, sign = _make.fault, _make.symptom, _make.sign
 _SAYS = "{HIP error|ROCm error|HIP failure|Triton Error [HIP]: Code: #, Messsage}"
 
 SIGNATURES = (
-    fault("out-of-memory", "HIP out of memory", reader=readers.torch_memory),
+    fault("out-of-memory", "HIP out of memory", reader=extractors.torch_memory),
     fault(
         "out-of-memory",
         "hipError{OutOfMemory|MemoryAllocation}",

@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m benchmarks [NAME...]`. Each prints ratios measured in one run."""

@@ -1,0 +1,68 @@
+"""The quick level: start-up, parallelism, memory, and how soon a hang is reported."""
+
+import sys
+
+from benchmarks import timing
+from preflight.host import procfs
+from tests.fakes.machine import COMMAND
+from tests.support import BRIEF, CONTEXT, SYNC
+
+VENDORS = ("cuda", "ascend")
+
+
+def startup():
+    ours, numpy = timing.medians(
+        timing.command(COMMAND, "--device", "cpu"),
+        timing.command(sys.executable, "-c", "import numpy"),
+        rounds=31,
+    )
+    timing.show_ratio("preflight --device cpu, over `import numpy`", ours, numpy)
+
+
+def parallel():
+    """Without fused-reduce, which is nearly all of a stand-in's own arithmetic."""
+    for vendor, start in zip(VENDORS, ("cuInit", "aclInit")):
+        for call in (CONTEXT[vendor], start):
+            with timing.pretend_machine() as machine:
+                machine.add(vendor, 8, on={call: "sleep 400"})
+                works = [
+                    timing.expecting(0, machine, "-d", d, *BRIEF) for d in (vendor, f"{vendor}:0")
+                ]
+                timing.show_ratio(
+                    f"8 devices over 1, 0.4 s in {call}", *timing.medians(*works, rounds=5)
+                )
+
+
+def worker_peak_mib(machine, *arguments):
+    peak = 0
+    with machine.start(*arguments) as process:
+        while process.poll() is None:
+            for pid in machine.survivors():
+                status = procfs.fields(f"/proc/{pid}/status")
+                if status.get("Name") == "preflight-probe":
+                    peak = max(peak, int(status.get("VmHWM", "0").split()[0]))
+    assert process.returncode == 0
+    return peak / 1024
+
+
+def memory():
+    with timing.pretend_machine() as machine:
+        machine.nvidia().ascend()
+        for device in ("cpu", *VENDORS):
+            peak = worker_peak_mib(machine, "-d", device)
+            timing.show(f"peak of a {device} worker, its test buffers included", f"{peak:.0f} MiB")
+
+
+def hang():
+    for vendor in VENDORS:
+        with timing.pretend_machine() as machine:
+            machine.add(vendor, 8).set(f"{vendor}:3", on={SYNC[vendor]: "hang"})
+            run = machine.run("-d", vendor)
+            assert run.failures == {(f"{vendor}:3", "init", "hang")}, run
+            timing.show(
+                f"a hang on 1 of 8 {vendor} devices is reported in",
+                f"{run.report['seconds']:.1f} s",
+            )
+
+
+BENCHMARKS = {work.__name__: work for work in (startup, parallel, memory, hang)}

@@ -1,0 +1,1 @@
+"""Long reliability campaigns. Each returns a tally, and a list of what went wrong."""

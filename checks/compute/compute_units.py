@@ -1,0 +1,36 @@
+"""Every unit gives the known answer in every datatype."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from preflight.backends.base.protocol import Array, Device
+from preflight.backends.base.units import Chain
+from preflight.checks.support import chains, units
+from preflight.core.finding import Finding
+from preflight.core.options import Options
+
+
+def _wrong(kind: Chain, seed: int, rows: Array) -> Array:
+    expected = chains.answer(kind, seed)
+    if kind != "special":
+        return np.asarray((rows != expected).any(axis=1))
+    # Close to NumPy, and the same in every bit as most of the units that are.
+    close = (abs(chains.special_sums(rows) / expected - 1) <= chains.SPECIAL_TOLERANCE).all(axis=1)
+    distinct, counts = np.unique(rows[close], axis=0, return_counts=True)
+    if 2 * counts.max(initial=0) <= close.sum():
+        return np.ones(len(rows), bool)
+    return np.asarray((rows != distinct[counts.argmax()]).any(axis=1))
+
+
+def run(device: Device, options: Options) -> Finding:
+    works = {
+        name: units.Work(
+            functools.partial(device.units.chain, kind, options.seed, steps),
+            functools.partial(_wrong, kind, options.seed),
+        )
+        for kind, (name, steps) in chains.CHAINS.items()
+    }
+    return units.judge(device.units, works, options)

@@ -1,0 +1,122 @@
+"""Most of the free memory keeps four patterns. All of it is written before any is read."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from preflight.backends.base import host_sweep, pattern
+from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.protocol import Arena, Device, Tensor, allocating
+from preflight.backends.base.types import Occupancy
+from preflight.checks.support import bad_words
+from preflight.core import text
+from preflight.core.errors import DeviceError
+from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.options import Options
+
+_MIB = 1 << 20
+_SHARE = 0.9
+_MAX_SYSTEM_BYTES = 2048 * _MIB
+_LARGEST_CHUNK = 4096 * _MIB  # large enough to hide a launch, small enough for its deadline
+_USUAL_CHUNK = 256 * _MIB
+_HEADROOM = 32 * _MIB  # for the sweep's own tallies and the driver
+_ENOUGH = 0.8  # of what was wanted
+_SAMPLE_WORDS = 512
+
+
+def _wanted(now: Occupancy, options: Options) -> tuple[int, int]:
+    """(what was asked for, what may be taken). The host overcommits, so it never refuses."""
+    if options.memory:
+        asked = options.memory.of(now.free)
+    else:
+        asked = min(now.free / 4, _MAX_SYSTEM_BYTES) if now.system_memory else _SHARE * now.free
+    return int(asked), int(min(asked, now.free * (_SHARE if now.system_memory else 1)))
+
+
+def _take(device: Device, arena: Arena, wanted: int) -> list[Tensor]:
+    """Chunks, which halve when one is refused."""
+    chunks: list[Tensor] = []
+    size = min(max(wanted // 16, _USUAL_CHUNK), _LARGEST_CHUNK)
+    with allocating(device) as held_back:
+        held_back.empty((_HEADROOM,), np.uint8)
+        while size := min(size, wanted) // _MIB * _MIB:
+            try:
+                chunks.append(arena.empty((size // 8,), np.uint64))
+                wanted -= size
+            except DeviceError as error:
+                if error.cause != "out-of-memory":
+                    raise
+                size //= 2
+    return chunks
+
+
+def _sample(device: Device, chunks: list[Tensor], written: pattern.Pattern) -> MemoryErrors:
+    """The host reads each chunk's end, so that a kernel which does nothing cannot pass."""
+    errors, end = MemoryErrors(), 0
+    for chunk in chunks:
+        end += chunk.size
+        tail = chunk.part(chunk.size - _SAMPLE_WORDS, _SAMPLE_WORDS)
+        errors = errors.plus(host_sweep.verify(device, tail, written, end - tail.size))
+    return errors
+
+
+def _alias(own_address: MemoryErrors, nbytes: int) -> str:
+    """A bad word that holds another's address, and differs by more than a stray bit does."""
+    offsets = [(8 * index, seen) for index, seen in own_address.firsts]
+    if len(offsets) > 1 and len({seen - offset for offset, seen in offsets}) == 1:
+        offset, seen = offsets[0]
+        if seen < nbytes and seen % 8 == 0 and (offset ^ seen).bit_length() > 12:
+            return f". Offset {offset:#x} held the address of {seen:#x}, so the two may be aliased"
+    return ""
+
+
+def _sweep(device: Device, chunks: list[Tensor], seed: int) -> Finding:
+    patterns = {
+        "own address": pattern.OWN_ADDRESS,
+        "inverse": pattern.OWN_ADDRESS.inverse(),
+        "walking bit": pattern.walking_bit(seed),
+        "random": pattern.random(seed),
+    }
+    order, nbytes = list(patterns.values()), sum(chunk.nbytes for chunk in chunks)
+    started = time.perf_counter()
+    device.sweep(chunks, None, order[0])
+    touched = time.perf_counter()
+    # Each pass verifies one pattern as it writes the next, so memory is crossed half as often.
+    found = [device.sweep(chunks, old, new) for old, new in zip(order, [*order[1:], None])]
+    rate = (2 * len(order) - 1) * nbytes / (time.perf_counter() - touched) / 1e9
+    found[-1] = found[-1] or _sample(device, chunks, order[-1])
+
+    data = {"bytes": nbytes, "gb_per_s": round(rate, 2)}
+    data["first_touch_seconds"] = round(touched - started, 4)
+    if not any(found):
+        summary = f"{text.size(nbytes)} kept {len(order)} patterns, at {rate:.1f} GB/s"
+        return passed(summary, **data)
+    total = MemoryErrors()
+    for errors in found:
+        total = total.plus(errors)
+    lost = [name for name, errors in zip(patterns, found) if errors]
+    what = f"in {text.size(nbytes)}, under {text.listed(lost)}"
+    finding = bad_words.finding("memory-fault", what, total, patterns=lost, **data)
+    return replace(finding, summary=finding.summary + _alias(found[0], nbytes))
+
+
+def run(device: Device, options: Options) -> Finding:
+    now = device.occupancy()
+    asked, wanted = _wanted(now, options)
+    with allocating(device) as arena:
+        chunks = _take(device, arena, wanted)
+        if not chunks:
+            return failed(
+                "out-of-memory", f"not even 1 MiB of {text.size(now.free)} free was given"
+            )
+        finding = _sweep(device, chunks, options.seed)
+    covered = finding.data["bytes"]
+    finding.data.update(free_bytes=now.free, total_bytes=now.total)
+    if finding.status == "pass" and covered < _ENOUGH * asked - _MIB:
+        summary = f"{finding.summary}, but {text.size(asked)} was wanted"
+        fix = "Free some of the device's memory, or lower --memory."
+        return warned("out-of-memory", summary, fix, data=finding.data)
+    return finding

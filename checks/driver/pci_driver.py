@@ -1,0 +1,33 @@
+"""Every accelerator on the PCI bus has its vendor's driver."""
+
+from __future__ import annotations
+
+from preflight.backends.base.installation import DriverStatus, Installation
+from preflight.core import text
+from preflight.core.errors import Unavailable
+from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.options import Options
+from preflight.host import processes
+
+
+def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
+    functions = installation.functions()
+    if not functions:
+        raise Unavailable("the PCI bus shows no accelerator")
+    orphans = [function for function in functions if not function.usable]
+    if not orphans:
+        return passed(
+            f"{text.pluralize(len(functions), 'accelerator')} on the PCI bus, with a driver"
+        )
+    has_all = status.wants_all and installation.visibility().value is None
+    if status.devices and (processes.has_container_signs() or not has_all):
+        raise Unavailable("the job has only some devices, and those have their driver")
+    holder = f"is held by {orphans[0].driver}" if orphans[0].driver else "has no driver"
+    more = f", like {len(orphans) - 1} more" if len(orphans) > 1 else ""
+    summary = f"the accelerator at {orphans[0].address} {holder}{more}"
+    fix = (
+        "Install and load the vendor's kernel module for the running kernel, and blacklist any "
+        "other. If it is loaded, the kernel log (dmesg) says why it refused the device."
+    )
+    report = failed if status.failure_cause else warned
+    return report("driver-missing", summary, fix, data={"addresses": [f.address for f in orphans]})

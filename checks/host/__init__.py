@@ -1,0 +1,1 @@
+"""Checks of the host itself: its folders and its memory."""

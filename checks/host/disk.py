@@ -1,0 +1,41 @@
+"""The working, temporary and kernel-cache folders have room, and take a write."""
+
+from __future__ import annotations
+
+import errno
+import os
+
+from preflight.core import text
+from preflight.core.finding import Finding, failed, most_severe, passed, warned
+from preflight.core.options import Options
+from preflight.host import folders
+
+_LOW_BYTES = 1 << 30
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def _judge(path: str, role: str, options: Options) -> Finding:
+    what = "the working folder" if path == "." else f"the {role} folder {path}"
+    report = failed if options.min_disk else warned
+    if error := folders.refusal(path):
+        summary = f"{what} refuses a write: {error.strerror}"
+        if error.errno not in _FULL:
+            fix = "If the job writes there, make it writable, or point the job elsewhere."
+            return report("no-permission", summary, fix)
+        # Hardly a job survives a full working or temporary folder.
+        return (report if role == "kernel cache" else failed)("disk-full", summary)
+    free, total = folders.room(path)
+    summary, data = f"{what} has {text.size(free)} free", {"path": path, "free_bytes": free}
+    if total and free < (options.min_disk.of(total) if options.min_disk else _LOW_BYTES):
+        needed = f"; {options.min_disk} is needed" if options.min_disk else ""
+        return report("disk-full", summary + needed, data=data)
+    return passed(summary, **data)
+
+
+def run(options: Options) -> Finding:
+    places = folders.written_to()
+    try:
+        os.getcwd()
+    except OSError:  # which `workdir` reports
+        del places["."]
+    return most_severe([_judge(path, role, options) for path, role in places.items()])

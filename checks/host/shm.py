@@ -1,0 +1,33 @@
+"""Shared memory is large enough. Data loaders and collectives die obscurely without it."""
+
+from __future__ import annotations
+
+from preflight.core import text
+from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.options import Options
+from preflight.host import cgroup, folders
+
+_PATH = "/dev/shm"
+_LOW_BYTES = 256 << 20  # a container gets 64 MiB unless it asks
+
+
+def run(options: Options) -> Finding:
+    report = failed if options.min_shm else warned
+    try:
+        free, total = folders.room(_PATH)
+    except OSError as error:
+        return report("shm-too-small", f"{_PATH} cannot be used: {error.strerror}")
+    available, memory = cgroup.memory()
+    if not total:  # mounted with no limit
+        free, total = available, memory
+    summary = f"{_PATH} has {text.share(free, total)} free"
+    data = {"free_bytes": free, "total_bytes": total}
+    needed = options.min_shm.of(total) if options.min_shm else _LOW_BYTES
+    if free < needed:
+        why = f"{options.min_shm} is needed" if options.min_shm else "many jobs need more"
+        fix = None if total < needed else f"Delete what dead jobs left in {_PATH}, or enlarge it."
+        return report("shm-too-small", f"{summary}; {why}", fix, data=data)
+    if options.min_shm and available < needed:
+        summary += f", but it counts as memory, of which the job has {text.size(available)} left"
+        return failed("shm-too-small", summary, "Raise the job's memory limit.", data=data)
+    return passed(summary, **data)

@@ -1,0 +1,1 @@
+"""Checks of copies: in a device, to the host, and between devices."""

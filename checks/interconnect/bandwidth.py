@@ -1,0 +1,125 @@
+"""Copies in device memory and over the host's link are exact, and not slow. Slowness only warns."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from preflight.backends.base import host_sweep, pattern
+from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.protocol import Array, Device, Tensor, allocating
+from preflight.backends.base.sensors import optional
+from preflight.checks.support import bad_words
+from preflight.core.errors import Unavailable
+from preflight.core.finding import Finding, Score, warned
+from preflight.core.options import Options
+
+_MIB = 1 << 20
+_DEVICE_BYTES = 1024 * _MIB  # far more than a GPU's cache
+_SYSTEM_BYTES = 256 * _MIB
+_HOST_BYTES = 32 * _MIB
+_TRIES = 3
+_COPIES = 4  # to a try, so that waiting for the last is a small part of it
+# The least shares of the theoretical rate, and of the neighbours'. Devices that are checked at
+# once share switches and the host's memory, so a link gets more slack.
+_MEMORY_SHARES = (0.4, 0.7)
+_LINK_SHARES = (0.2, 0.4)
+_LANE_GB_PER_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
+
+
+class _Path(NamedTuple):
+    name: str
+    gb_per_s: float
+    errors: MemoryErrors
+    rated: float  # 0 where it is not known
+    shares: tuple[float, float]
+    cause: str
+
+    def __str__(self) -> str:
+        of = f" ({self.gb_per_s / self.rated:.0%} of its rating)" if self.rated else ""
+        return f"{self.name} {self.gb_per_s:.1f} GB/s{of}"
+
+
+def _tries(
+    nbytes: int, copy: Callable[[], None], verify: Callable[[], MemoryErrors]
+) -> tuple[float, MemoryErrors]:
+    """The best rate. `verify` also spoils the copy, so that no try hides another's error."""
+    best, errors = 0.0, MemoryErrors()
+    for _ in range(_TRIES):
+        started = time.perf_counter()
+        copy()
+        best = max(best, nbytes / (time.perf_counter() - started) / 1e9)
+        errors = errors.plus(verify())
+    return best, errors
+
+
+def _memory(device: Device, to: Tensor, source: Tensor, written: pattern.Pattern) -> _Path:
+    device.sweep([source], None, written)
+    device.sweep([to], None, written.inverse())
+    rate, errors = _tries(
+        2 * _COPIES * to.nbytes,
+        lambda: device.copies.within(to, source, _COPIES),
+        lambda: device.sweep([to], written, written.inverse()),
+    )
+    rated = (device.copies.rated() or 0) / 1e9
+    return _Path("memory", rate, errors, rated, _MEMORY_SHARES, "memory-fault")
+
+
+def _link(
+    device: Device, to: Tensor, source: Tensor, host: Array, written: pattern.Pattern
+) -> list[_Path]:
+    def landed(spoil: bool = True) -> MemoryErrors:
+        errors = MemoryErrors()
+        for place, expected in written.words(host.size):
+            part = host[place : place + expected.size]
+            errors = errors.plus(host_sweep.compare(expected, part, place))
+            part[:] = ~expected if spoil else expected
+        return errors
+
+    landed()
+    down = _tries(to.nbytes, lambda: device.download(source, host), landed)
+    landed(spoil=False)
+    up = _tries(
+        to.nbytes,
+        lambda: device.upload(to, host),
+        lambda: device.sweep([to], written, written.inverse()),
+    )
+    pcie = optional(device.sensors.pcie)
+    rated = pcie.width * _LANE_GB_PER_S.get(pcie.most_generation or 0, 0) if pcie else 0
+    return [
+        _Path(name, *tried, rated, _LINK_SHARES, "link-fault")
+        for name, tried in (("to the host", down), ("from the host", up))
+    ]
+
+
+def _measure(device: Device, options: Options) -> list[_Path]:
+    now, written = device.occupancy(), pattern.random(options.seed)
+    allowed = min(options.memory.of(now.free) if options.memory else now.free, now.free / 2)
+    nbytes = min(allowed / 2, _SYSTEM_BYTES if now.system_memory else _DEVICE_BYTES)
+    with allocating(device) as arena:
+        to, source = (
+            arena.empty((max(int(nbytes) // _MIB, 1) * _MIB // 8,), np.uint64) for _ in "ab"
+        )
+        paths = [_memory(device, to, source, written)]
+        words = min(to.size, _HOST_BYTES // 8)
+        with contextlib.suppress(Unavailable), device.copies.pinned(words) as host:
+            paths += _link(device, to.part(0, words), source.part(0, words), host, written)
+    # Small copies time the driver, not the memory, so their speed is not judged.
+    return paths if nbytes >= _HOST_BYTES else [path._replace(shares=(0, 0)) for path in paths]
+
+
+def run(device: Device, options: Options) -> Finding:
+    paths = _measure(device, options)
+    data = {path.name.replace(" ", "_") + "_gb_per_s": round(path.gb_per_s, 2) for path in paths}
+    for path in paths:
+        if path.errors:
+            return bad_words.finding(path.cause, f"copies, {path.name}", path.errors, **data)
+    if slow := [path for path in paths if path.gb_per_s < path.shares[0] * path.rated]:
+        return warned("degraded", f"copies are slow: {', '.join(map(str, slow))}", data=data)
+    scores = {f"GB/s, {path.name}": Score(path.gb_per_s, path.shares[1]) for path in paths}
+    summary = f"copies are exact: {', '.join(map(str, paths))}"
+    return Finding("pass", summary, data=data, scores=scores)

@@ -1,0 +1,23 @@
+"""Bad words, as a finding."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.core import text
+from preflight.core.finding import Finding, failed
+
+_SHOWN = 4
+
+
+def finding(cause: str, what: str, errors: MemoryErrors, **more: Any) -> Finding:
+    offsets = [8 * index for index, _ in errors.firsts]
+    shown = ", ".join(f"{offset:#x}" for offset in offsets[:_SHOWN])
+    summary = (
+        f"{what}: {text.pluralize(errors.words, 'bad read')} of 8 bytes, first at offset "
+        f"{shown or 'unknown'}; bad bits {errors.bits:#018x}"
+    )
+    # The mask is text, since many readers of JSON round a number of 64 bits.
+    data = {"bad_reads": errors.words, "offsets": offsets, "bad_bits": f"{errors.bits:#018x}"}
+    return failed(cause, summary, data={**data, **more}, signature=f"{what} {errors}")

@@ -1,0 +1,1 @@
+"""Checks that judge what a device reports about itself. They need no context."""

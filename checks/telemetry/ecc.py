@@ -1,0 +1,34 @@
+"""No uncorrectable memory error since the driver started. Lifetime totals are history."""
+
+from __future__ import annotations
+
+from preflight.backends.base.protocol import Device
+from preflight.core import text
+from preflight.core.errors import Unavailable
+from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.options import Options
+
+_MANY_CORRECTED = 20_000_000  # as Azure's node checks have it
+_WATCH = "The device works for now. Plan to have its memory tested."
+
+
+def run(device: Device, options: Options) -> Finding:
+    ecc = device.sensors.ecc()
+    if not ecc.enabled:
+        raise Unavailable("ECC is off")
+    data = ecc._asdict()
+    if ecc.uncorrectable:
+        errors = text.pluralize(ecc.uncorrectable, "uncorrectable ECC error")
+        fix = "Reset the device, which retires the bad memory. If errors return, replace it."
+        return failed("memory-fault", f"{errors} since the driver started", fix, data=data)
+    if ecc.worn_out:
+        summary = "its lifetime count of SRAM errors is past the vendor's limit"
+        fix = "Take the device out of service, and ask the vendor to replace it."
+        return failed("memory-fault", summary, fix, data=data)
+    if (ecc.correctable or 0) > _MANY_CORRECTED:
+        summary = f"{ecc.correctable} corrected ECC errors since the driver started"
+        return warned("memory-fault", summary, _WATCH, data=data)
+    earlier = (
+        f"; {ecc.lifetime_uncorrectable} in its lifetime" if ecc.lifetime_uncorrectable else ""
+    )
+    return passed(f"no uncorrectable error since the driver started{earlier}", **data)

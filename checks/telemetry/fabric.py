@@ -1,0 +1,18 @@
+"""The switch fabric has taken the device in. Until then even a one-device job cannot start."""
+
+from __future__ import annotations
+
+from preflight.backends.base.protocol import Device
+from preflight.core.finding import Finding, failed, passed
+from preflight.core.options import Options
+
+_UNHEALTHY = "Read the fabric manager's log, and have the links and switch trays checked."
+
+
+def run(device: Device, options: Options) -> Finding:
+    fabric = device.sensors.fabric()
+    if fabric.state == "ready":
+        return passed("the fabric is ready")
+    summary = ", ".join(filter(None, (f"the fabric's state is: {fabric.state}", fabric.detail)))
+    fix = _UNHEALTHY if fabric.state == "unhealthy" else None
+    return failed("fabric-not-ready", summary, fix, data=fabric._asdict())

@@ -1,0 +1,86 @@
+"""Enough of the device's memory is free. A small allocation works even when it is not."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from preflight.backends.base import occupancy
+from preflight.backends.base.protocol import Device
+from preflight.backends.base.types import Occupancy
+from preflight.core import text
+from preflight.core.errors import ContextNeeded, Unavailable
+from preflight.core.finding import Finding, failed, warned
+from preflight.core.options import Options
+from preflight.core.values import Amount
+from preflight.host import processes
+
+_DEFAULT_MINIMUM = Amount(50, is_percent=True)
+_HOLDERS_NAMED = 3
+
+
+def _describe(user: occupancy.User) -> dict[str, Any]:
+    process = user.process
+    return {
+        "pid": user.pid,
+        "bytes": user.held_bytes,
+        "user": process.user if process else None,
+        "command": process.command if process else None,
+        "age_seconds": round(process.age) if process else None,
+    }
+
+
+def _name(holder: dict[str, Any]) -> str:
+    who = "not visible from here, so in another container or on the host"
+    if holder["command"] is not None:
+        who = f"{holder['user']}, {holder['command']}, {text.duration(holder['age_seconds'])}"
+    held = "is on it" if holder["bytes"] is None else f"holds {text.size(holder['bytes'])}"
+    return f"pid {holder['pid']} ({who}) {held}"
+
+
+def _who(now: Occupancy, holders: list[dict[str, Any]], used: int) -> list[str]:
+    sentences = [_name(holder) for holder in holders[:_HOLDERS_NAMED]]
+    if len(holders) > _HOLDERS_NAMED:
+        sentences.append(f"So do {len(holders) - _HOLDERS_NAMED} more")
+    if used and now.holders is None:
+        sentences.append(f"{now.source} cannot list who holds the rest")
+    elif used and not holders:
+        hidden = "; a container sees only its own processes" if processes.in_container() else ""
+        sentences.append(f"{now.source} lists no process that holds the rest{hidden}")
+    return sentences
+
+
+def _fix(holders: list[dict[str, Any]], used: int) -> str:
+    if holders and holders[0]["command"] is not None:
+        pid = holders[0]["pid"]
+        return f"Stop pid {pid} if it is left over from an earlier job, or pass --wait 2m."
+    if holders or used:
+        return "Find the holder from the host, choose another device, or pass --wait 2m."
+    return "Lower --min-free, or choose a device with more memory."
+
+
+def run(device: Device, options: Options) -> Finding:
+    now = device.occupancy()
+    if not now.measured:
+        raise Unavailable(f"{now.source} does not say how much is free")
+    users, used = occupancy.other_users(now)
+    holders = [_describe(user) for user in users]
+    minimum = options.min_free or (None if now.system_memory else _DEFAULT_MINIMUM)
+    data = {"free_bytes": now.free, "total_bytes": now.total, "source": now.source}
+    shared: dict[str, Any] = {"data": {**data, "holders": holders}, "in_use": occupancy.in_use(now)}
+    free = f"{text.share(now.free, now.total)} free"
+    who = _who(now, holders, used)
+
+    is_short = minimum is not None and now.free < minimum.of(now.total)
+    if now.provisional and (is_short or used):
+        raise ContextNeeded(f"{now.source} counts the kernel's caches as used")
+    if is_short:
+        summary = ". ".join([f"{free}; {minimum} is needed", *who])
+        return failed("device-occupied", summary, _fix(holders, used), **shared)
+    if now.exclusive and holders:
+        summary = ". ".join([f"{free}, but the device admits one process at a time", *who])
+        return failed("device-occupied", summary, _fix(holders, used), **shared)
+    if who:
+        fix = "If the job should have the device to itself, stop the other process."
+        summary = ". ".join([f"{free}, and the device is shared", *who])
+        return warned("device-occupied", summary, fix, **shared)
+    return Finding("pass", free, **shared)

@@ -1,0 +1,31 @@
+"""The vendor's own opinion of the device: lost, in need of a reset, or raising an alarm."""
+
+from __future__ import annotations
+
+from preflight.backends.base.protocol import Device
+from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.options import Options
+
+
+def run(device: Device, options: Options) -> Finding:
+    health = device.sensors.health()
+    data = health._asdict()
+    summary = ": ".join(filter(None, (f"its health is {health.level}", "; ".join(health.alarms))))
+    if health.level == "normal":
+        return passed(summary, **data)
+    if health.level == "unknown":
+        summary = f"its health cannot be read, as is usual for a lost device: {health.alarms[0]}"
+        # Unless a probe follows, nothing else shows that the device works.
+        report = failed if options.level == "passive" else warned
+        return report("driver-error", summary, data=data)
+    if health.level == "minor":
+        return warned(
+            "hardware-alarm",
+            summary,
+            "Watch it, and look the alarm up in the vendor's manual.",
+            data=data,
+        )
+    if health.level in ("absent", "needs-reset"):
+        summary = "; ".join(health.alarms) or "the driver no longer finds it"
+        return failed("device-lost", summary, data=data, halts=True)
+    return failed("hardware-alarm", summary, data=data)

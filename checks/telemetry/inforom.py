@@ -1,0 +1,14 @@
+"""The board's own record of its settings and errors is intact. Jobs run without it."""
+
+from __future__ import annotations
+
+from preflight.backends.base.protocol import Device
+from preflight.core.finding import Finding, passed, warned
+from preflight.core.options import Options
+
+
+def run(device: Device, options: Options) -> Finding:
+    if device.sensors.inforom_is_valid():
+        return passed("the InfoROM's checksum is right")
+    summary = "the InfoROM is corrupted, so its error counts cannot be trusted"
+    return warned("degraded", summary, "Ask the board's maker to flash it again.")

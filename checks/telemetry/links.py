@@ -1,0 +1,46 @@
+"""The links to other devices are up and free of errors. Some cards have inactive ones by design."""
+
+from __future__ import annotations
+
+from preflight.backends.base.protocol import Device
+from preflight.backends.base.sensors import Links
+from preflight.core import text
+from preflight.core.finding import Finding, Score, warned
+from preflight.core.options import Options
+
+_MAX_NEW_CORRECTED = 1000
+_FIX = "Only jobs that span devices need it. Have its bridge, cable and switch port checked."
+
+
+def _errors(links: Links) -> str | None:
+    if links.failures:
+        return f"{text.pluralize(links.failures, 'link failure')} since the driver started"
+    if links.new_recoveries:
+        return (
+            f"a link was retrained {text.pluralize(links.new_recoveries, 'time')} during this run"
+        )
+    if (links.new_corrected or 0) > _MAX_NEW_CORRECTED:
+        return f"{links.new_corrected} corrected errors during this run"
+    return None
+
+
+def run(device: Device, options: Options) -> Finding:
+    links = device.sensors.links()
+    data = links._asdict()
+    if links.broken:
+        summary = f"the {links.kind} link is down: {links.broken}"
+        return warned("link-fault", summary, _FIX, data=data)
+    # Neighbours of the same model show what to expect.
+    notes, scores = [], {}
+    if links.total:
+        notes.append(f"{links.up} of {links.total} {links.kind} links are up")
+        if links.comparable:
+            scores[f"{links.kind} links up"] = Score(links.up, 1)
+    if errors := _errors(links):
+        return warned("link-fault", "; ".join([errors, *notes]), _FIX, data=data)
+    if links.up and links.failures is None and links.new_corrected is None:
+        notes.append("their error counts are unknown")
+    if links.ping_answered is not None:
+        notes.append(f"its network port's ping is {'' if links.ping_answered else 'not '}answered")
+        scores["answers to its network port's ping"] = Score(links.ping_answered, 1)
+    return Finding("pass", "; ".join(notes), data=data, scores=scores)

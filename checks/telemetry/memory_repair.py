@@ -1,0 +1,26 @@
+"""Bad rows and pages have been taken out of use, and there are spares left."""
+
+from __future__ import annotations
+
+from preflight.backends.base.protocol import Device
+from preflight.core import text
+from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.options import Options
+
+_FEW_SPARES_AT = {"row": 512, "page": 60}
+
+
+def run(device: Device, options: Options) -> Finding:
+    repairs = device.sensors.repairs()
+    data = repairs._asdict()
+    done = "" if repairs.done is None else f"; {text.pluralize(repairs.done, repairs.unit)} retired"
+    if repairs.failed:
+        return failed("memory-fault", f"bad memory could not be retired{done}", data=data)
+    if repairs.pending:
+        summary = f"a bad {text.listed(repairs.pending)} is waiting for a reset to be retired{done}"
+        fix = "Reset the device or reboot, and check again."
+        return failed("memory-fault", summary, fix, data=data)
+    if (repairs.done or 0) >= _FEW_SPARES_AT[repairs.unit]:
+        fix = "The device works for now. Plan to replace it."
+        return warned("memory-fault", f"few spares are left{done}", fix, data=data)
+    return passed(f"no repair is waiting{done}", **data)

@@ -1,0 +1,29 @@
+"""The modes that an administrator sets let a job use the device."""
+
+from __future__ import annotations
+
+from preflight.backends.base.protocol import Device
+from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.options import Options
+
+
+def run(device: Device, options: Options) -> Finding:
+    modes = device.sensors.modes()
+    data = modes._asdict()
+    if modes.sharing == "prohibited":
+        fix = "Have an administrator set its compute mode to Default."
+        return failed("no-permission", "its compute mode is Prohibited", fix, data=data, halts=True)
+    if modes.unlicensed:
+        summary = "this virtual device has no licence, so its driver will slow it down"
+        fix = "Check that the licence service (nvidia-gridd) runs and can reach its server."
+        return warned("no-permission", summary, fix, data=data)
+    if modes.partitioning_changes:
+        summary = (
+            f"partitioning will be turned {'off' if modes.is_partition else 'on'} at its next reset"
+        )
+        return warned("degraded", summary, "Reset it between jobs, or undo the change.", data=data)
+    notes = [f"its compute mode is {modes.sharing}"]
+    notes += ["it is a partition of a larger device"] if modes.is_partition else []
+    if modes.persistent is False:
+        notes.append("persistence mode would let every job start sooner")
+    return passed("; ".join(notes), **data)

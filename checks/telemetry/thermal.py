@@ -1,0 +1,46 @@
+"""The device is not being slowed by heat or by its power supply."""
+
+from __future__ import annotations
+
+import time
+
+from preflight.backends.base.protocol import Device
+from preflight.backends.base.sensors import Sensors, Thermals
+from preflight.core import text
+from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.options import Options
+
+_HOT = 95  # degrees, for a device that does not give its own limit
+_READINGS, _PAUSE = 5, 0.2  # a slowdown has to show in all of them to count as lasting
+_FIX = "Check its airflow, fans and power cables. Results stay right, but jobs run slower."
+_FIX_FORCED = (
+    "Take the device out of service. For a power brake check the host's power supplies and "
+    "cables, and for heat check its cooling."
+)
+
+
+def _lasting(sensors: Sensors, first: Thermals) -> set[str]:
+    """The slowdowns of the first reading that further readings all show too."""
+    lasting = {*first.forced, *first.slowdowns}
+    for _ in range(_READINGS - 1):
+        if lasting:
+            time.sleep(_PAUSE)
+            now = sensors.thermals()
+            lasting &= {*now.forced, *now.slowdowns}
+    return lasting
+
+
+def run(device: Device, options: Options) -> Finding:
+    now = device.sensors.thermals()
+    limit, lasting = now.slows_at or _HOT, _lasting(device.sensors, now)
+    slowdowns = [*now.forced, *(name for name in now.slowdowns if name in lasting)]
+    data = {"celsius": now.celsius, "limit": limit, "slowdowns": slowdowns, **(now.more or {})}
+    heat = "no temperature" if now.celsius is None else f"{now.celsius} C"
+    if forced := [name for name in now.forced if name in lasting]:
+        summary = f"a lasting {text.listed(forced)}, at {heat}"
+        return failed("hardware-alarm", summary, _FIX_FORCED, data=data)
+    if slowdowns:
+        return warned("degraded", f"{text.listed(slowdowns)}, at {heat}", _FIX, data=data)
+    if now.celsius is not None and now.celsius >= limit:
+        return warned("degraded", f"{heat}, where {limit} C is the limit", _FIX, data=data)
+    return passed(heat, **data)

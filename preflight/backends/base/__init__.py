@@ -1,0 +1,1 @@
+"""The interfaces that every back end implements, and the code that they share."""

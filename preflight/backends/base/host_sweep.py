@@ -1,0 +1,42 @@
+"""A sweep through the host, for a device that cannot run our kernels, and as a second opinion."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from preflight.backends.base.memory_errors import KEPT, MemoryErrors
+from preflight.backends.base.pattern import Pattern
+from preflight.backends.base.protocol import Array, Device, Tensor
+
+
+def compare(expected: Array, observed: Array, first: int) -> MemoryErrors:
+    if np.array_equal(expected, observed):
+        return MemoryErrors()
+    wrong = expected ^ observed
+    bad = np.flatnonzero(wrong)
+    firsts = tuple((first + int(at), int(observed[at])) for at in bad[:KEPT])
+    return MemoryErrors(bad.size, int(np.bitwise_or.reduce(wrong)), firsts)
+
+
+def verify(device: Device, chunk: Tensor, pattern: Pattern, first: int = 0) -> MemoryErrors:
+    errors = MemoryErrors()
+    for place, expected in pattern.words(chunk.size, first):
+        observed = ~expected  # so that a copy that never happens cannot pass
+        device.download(chunk.part(place, expected.size), observed)
+        errors = errors.plus(compare(expected, observed, first + place))
+    return errors
+
+
+def sweep(
+    device: Device, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
+) -> MemoryErrors:
+    errors, first = MemoryErrors(), 0
+    for chunk in chunks:
+        if old:
+            errors = errors.plus(verify(device, chunk, old, first))
+        for place, words in new.words(chunk.size, first) if new else ():
+            device.upload(chunk.part(place, words.size), words)
+        first += chunk.size
+    return errors

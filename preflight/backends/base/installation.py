@@ -1,0 +1,115 @@
+"""How a vendor's software is set up on this host. It can be read even if the driver fails."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from preflight.backends.base.types import Identity
+from preflight.core.errors import Unavailable
+from preflight.host.pci import Function, Slot
+
+
+class DriverStatus(NamedTuple):
+    """What discovery made of the driver."""
+
+    devices: tuple[Identity, ...]  # those that it lists
+    failure_cause: str | None  # the cause, if it did not start
+    wants_all: bool  # the job would use any device that it listed
+    wanted_slots: tuple[Slot, ...] = ()  # those that `--device` names by PCI address
+
+
+class Nodes(NamedTuple):
+    shared: tuple[str, ...]  # every process needs these, where they exist
+    own: tuple[str, ...]  # one for each device that may be the job's
+
+
+class Versions(NamedTuple):
+    module: str | None  # None if it is not loaded
+    library: str | None
+    path: str | None
+    monitor_differs: bool  # the telemetry library refuses the module
+
+
+class Stub(NamedTuple):
+    """A link-time stub that the loader would take for the real library."""
+
+    path: str
+    essential: bool  # every job loads a library of this name
+
+
+class Visibility(NamedTuple):
+    variable: str
+    value: str | None
+    entries: tuple[str, ...] = ()  # as the driver reads them, up to where it stops
+    flaw: str | None = None
+
+    def entry(self, ordinal: int) -> tuple[str, str]:
+        """The variable, and the value that leaves only this one of the job's devices."""
+        return self.variable, self.entries[ordinal] if ordinal < len(self.entries) else str(ordinal)
+
+
+class Unlisted(NamedTuple):
+    """A device that is installed, but that the driver does not offer."""
+
+    reason: str
+    pci: str | None = None
+    name: str | None = None  # in the vendor's own tool
+    cause: str = "device-lost"
+    fix: str | None = None
+    xid: int | None = None  # the logged event that is the evidence
+    age: float = 0  # of that event
+
+
+class Inventory(NamedTuple):
+    """The devices as the vendor's monitoring library lists them."""
+
+    answering: list[str]  # PCI addresses
+    unlisted: list[Unlisted]
+
+
+def _absent() -> Unavailable:
+    return Unavailable("this kind of device has no such setting")
+
+
+class Installation:
+    """A back end overrides what applies to it."""
+
+    def functions(self) -> list[Function]:
+        """The vendor's accelerators on the PCI bus."""
+        raise _absent()
+
+    def nodes(self, status: DriverStatus) -> Nodes:
+        raise _absent()
+
+    def versions(self) -> Versions:
+        raise _absent()
+
+    def stubs(self) -> list[Stub]:
+        raise _absent()
+
+    def visibility(self) -> Visibility:
+        raise _absent()
+
+    def debug_variables(self) -> list[str]:
+        """Those that are set, and that attach a debugger or a profiler to every process."""
+        raise _absent()
+
+    def operator_package(self, chip: str) -> tuple[str, bool]:
+        """Where this chip's operator binaries belong, and whether they are there."""
+        raise _absent()
+
+    def device_nodes(self) -> list[str]:
+        """One for each device that this process can see in /dev."""
+        return []
+
+    def inventory(self, status: DriverStatus, compare: bool) -> Inventory:
+        """With `compare`, a device that answers but that `status` lacks is unlisted too."""
+        raise _absent()
+
+    def logged_losses(self) -> list[Unlisted]:
+        """The devices that the kernel log says were lost or did not start, oldest first."""
+        return []
+
+    def is_set_aside(self, address: str) -> bool:
+        """Whether a device that has its driver is kept from this process on purpose."""
+        return False

@@ -1,0 +1,124 @@
+"""Finds vendor libraries as the job would, and says which file was loaded."""
+
+from __future__ import annotations
+
+import glob
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from _cffi_backend import FFI
+
+from preflight.core import text
+from preflight.process.watchdog import guard
+
+LIBRARY_PATH = "LD_LIBRARY_PATH"
+LOADER = "the loader's defaults"
+USUAL = "the usual install folders"
+
+
+class Search(NamedTuple):
+    """Where to look after LD_LIBRARY_PATH, in this order, with the loader before `folders`."""
+
+    name: str
+    variables: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # variable: its subfolders
+    wheels: tuple[str, ...] = ()  # below each entry of sys.path
+    folders: tuple[str, ...] = ()  # glob patterns
+    avoid: tuple[str, ...] = ()  # names of folders that hold link-time stubs
+
+    def places(self) -> str:
+        wheels = ["installed wheels"] if self.wheels else []
+        usual = [USUAL] if self.folders else []
+        return text.listed([LIBRARY_PATH, *self.variables, *wheels, LOADER, *usual], "or")
+
+
+class Library(NamedTuple):
+    handle: Any  # the library is unloaded when this is dropped
+    path: str
+    found_by: str
+
+    def symbol(self, name: str) -> Any:
+        """The function, or None where this release lacks it."""
+        try:
+            return getattr(self.handle, name)
+        except (AttributeError, FFI.error):
+            return None
+
+    def data(self) -> dict[str, str]:
+        return {"library": self.path, "found_by": self.found_by}
+
+
+class NotLoaded(Exception):
+    """A library that is absent or, if it has a `path`, that cannot be loaded."""
+
+    def __init__(self, message: str, path: str | None = None, found_by: str | None = None) -> None:
+        super().__init__(message)
+        self.path = path
+        self.found_by = found_by
+
+
+def candidates(search: Search) -> Iterator[tuple[str, str]]:
+    """Yield (file, how it was found). The loader's turn is the bare name."""
+
+    def files(folders: list[str], how: str) -> Iterator[tuple[str, str]]:
+        for folder in folders:
+            path = os.path.join(folder or ".", search.name)
+            if not set(search.avoid) & set(folder.split("/")[-3:]) and os.path.isfile(path):
+                yield path, how
+
+    if library_path := os.environ.get(LIBRARY_PATH):
+        yield from files(library_path.replace(";", ":").split(":"), LIBRARY_PATH)
+    for variable, subfolders in search.variables.items():
+        if root := os.environ.get(variable):
+            yield from files([os.path.join(root, sub) for sub in subfolders], variable)
+    yield from files([f"{entry}/{sub}" for entry in sys.path for sub in search.wheels], "a wheel")
+    yield search.name, LOADER
+    for pattern in search.folders:
+        yield from files(sorted(glob.glob(os.path.expanduser(pattern)), reverse=True), USUAL)
+
+
+def first_on_path(name: str) -> str | None:
+    """The file that LD_LIBRARY_PATH gives the job for this name."""
+    path, how = next(candidates(Search(name)))
+    return path if how == LIBRARY_PATH else None
+
+
+def mapped(name: str) -> str | None:
+    """The file that this process has loaded under a library's name."""
+    stem = name.partition(".so")[0] + ".so"
+    try:
+        with open("/proc/self/maps", errors="replace") as maps:
+            paths = [line.split(maxsplit=5)[-1].rstrip("\n") for line in maps if stem in line]
+    except OSError:
+        return None
+    return next((path for path in paths if os.path.basename(path).startswith(stem)), None)
+
+
+def open_file(ffi: Any, path: str) -> Any:
+    with guard(f"dlopen({os.path.basename(path)})", slow=True, on_device=False):
+        return ffi.dlopen(path, ffi.RTLD_LAZY)
+
+
+def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
+    """Each copy in turn: loaded, or with the reason why it could not be."""
+    for path, how in candidates(search):
+        try:
+            handle = open_file(ffi, path)
+        except OSError as error:
+            reason = str(error).partition(f"'{path}': ")[2] or str(error)
+            absent = reason.startswith(f"{search.name}: cannot open shared object file")
+            # The loader, too, passes over a library that was built for another machine.
+            if not absent and "wrong ELF class" not in reason:
+                yield NotLoaded(f"{path} cannot be loaded: {reason}", path, how)
+        else:
+            yield Library(handle, (mapped(path) or path) if how == LOADER else path, how)
+
+
+def load(ffi: Any, search: Search) -> Library:
+    """The first copy, which is the one that the job would get. Raises `NotLoaded`."""
+    first = next(attempts(ffi, search), NotLoaded(f"no {search.name} in {search.places()}"))
+    if isinstance(first, NotLoaded):
+        raise first
+    return first

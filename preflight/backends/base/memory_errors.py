@@ -1,0 +1,20 @@
+"""What a sweep of memory found."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+KEPT = 8
+
+
+class MemoryErrors(NamedTuple):
+    words: int = 0  # that were read wrong
+    bits: int = 0  # those that were wrong in any of them
+    firsts: tuple[tuple[int, int], ...] = ()  # (index, what was read), the lowest first
+
+    def __bool__(self) -> bool:
+        return self.words > 0
+
+    def plus(self, other: MemoryErrors) -> MemoryErrors:
+        firsts = sorted(dict((*other.firsts, *self.firsts)).items())[:KEPT]
+        return MemoryErrors(self.words + other.words, self.bits | other.bits, tuple(firsts))

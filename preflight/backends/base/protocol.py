@@ -1,0 +1,168 @@
+"""What a back end offers. It translates; the checks judge.
+
+Every method may raise `DeviceError`, or `Unavailable` for what a healthy device may lack.
+"""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from preflight.backends.base.copies import Copies
+from preflight.backends.base.installation import Installation
+from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.pattern import Pattern
+from preflight.backends.base.sensors import Sensors
+from preflight.backends.base.types import Driver, Identity, Occupancy, PresenceHints
+from preflight.backends.base.units import Units
+from preflight.core.errors import Unavailable
+
+Array = NDArray[Any]
+
+# Operands broadcast as in NumPy and have equal rank. A sum is over axis 0, which it keeps.
+Operation = Literal[
+    "add",
+    "multiply",
+    "tanh",
+    "sum",
+    "mul_add_sum",  # sum(a * b + a), fused as far as the vendor allows
+    "gelu_sum",  # sum(gelu(a)) in the tanh form, likewise
+]
+Distribution = Literal["uniform", "normal"]
+
+
+class Tensor(NamedTuple):
+    """Contiguous device memory."""
+
+    address: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def part(self, start: int, count: int) -> Tensor:
+        """A flat view of `count` elements."""
+        return Tensor(self.address + start * self.dtype.itemsize, (count,), self.dtype)
+
+
+class Device(Protocol):
+    """Operations have finished, and shown their errors, by the time that they return."""
+
+    # Its generators give Philox4x32-10 in cuRAND's layout, so each value can be checked.
+    draws_philox: bool
+    # Its float16 sums are known to accumulate in float32.
+    sums_in_float32: bool
+    sensors: Sensors
+    units: Units
+    copies: Copies
+
+    def occupancy(self) -> Occupancy:
+        """From telemetry, or else from the context. Raises `ContextNeeded` with neither."""
+
+    def open(self) -> None:
+        """Make a context, or return to it from another device's. The methods below need one."""
+
+    def close(self) -> None: ...
+
+    def alloc(self, nbytes: int) -> int: ...
+
+    def free(self, address: int) -> None: ...
+
+    def upload(self, to: Tensor, source: Array) -> None: ...
+
+    def download(self, source: Tensor, to: Array) -> None: ...
+
+    def sweep(
+        self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
+    ) -> MemoryErrors:
+        """Verify `old` and write `new` in one pass, over chunks of an even number of words.
+
+        Their words are numbered as if they lay end to end.
+        """
+
+    def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
+        """Fill float32 `out`, whose size is a multiple of 4, from a fresh generator.
+
+        Returns the file that the generator came from.
+        """
+
+    def compute(self, operation: Operation, out: Tensor, *operands: Tensor) -> None: ...
+
+
+class Backend(abc.ABC):
+    installation = Installation()
+
+    def hints(self) -> PresenceHints:
+        """A back end that `--device all` leaves out needs none."""
+        return PresenceHints(nodes=[], driver=False, variables={}, named=True, hidden=False)
+
+    def missing_environment(self) -> dict[str, str]:
+        """Variables without which the installed libraries cannot work; usually none."""
+        return {}
+
+    @abc.abstractmethod
+    def start(self) -> Driver:
+        """Initialise the driver, making no context. Called once, before the methods below."""
+
+    @abc.abstractmethod
+    def identify(self, ordinal: int) -> Identity: ...
+
+    @abc.abstractmethod
+    def device(self, ordinal: int, identity: Identity) -> Device: ...
+
+
+class Arena:
+    """Allocates tensors, and remembers them for `allocating` to free."""
+
+    def __init__(self, device: Device, alloc: Callable[[int], int] | None = None) -> None:
+        self._device = device
+        self._alloc = alloc or device.alloc
+        self._addresses: list[int] = []
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Tensor:
+        tensor = Tensor(0, shape, np.dtype(dtype))
+        self._addresses.append(self._alloc(tensor.nbytes))
+        return tensor._replace(address=self._addresses[-1])
+
+    def from_host(self, array: Array) -> Tensor:
+        tensor = self.empty(array.shape, array.dtype)
+        self._device.upload(tensor, np.ascontiguousarray(array))
+        return tensor
+
+    def release(self) -> None:
+        for address in self._addresses:
+            self._device.free(address)
+
+
+@contextlib.contextmanager
+def allocating(device: Device, alloc: Callable[[int], int] | None = None) -> Iterator[Arena]:
+    """Frees nothing after an error, which more calls would bury under their echoes.
+
+    The context's end takes the rest.
+    """
+    arena = Arena(device, alloc)
+    try:
+        yield arena
+    except Unavailable:
+        arena.release()
+        raise
+    arena.release()
+
+
+def fetch(device: Device, tensor: Tensor) -> Array:
+    # Filled first, so that a copy that never happens cannot pass on stale host memory.
+    array = np.full(tensor.nbytes, 0xFF, np.uint8).view(tensor.dtype).reshape(tensor.shape)
+    device.download(tensor, array)
+    return array

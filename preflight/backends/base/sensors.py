@@ -1,0 +1,182 @@
+"""What a device's telemetry can say. None of it needs a context, and any of it may be absent."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from preflight.core.errors import DeviceError, Unavailable
+
+_Value = TypeVar("_Value")
+
+
+class Labels(NamedTuple):
+    """What a repair ticket needs to identify a device."""
+
+    serial: str | None = None
+    board: str | None = None  # the board's part number or id
+    firmware: str | None = None
+    driver: str | None = None
+    smi_id: str | None = None  # the id that nvidia-smi or npu-smi shows
+
+
+class Health(NamedTuple):
+    """The vendor's own opinion of the device. `unknown` means that the query failed oddly."""
+
+    level: Literal["normal", "minor", "major", "critical", "needs-reset", "absent", "unknown"]
+    alarms: tuple[str, ...] = ()
+
+
+class Ecc(NamedTuple):
+    enabled: bool
+    uncorrectable: int = 0  # since the driver started
+    correctable: int | None = None  # likewise
+    lifetime_uncorrectable: int | None = None
+    worn_out: bool = False  # by the vendor's own limit on lifetime errors
+
+
+class Repairs(NamedTuple):
+    """Bad memory that was taken out of use."""
+
+    unit: Literal["row", "page"]
+    done: int | None  # None where it cannot be counted
+    pending: tuple[str, ...] = ()  # the kinds of part that wait for a reset, such as "row"
+    failed: bool = False
+
+
+class Thermals(NamedTuple):
+    celsius: int | None
+    slows_at: int | None = None
+    forced: tuple[str, ...] = ()  # slowdowns by which the hardware protects itself
+    slowdowns: tuple[str, ...] = ()  # milder ones, which a healthy device can show briefly
+    more: dict[str, Any] | None = None  # power, clocks and load, for the record
+
+
+class Pcie(NamedTuple):
+    width: int
+    most_width: int  # that the card and, where it is known, its slot allow
+    slot_known: bool
+    active: bool  # the link is not saving power, so its width is its real one
+    generation: int | None
+    most_generation: int | None
+    replays: int | None  # since the device was reset
+    new_replays: int  # since this run first read them
+    watched_seconds: float
+
+
+class Links(NamedTuple):
+    """A counter is None where the device does not report it."""
+
+    kind: str
+    up: int
+    total: int
+    broken: str | None = None  # a link that is meant to be up, and is not
+    failures: int | None = None  # errors that took a link down, since the driver started
+    new_recoveries: int | None = None  # links that retrained and came back, during this run
+    new_corrected: int | None = None  # transfers that were sent again, during this run
+    comparable: bool = True  # other devices of its model should have as many links up
+    ping_answered: bool | None = None  # the driver's own ping from the device's network port
+
+
+class Fabric(NamedTuple):
+    state: Literal["ready", "not started", "still starting", "failed", "unhealthy"]
+    detail: str = ""
+
+
+class Modes(NamedTuple):
+    sharing: Literal["shared", "exclusive", "prohibited"]
+    persistent: bool | None
+    is_partition: bool
+    partitioning_changes: bool  # at the next reset
+    unlicensed: bool = False  # a virtual device that has no licence
+
+
+# `hardware` fails the device, `suspect` warns, and the other two do not count.
+EventKind = Literal["hardware", "suspect", "application", "information"]
+
+
+class Event(NamedTuple):
+    """An error that the driver logged."""
+
+    number: int
+    name: str
+    kind: EventKind
+    cause: str
+    age: float
+    pci: str
+    detail: str
+    cleared: str | None = None  # what shows that the device has been reset since
+    partition: int | None = None  # the one partition of the device that it concerns
+
+
+class CounterGrowth:
+    """Tells how much counters have grown since this process first read them."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, int] = {}
+        self._started = time.monotonic()
+
+    def of(self, name: str, value: int | None) -> int | None:
+        return None if value is None else max(value - self._first.setdefault(name, value), 0)
+
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+
+def optional(read: Callable[..., _Value], *arguments: object) -> _Value | None:
+    """One reading among several, guarded alone."""
+    try:
+        return read(*arguments)
+    except Unavailable:
+        return None
+
+
+def if_readable(read: Callable[..., _Value], *arguments: object) -> _Value | None:
+    """Like `optional`, but also None for a lost device, which another check reports."""
+    try:
+        return read(*arguments)
+    except (DeviceError, Unavailable):
+        return None
+
+
+def _absent() -> Unavailable:
+    return Unavailable("this kind of device has no such reading")
+
+
+class Sensors:
+    """A back end overrides what its devices have."""
+
+    def labels(self) -> Labels:
+        return Labels()
+
+    def health(self) -> Health:
+        raise _absent()
+
+    def ecc(self) -> Ecc:
+        raise _absent()
+
+    def repairs(self) -> Repairs:
+        raise _absent()
+
+    def thermals(self) -> Thermals:
+        raise _absent()
+
+    def pcie(self) -> Pcie:
+        raise _absent()
+
+    def links(self) -> Links:
+        raise _absent()
+
+    def fabric(self) -> Fabric:
+        raise _absent()
+
+    def modes(self) -> Modes:
+        raise _absent()
+
+    def inforom_is_valid(self) -> bool:
+        raise _absent()
+
+    def events(self) -> list[Event]:
+        """Oldest first."""
+        raise _absent()

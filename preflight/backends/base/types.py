@@ -1,0 +1,55 @@
+"""What back ends tell the supervisor and the checks. Plain data, with no judgement in it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class PresenceHints(NamedTuple):
+    """Hints that a vendor's hardware is meant to be here, found without its driver's help."""
+
+    nodes: list[str]  # device nodes
+    driver: bool  # its driver library is installed
+    variables: dict[str, str]  # the visibility variables that are set
+    named: bool  # one of them names a device
+    hidden: bool  # one of them hides every device
+    withheld: bool = False  # the scheduler manages these devices, and gave the job none
+
+
+class Driver(NamedTuple):
+    devices: int
+    summary: str
+    data: dict[str, Any]
+
+
+class Identity(NamedTuple):
+    name: str
+    uuid: str | None = None
+    pci: str | None = None
+    # The same for one device in every process on the host; None where runs need no turns.
+    key: str | None = None
+    # The visibility variable, and the entry in it that stands for this device.
+    visible_as: tuple[str, str] | None = None
+    # A compute GPU that has no back end of its own, so `--device auto` checks it through this one.
+    for_auto: bool = False
+
+
+class Holder(NamedTuple):
+    pid: int
+    held_bytes: int | None
+    # A desktop program or an idle server, which does not compete with a job for the device.
+    background: bool = False
+
+
+class Occupancy(NamedTuple):
+    free: int
+    total: int
+    source: str
+    # The most that the driver and our own context use on a device that is otherwise idle.
+    idle_bytes: int = 0
+    holders: tuple[Holder, ...] | None = None  # None where they cannot be listed
+    node_prefix: str = ""  # a real holder has a file of this name open
+    system_memory: bool = False  # the memory is the host's, which others always use
+    exclusive: bool = False  # the device admits one process at a time
+    measured: bool = True  # else nothing says what is free, and `free` is only the total
+    provisional: bool = False  # more may be free, and a context on the device would tell

@@ -1,0 +1,63 @@
+"""Work for a device's single units: its SMs, or its cores."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from preflight.core.errors import Unavailable
+
+# As in native/chains.h.
+LANES = 128
+MATRIX_SHAPE = (64, 16)
+
+Chain = Literal[
+    "int32", "int64", "fp16", "fp32", "fp64", "special", "shared", "shuffles", "atomics"
+]
+Format = Literal["fp16", "bf16", "tf32", "int8"]
+
+
+class UnitResults(NamedTuple):
+    """One row for each time that a unit did the same work."""
+
+    units: NDArray[Any]
+    rows: NDArray[Any]
+
+
+class InjectedFault(NamedTuple):
+    """A fault for the self-test: these bits are flipped in one result inside one unit's chain."""
+
+    unit: int
+    at: int  # step * LANES + lane
+    bits: int
+
+
+def encode(form: Format, integers: NDArray[Any]) -> NDArray[Any]:
+    if form == "bf16":  # which NumPy lacks: the upper half of a float32
+        return (integers.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    return integers.astype({"fp16": "float16", "tf32": "float32", "int8": "int8"}[form])
+
+
+class Units:
+    """A back end overrides what its devices can do. Within `repeats`, no error may be lost."""
+
+    noun = "unit"
+
+    def count(self) -> int:
+        raise Unavailable("this kind of device cannot run work on single units")
+
+    def chain(
+        self, kind: Chain, seed: int, steps: int, repeats: int, spoil: InjectedFault | None = None
+    ) -> UnitResults:
+        """Rows of LANES states. Not every unit need be reached at once."""
+        raise Unavailable("this kind of device cannot run our chains")
+
+    def largest_sum(self, form: Format) -> int:
+        """Up to which a product's integers are exact."""
+        return 2**23
+
+    def multiply(self, form: Format, a: NDArray[Any], b: NDArray[Any], repeats: int) -> UnitResults:
+        """Rows that each hold `a @ b.T`, of MATRIX_SHAPE, for matrices of integers."""
+        raise Unavailable("this kind of device cannot run our matrix product")

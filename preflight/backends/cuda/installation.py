@@ -1,0 +1,119 @@
+"""How NVIDIA's driver is set up on this host."""
+
+from __future__ import annotations
+
+import os
+import re
+
+import pynvml
+
+from preflight.backends.base import detection, installation, libraries
+from preflight.backends.cuda import driver, events, inventory, nvml
+from preflight.core.errors import Unavailable
+from preflight.host import pci, procfs
+
+VARIABLE = "CUDA_VISIBLE_DEVICES"
+_VERSION = re.compile(r"\d{3}\.\d+(?:\.\d+)?")
+_UUID = re.compile(r"(GPU|MIG)-[-/0-9A-Za-z]+")
+_DEBUGGERS = (
+    *("NSIGHT_CUDA_DEBUGGER", "CUDA_INJECTION32_PATH", "CUDA_INJECTION64_PATH", "CUDA_AUTO_BOOST"),
+    *("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "CUDA_DEVICE_WAITS_ON_EXCEPTION", "CUDA_PROFILE"),
+    "COMPUTE_PROFILE",
+)
+_KNOWN_GPUS = "/proc/driver/nvidia/gpus"
+
+
+def device_nodes() -> list[str]:
+    return detection.nodes("/dev/nvidia[0-9]*", "/dev/nvgpu")
+
+
+def read_visibility() -> installation.Visibility:
+    value = os.environ.get(VARIABLE)
+    entries: list[str] = []
+    flaw = None
+    typed = (value or "").split(",")
+    for entry in typed:
+        index = re.match(r"\s*\+?([0-9]{1,9})", entry)
+        if not index and not _UUID.fullmatch(entry.strip()):
+            # One last -1, or a trailing comma, is a deliberate end.
+            if typed[len(entries) :] not in ([""], ["-1"]):
+                flaw = flaw or f"it stops at {entry!r}"
+            break
+        read = str(int(index[1])) if index else entry.strip()
+        if index and entry[index.end() :].strip():
+            flaw = flaw or f"it reads {entry!r} as {read}"
+        if read in entries:
+            return installation.Visibility(
+                VARIABLE, value, (), f"it refuses a list that repeats {read}"
+            )
+        entries.append(read)
+    return installation.Visibility(VARIABLE, value, tuple(entries), flaw)
+
+
+def _version(words: str) -> str | None:
+    match = _VERSION.search(words)
+    return match[0] if match else None
+
+
+def mps_is_running() -> bool:
+    """An MPS server holds GPUs for any number of clients, which see only the server's GPUs."""
+    return os.path.exists(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps") + "/control")
+
+
+class NvidiaInstallation(installation.Installation):
+    def functions(self) -> list[pci.Function]:
+        return pci.functions(("0x10de",), ("0x0300", "0x0302"), ("nouveau", "nova", "NovaCore"))
+
+    def device_nodes(self) -> list[str]:
+        return device_nodes()
+
+    def nodes(self, status: installation.DriverStatus) -> installation.Nodes:
+        if not (found := detection.nodes("/dev/nvidia[0-9]*")):
+            raise Unavailable("there is no /dev/nvidia<N>")
+        # A node's number is not the job's index. The driver has opened the job's own already.
+        narrowed = status.devices and not (status.wants_all and VARIABLE not in os.environ)
+        return installation.Nodes(
+            ("/dev/nvidiactl", "/dev/nvidia-uvm"), () if narrowed else tuple(found)
+        )
+
+    def versions(self) -> installation.Versions:
+        module = procfs.read("/sys/module/nvidia/version") or procfs.read(
+            "/proc/driver/nvidia/version"
+        )
+        path = libraries.mapped(driver.SEARCH.name)
+        if path is None:
+            raise Unavailable(f"{driver.SEARCH.name} is not loaded")
+        refused = nvml.start()
+        differs = bool(refused and refused.error.code == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
+        return installation.Versions(
+            _version(module), _version(os.path.basename(path)), path, differs
+        )
+
+    def stubs(self) -> list[installation.Stub]:
+        names = ("libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1", "libnvidia-ml.so")
+        paths = {name: libraries.first_on_path(name) or "" for name in names}
+        return [
+            installation.Stub(path, name == driver.SEARCH.name)
+            for name, path in paths.items()
+            if "stubs" in os.path.realpath(path or "/").split("/")[-2:-1]
+        ]
+
+    def visibility(self) -> installation.Visibility:
+        return read_visibility()
+
+    def debug_variables(self) -> list[str]:
+        return [name for name in _DEBUGGERS if os.environ.get(name, "0") not in ("", "0")]
+
+    def inventory(self, status: installation.DriverStatus, compare: bool) -> installation.Inventory:
+        return inventory.read(status, compare and not mps_is_running())
+
+    def logged_losses(self) -> list[installation.Unlisted]:
+        return events.losses()
+
+    def is_set_aside(self, address: str) -> bool:
+        if not os.path.isdir(_KNOWN_GPUS):
+            return False
+        # A container runtime hides the folders or the nodes of the GPUs that are not the job's.
+        facts = procfs.fields(f"{_KNOWN_GPUS}/{address}/information")
+        is_excluded = "Yes" in (facts.get("GPU Excluded"), facts.get("Blacklisted"))
+        return is_excluded or f"/dev/nvidia{facts.get('Device Minor')}" not in device_nodes()

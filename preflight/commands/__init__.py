@@ -1,0 +1,1 @@
+"""What each subcommand does. These functions return values, and never print."""

@@ -1,0 +1,97 @@
+"""Runs the check on Slurm's nodes. Each has its own srun, or one drained node would stop all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from preflight.commands.fleet import remote
+from preflight.commands.fleet.host import Host
+from preflight.core import text
+from preflight.core.errors import UsageError
+from preflight.process.run_context import TICK, RunContext
+
+_ASKING_SECONDS = 60
+_QUEUE_SECONDS = 10
+_CANCEL_SECONDS = 5
+_CARDS = re.compile(r"(?:^|,)([gn]pu:[^,( ]+)", re.IGNORECASE)
+
+
+def _ask(*command: str) -> list[str]:
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_ASKING_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        reason = getattr(error, "strerror", "it gave no answer")
+        raise UsageError(f"--slurm: cannot run {command[0]}: {reason}") from None
+    if done.returncode or not done.stdout.strip():
+        reason = text.clip(done.stderr.strip(), 200) or "it names no node"
+        raise UsageError(f"--slurm: {command[0]} failed: {reason}")
+    return done.stdout.splitlines()
+
+
+def nodes(pattern: str | None) -> dict[str, list[str]]:
+    """Each node, with what srun needs to get all of it: those of this job, or else every one."""
+    in_job = "SLURM_JOB_ID" in os.environ
+    partitions: dict[str, list[str]] = {}
+    cards: dict[str, list[str]] = {}
+    for line in () if in_job else _ask("sinfo", "--noheader", "--Node", "--format=%N %R %G"):
+        node, partition, resources = line.split(" ", 2)
+        partitions.setdefault(node, []).append(partition)
+        cards[node] = _CARDS.findall(resources)
+    pattern = pattern or os.environ.get("SLURM_JOB_NODELIST")
+    names = _ask("scontrol", "show", "hostnames", "--", pattern) if pattern else partitions
+
+    def flags(name: str) -> list[str]:
+        where = [f"--partition={','.join(partitions[name])}"] if name in partitions else []
+        # --exclusive alone gives a job no GPU in some releases.
+        gres = [f"--gres={','.join(cards[name])}"] if cards.get(name) else []
+        return ["--overlap"] if in_job else ["--exclusive", *where, *gres]
+
+    return {name: flags(name) for name in names}
+
+
+def _run(name: str, command: list[str], limit: float, context: RunContext) -> Host:
+    end = time.monotonic() + limit
+    nothing, pipe = subprocess.DEVNULL, subprocess.PIPE
+    try:
+        srun = subprocess.Popen(
+            command, stdin=nothing, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+    except OSError as error:
+        return remote.host_of(name, b"", b"", f"srun cannot be run: {error.strerror}")
+    while time.monotonic() < end and not context.interrupted:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            out, err = srun.communicate(timeout=TICK)
+            return remote.host_of(name, out, err, f"srun {text.describe_exit(srun.returncode)}")
+    srun.terminate()  # on which it cancels its job
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        srun.communicate(timeout=_CANCEL_SECONDS)
+    srun.kill()
+    why = "the run was interrupted" if context.interrupted else f"{text.duration(limit)} ran out"
+    return remote.host_of(name, b"", b"", why)
+
+
+def gather(
+    nodes: dict[str, list[str]],
+    command: list[str],
+    more: list[str],
+    fanout: int,
+    limit: float,
+    context: RunContext,
+) -> list[Host]:
+    common = ["--job-name=preflight", "--nodes=1", "--ntasks=1", f"--immediate={_QUEUE_SECONDS}"]
+
+    def run(name: str) -> Host:
+        if context.interrupted:
+            return remote.host_of(name, b"", b"", "the run was interrupted")
+        line = ["srun", *common, f"--nodelist={name}", *nodes[name], *more, *command]
+        return _run(name, line, limit + _QUEUE_SECONDS, context)
+
+    with ThreadPoolExecutor(fanout) as pool:
+        return list(pool.map(run, nodes))

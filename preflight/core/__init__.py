@@ -1,0 +1,1 @@
+"""The data types that every other package shares. Nothing here does any I/O."""

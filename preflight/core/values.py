@@ -1,0 +1,99 @@
+"""Sizes, durations and counts, as people type them."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from preflight.core import text
+from preflight.core.errors import UsageError
+
+_NUMBER = r"[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20}"
+_SIZE = re.compile(rf"({_NUMBER}) *(%|b|bytes?|[kmgt]i?b?|)")
+_SPAN = re.compile(rf"({_NUMBER}) *([a-z]+) *")
+_SECONDS = {
+    **dict.fromkeys(("ms", "msec"), 0.001),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+}
+# A smaller bare number more likely means percent or GiB, and as bytes it would always pass.
+_MIN_BARE_BYTES = 1 << 20
+
+
+class Amount(NamedTuple):
+    """Bytes, or a percentage of a total."""
+
+    value: float
+    is_percent: bool
+
+    def of(self, total: int) -> float:
+        return total * self.value / 100 if self.is_percent else self.value
+
+    def __str__(self) -> str:
+        return f"{self.value:g}%" if self.is_percent else text.size(int(self.value))
+
+
+def usage_error(option: str, value: object, fix: str) -> UsageError:
+    return UsageError(f"{option}: cannot use {text.clip(repr(value), 60)}; {fix}")
+
+
+def _tidy(value: object) -> str:
+    return " ".join(str(value).lower().split())
+
+
+def amount(option: str, value: object) -> Amount:
+    match = _SIZE.fullmatch(_tidy(value))
+    if not match:
+        raise usage_error(option, value, "give a share such as 50% or a size such as 20GiB")
+    number, unit = float(match[1]), match[2]
+    if unit == "%":
+        if number > 100:
+            raise usage_error(option, value, "give a share from 0% to 100%")
+        return Amount(number, True)
+    if not unit and 0 < number < _MIN_BARE_BYTES:
+        unit = "%" if number <= 100 else "MiB"
+        raise usage_error(option, value, f"add a unit, as in {match[1]}{unit} or {match[1]}GiB")
+    power = " kmgt".find(unit[:1]) if unit[:1] != "b" else 0
+    base = 1000 if unit[1:] == "b" else 1024
+    return Amount(round(number * base**power), False)
+
+
+def duration(option: str, value: object) -> float:
+    typed = _tidy(value)
+    if re.fullmatch(_NUMBER, typed):
+        return float(typed)
+    spans = _SPAN.findall(typed)
+    if not spans or _SPAN.sub("", typed) or any(unit not in _SECONDS for _, unit in spans):
+        raise usage_error(option, value, "give a time such as 90, 45s, 2m or 1m30s")
+    return sum(float(number) * _SECONDS[unit] for number, unit in spans)
+
+
+def parse_int(option: str, value: object, least: int, most: int) -> int:
+    typed = _tidy(value)
+    if not re.fullmatch(r"[0-9]{1,20}", typed) or not least <= int(typed) <= most:
+        raise usage_error(option, value, f"give a whole number from {least} to {most}")
+    return int(typed)
+
+
+def choice(option: str, value: object, choices: Collection[str]) -> str:
+    typed = _tidy(value).replace("_", "-")
+    if typed in choices:
+        return typed
+    close = difflib.get_close_matches(typed, choices, n=1)
+    fix = f"did you mean {close[0]}?" if close else f"use {text.listed(choices, 'or')}"
+    raise usage_error(option, value, fix)
+
+
+def parse_list(option: str, value: object) -> list[str]:
+    """The items of `"a, b"`, of `["a", "b"]`, or of a mix."""
+    if value is None:
+        return []
+    if isinstance(value, (str, int)):
+        return str(value).replace(",", " ").split()
+    if not isinstance(value, Collection):
+        raise usage_error(option, value, "give a string or a list of strings")
+    return [word for item in value for word in parse_list(option, item)]

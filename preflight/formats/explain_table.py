@@ -1,0 +1,59 @@
+"""An explanation on one screen."""
+
+from __future__ import annotations
+
+from preflight.core import text
+from preflight.formats import PLAIN, Style, layout
+from preflight.logs.result import Evidence, Explanation, Finding
+
+_OWNERS = {"job": "the job's", "environment": "the environment's", "hardware": "the hardware's"}
+_LABEL = 10
+_MAX_ECHOES, _MAX_OTHERS = 3, 2
+_FAR = 400  # a column that nobody finds by eye
+
+
+def _place(evidence: Evidence, beside: Evidence | None = None) -> str:
+    place = f"line {evidence.line}"
+    if evidence.column > _FAR:
+        place += f", column {evidence.column}"
+    if evidence.file and not (beside and beside.file == evidence.file):
+        name = text.printable(evidence.file)
+        place = f"{name if len(name) < 60 else '...' + name[-56:]}, {place}"
+    return place + (f" ({evidence.count} times)" if evidence.count > 1 else "")
+
+
+def _rows(label: str, *paragraphs: str) -> list[str]:
+    indent = " " * _LABEL
+    lines = [line for words in paragraphs for line in layout.paragraph(words, indent)]
+    return [label.ljust(_LABEL) + lines[0][_LABEL:], *lines[1:]] if lines else []
+
+
+def _few(entries: list[str], most: int) -> list[str]:
+    shown = [text.clip(entry, 2 * (layout.WIDTH - _LABEL) - 20) for entry in entries[:most]]
+    return shown + ([f"and {len(entries) - most} more"] if len(entries) > most else [])
+
+
+def _title(finding: Finding) -> str:
+    return finding.cause + (f" on {finding.device}" if finding.device else "")
+
+
+def render(explanation: Explanation, style: Style = PLAIN) -> str:
+    if not explanation.findings:
+        return "no device or environment fault found\n"
+    root, *others = explanation.findings
+    echoes = [f"{_place(each, root.evidence)}: {each.text}" for each in root.echoes]
+    also = [
+        f"{_title(each)}, {_place(each.evidence, root.evidence)}: {each.evidence.text}"
+        for each in others
+    ]
+    lines = [
+        f"{layout.paint(_title(root), 'red', style)}: probably {_OWNERS[root.owner]} problem",
+        "",
+        *_rows("cause", root.summary),
+        *_rows("evidence", _place(root.evidence), text.clip(root.evidence.text, 260)),
+        *_rows("echoes", *_few(echoes, 1 if others else _MAX_ECHOES)),
+        *_rows("fix", root.fix),
+        *_rows("check", root.command or "No preflight check covers this."),
+        *_rows("also", *_few(also, _MAX_OTHERS)),
+    ]
+    return "\n".join(lines) + "\n"

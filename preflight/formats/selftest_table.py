@@ -1,0 +1,46 @@
+"""What `preflight selftest` prints."""
+
+from __future__ import annotations
+
+from preflight.commands.selftest import Selftest
+from preflight.core.report import SCHEMA
+from preflight.formats import Style, json, table
+from preflight.formats.layout import columns, paint, paragraph
+
+_COLOURS = {"caught": "green", "missed": "red", "skipped": "dim", "unfinished": "yellow"}
+
+
+def as_json(test: Selftest) -> str:
+    return json.dump(
+        {
+            "schema": SCHEMA,
+            "exit_code": test.exit_code,
+            "faults": [trial._asdict() for trial in test.trials],
+            "control": test.control.to_dict(),
+        }
+    )
+
+
+def as_table(test: Selftest, style: Style) -> str:
+    rows, notes = [], []
+    for trial in test.trials:
+        word = trial.result.upper() if trial.result == "missed" else trial.result
+        cause = trial.cause if trial.result == "caught" else None
+        result = paint(word, _COLOURS[trial.result], style)
+        rows.append([trial.device, trial.fault, result, trial.check, cause or "-"])
+        if trial.result != "caught" or style.verbose:
+            where = f" ({trial.planted})" if trial.planted else ""
+            notes += paragraph(f"{trial.device}, {trial.fault}{where}: {trial.summary}.", "", "  ")
+    caught, missed, control = test.count("caught"), test.count("missed"), test.control
+    facts = f"exit {test.exit_code}, {control.seconds:.1f} s, seed {control.seed}"
+    outcome = f"{caught} of {caught + missed} planted faults were caught"
+    outcome += ", and time ran out for the rest" if test.count("unfinished") else ""
+    outcome += "" if control.ok else ", and the run with no fault did not pass"
+    return table.join(
+        [
+            columns(["device", "fault planted", "result", "by", "as"], rows) if rows else [],
+            notes,
+            *([] if control.ok else table.explanations(control, style)),
+            paragraph(f"{'FAILED' if test.exit_code else 'PASSED'}: {outcome} ({facts})", "", "  "),
+        ]
+    )

@@ -1,0 +1,169 @@
+"""The table: a row for each device, then each problem with its fix, then the verdict."""
+
+from __future__ import annotations
+
+import re
+
+from preflight.checks import CHECKS
+from preflight.core import text
+from preflight.core.report import CheckResult, DeviceReport, Report
+from preflight.core.text import escape_ci_commands
+from preflight.formats import PLAIN, Style, summary
+from preflight.formats.layout import WIDTH, columns, paint, paragraph
+
+# In rising order of gravity.
+MARKS = {
+    "skip": ("-", "dim"),
+    "pass": ("ok", "green"),
+    "warn": ("warn", "yellow"),
+    "error": ("ERR", "yellow"),
+    "fail": ("FAIL", "red"),
+}
+_NARROWEST_NAME = 4
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+
+
+def _column(check: CheckResult) -> str | None:
+    return CHECKS[check.name].column if check.name in CHECKS else None
+
+
+def _is_core(check: CheckResult) -> bool:
+    return check.name not in CHECKS or CHECKS[check.name].core
+
+
+def _cell(checks: list[CheckResult], style: Style) -> str:
+    if not checks:
+        return paint(*MARKS["skip"], style)
+    check = max(checks, key=lambda check: list(MARKS).index(check.status))
+    mark, colour = MARKS[check.status]
+    if check.name == "free-memory" and check.status == "pass":
+        mark = f"{100 * check.data['free_bytes'] // check.data['total_bytes']}%"
+    return paint(mark, colour, style)
+
+
+def _verdict(verdict: str, is_fine: bool, style: Style) -> str:
+    colour = {"healthy": "green", "faulty": "red"}.get(verdict, "yellow")
+    return paint(verdict if is_fine else verdict.upper(), colour, style)
+
+
+def _grid(report: Report, style: Style) -> list[str]:
+    checks = (check for device in report.devices for check in device.checks)
+    shown = {_column(check) for check in checks if check.status != "skip" or _is_core(check)}
+    heads = list(dict.fromkeys(c.column for c in CHECKS.values() if c.column and c.column in shown))
+
+    def rows(name_width: int, style: Style) -> list[str]:
+        def row(device: DeviceReport) -> list[str]:
+            cells = [_cell([c for c in device.checks if _column(c) == h], style) for h in heads]
+            is_fine = device.verdict == "healthy" or report.ok
+            name = _short_name(device.name, name_width)
+            return [device.id, name, *cells, _verdict(device.verdict, is_fine, style)]
+
+        return columns(["device", "name", *heads, "verdict"], [row(d) for d in report.devices])
+
+    room = WIDTH - max(map(len, rows(len("name"), PLAIN))) + len("name")
+    return rows(max(room, _NARROWEST_NAME), style)
+
+
+def _short_name(name: str, width: int) -> str:
+    name = escape_ci_commands(name)
+    if len(name) > width:
+        name = re.sub(r"^NVIDIA |\((R|TM)\)| (\d+-Core )?Processor", "", name)
+    return text.clip(name, width)
+
+
+def _sentence(words: str) -> str:
+    return words if words.endswith((".", "?", "!")) else f"{words}."
+
+
+def _problem(problem: summary.Problem, report: Report, style: Style) -> list[str]:
+    check = problem.check
+    mark, colour = MARKS[check.status]
+    title = paragraph(f"{mark} {problem.who}, {check.name}: {check.cause}", "", "  ")
+    lines = [paint(line, colour, style) for line in title]
+    lines += paragraph(_sentence(check.summary), "  ")
+    for label, words in (
+        summary.ticket(report, problem.owners) if summary.blocks(report, check) else ()
+    ):
+        lines += paragraph(words, f"  {label}: ", " " * 8)
+    return lines + paragraph(check.fix or "", "  Fix: ", "       ")
+
+
+def _shown_reason(device: DeviceReport, check: CheckResult) -> str | None:
+    """Why a check was skipped, if that leaves a class of fault unseen."""
+    if _is_core(check):
+        return check.summary
+    if device.id.partition(":")[0] in CHECKS[check.name].shows_skip:
+        return check.summary.partition(" (")[0]  # -v has the details
+    return None
+
+
+def _replay(report: Report) -> list[str]:
+    """The command that repeats a failed run, broken into lines that a shell joins again."""
+    if report.ok or not report.replay or not report.devices:
+        return []
+    lines = ["Replay:"]
+    for word in _SHELL_WORD.findall(escape_ci_commands(report.replay)):
+        if len(f"{lines[-1]} {word} \\") > WIDTH:
+            lines.append(" ")
+        lines[-1] += f" {word}"
+    return [*(f"{line} \\" for line in lines[:-1]), *lines[-1:]]
+
+
+def _notes(report: Report) -> list[str]:
+    """Why probes and vendors were passed over. Readings that a device lacks are left to -v."""
+    reasons: dict[str, dict[str, list[str]]] = {}
+    for device in report.devices:
+        for check in device.checks:
+            if check.status == "skip" and (reason := _shown_reason(device, check)):
+                reasons.setdefault(reason, {}).setdefault(device.id, []).append(check.name)
+    lines = []
+    for check in report.checks:
+        is_vendor = check.name.startswith("discover-")
+        if check.name == "auto" or (is_vendor and check.status == "skip" and not report.devices):
+            lines += paragraph(_sentence(f"{check.name}: {check.summary}"), "", "  ")
+    for reason, owners in reasons.items():
+        names = dict.fromkeys(name for names in owners.values() for name in names)
+        note = f"Skipped on {summary.fold_ids(owners)}: {', '.join(names)}; {reason}."
+        lines += paragraph(note, "", "  ")
+    return lines
+
+
+def _every_check(report: Report, style: Style) -> list[list[str]]:
+    sections = [(f"host {report.host}", report.checks)]
+    for device in report.devices:
+        title = ", ".join(filter(None, (device.id, device.name, device.uuid, device.pci)))
+        sections.append((title, device.checks))
+    blocks = []
+    for title, checks in sections:
+        lines = [paint(line, "bold", style) for line in paragraph(title, "", "  ")]
+        for check in checks:
+            mark, colour = MARKS[check.status]
+            mark = "skip" if check.status == "skip" else mark
+            lead = f"  {mark:<5}{check.name:<16} "
+            first, *rest = paragraph(check.summary or "-", lead, " " * len(lead))
+            lines += [first.replace(mark, paint(mark, colour, style), 1), *rest]
+        blocks.append(lines)
+    return blocks
+
+
+def explanations(report: Report, style: Style) -> list[list[str]]:
+    return [_notes(report), *(_problem(p, report, style) for p in summary.problems(report))]
+
+
+def join(blocks: list[list[str]]) -> str:
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+def render(report: Report, style: Style = PLAIN) -> str:
+    word = report.verdict.upper()
+    last = paragraph(summary.verdict_line(report), "", "  ")
+    last[0] = last[0].replace(word, _verdict(report.verdict, False, style), 1)
+    return join(
+        [
+            _grid(report, style) if report.devices else [],
+            *(_every_check(report, style) if style.verbose else []),
+            *explanations(report, style),
+            _replay(report),
+            last,
+        ]
+    )

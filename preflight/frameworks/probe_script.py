@@ -1,0 +1,209 @@
+"""Run by path in the job's interpreter, which has its framework and perhaps nothing else.
+
+It reads a request on stdin, and writes a JSON line to the given descriptor as each step starts
+and ends. It judges nothing: the answers are checked where NumPy is known to be.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import math
+import os
+import sys
+from typing import Any, Callable
+
+
+class WrongDeviceError(Exception):
+    """The framework would run somewhere else than on the device."""
+
+
+class Framework:
+    """A subclass says how its framework spells each step. The device is its only visible one."""
+
+    module = ""
+    lib: Any
+
+    def load(self) -> str:
+        self.top = importlib.import_module(self.module)
+        return str(getattr(self.top, "__version__", ""))
+
+    def attach(self, backend: str, seed: int) -> None:
+        raise NotImplementedError
+
+    def tensor(self, values: Any, dtype: str) -> Any:
+        raise NotImplementedError
+
+    def draw(self, distribution: str, count: int) -> Any:
+        raise NotImplementedError
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        raise NotImplementedError
+
+    def total(self, tensor: Any) -> Any:
+        return tensor.sum(axis=0)
+
+    def values(self, tensor: Any) -> Any:
+        return tensor.reshape(-1).tolist()
+
+
+class Torch(Framework):
+    module = "torch"
+
+    def attach(self, backend: str, seed: int) -> None:
+        torch = self.lib = self.top
+        kind = {"ascend": "npu"}.get(backend, backend)
+        if kind == "npu":
+            importlib.import_module("torch_npu")
+        if kind == "cuda" and not torch.version.cuda:
+            raise WrongDeviceError(f"torch {torch.__version__} was built without CUDA")
+        if kind != "cpu":
+            getattr(torch, kind).init()  # unlike is_available(), this says what is wrong
+        self.device = torch.device(kind)
+        torch.manual_seed(seed)
+
+    def tensor(self, values: Any, dtype: str) -> Any:
+        return self.lib.tensor(values, dtype=getattr(self.lib, dtype), device=self.device)
+
+    def draw(self, distribution: str, count: int) -> Any:
+        return (self.lib.rand if distribution == "uniform" else self.lib.randn)(
+            count, device=self.device
+        )
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        fused: Callable[..., Any] = self.lib.compile(function, dynamic=False, fullgraph=True)
+        return fused
+
+
+class Jax(Framework):
+    module = "jax"
+
+    def attach(self, backend: str, seed: int) -> None:
+        jax = self.top
+        self.lib = importlib.import_module("jax.numpy")
+        if backend != "cpu" and jax.default_backend() == "cpu":
+            raise WrongDeviceError(f"JAX {jax.__version__} has fallen back to the CPU")
+        self.device = jax.devices(backend)[0]
+        self.key = jax.device_put(jax.random.PRNGKey(seed), self.device)
+
+    def tensor(self, values: Any, dtype: str) -> Any:
+        numpy = importlib.import_module("numpy")  # which JAX itself needs
+        return self.top.device_put(numpy.array(values, dtype), self.device)
+
+    def draw(self, distribution: str, count: int) -> Any:
+        return getattr(self.top.random, distribution)(self.key, (count,), "float32")
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        fused: Callable[..., Any] = self.top.jit(function)
+        return fused
+
+
+class Cupy(Framework):
+    module = "cupy"
+
+    def attach(self, backend: str, seed: int) -> None:
+        self.lib = self.top
+        self.lib.cuda.Device(0).use()
+        self.seed = seed
+
+    def tensor(self, values: Any, dtype: str) -> Any:
+        return self.lib.array(values, dtype)
+
+    def draw(self, distribution: str, count: int) -> Any:
+        generator = self.lib.random.RandomState(self.seed)
+        return getattr(generator, distribution)(size=count, dtype="float32")
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        fused: Callable[..., Any] = self.lib.fuse(function)
+        return fused
+
+    def total(self, tensor: Any) -> Any:
+        return self.lib.sum(tensor, axis=0)  # fusion traces the function, not the method
+
+
+class MindSpore(Framework):
+    module = "mindspore"
+
+    def attach(self, backend: str, seed: int) -> None:
+        self.lib = self.top.ops
+        target = {"cuda": "GPU", "ascend": "Ascend", "cpu": "CPU"}[backend]
+        self.top.set_context(device_target=target, device_id=0)
+        if self.top.get_context("device_target") != target:
+            raise WrongDeviceError(f"MindSpore {self.top.__version__} does not run on {target}")
+        self.top.set_seed(seed % 2**31)
+
+    def tensor(self, values: Any, dtype: str) -> Any:
+        return self.top.Tensor(values, getattr(self.top, dtype))
+
+    def draw(self, distribution: str, count: int) -> Any:
+        return (self.lib.rand if distribution == "uniform" else self.lib.randn)(count)
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        fused: Callable[..., Any] = self.top.jit(function, jit_level="O1")  # O1 fuses kernels
+        return fused
+
+    def values(self, tensor: Any) -> Any:
+        return tensor.asnumpy().reshape(-1).tolist()
+
+
+FRAMEWORKS = {kind.module: kind for kind in (Torch, Jax, Cupy, MindSpore)}
+
+
+def reductions(framework: Framework) -> dict[str, Callable[..., Any]]:
+    total, tanh, scale = framework.total, framework.lib.tanh, math.sqrt(2 / math.pi)
+
+    def mul_add_sum(x: Any, y: Any) -> Any:
+        return total(x * y + x)
+
+    def gelu_sum(x: Any) -> Any:
+        return total(0.5 * x * (1 + tanh(scale * (x + 0.044715 * x * x * x))))
+
+    return {"mul_add_sum": mul_add_sum, "gelu_sum": gelu_sum}
+
+
+def run(request: dict[str, Any], step: Callable[..., None]) -> None:
+    framework = FRAMEWORKS[request["framework"]]()
+
+    def double() -> Any:
+        return framework.values(framework.tensor(request["values"], "float32") * 2)
+
+    def draw(distribution: str) -> Any:
+        return framework.values(framework.draw(distribution, request["draws"]))
+
+    def repeat(case: dict[str, Any], is_fused: bool) -> list[Any]:
+        function = reductions(framework)[case["operation"]]
+        function = framework.fuse(function) if is_fused else function
+        inputs = [framework.tensor(values, case["dtype"]) for values in case["inputs"]]
+        return [framework.values(function(*inputs)) for _ in range(request["repeats"])]
+
+    step("import", framework.load)
+    step("attach", framework.attach, request["backend"], request["seed"])
+    step("allocate", double)
+    for distribution in ("uniform", "normal"):
+        step(distribution, draw, distribution)
+    for way in ("unfused", "fused"):
+        for case in request["cases"]:
+            step(f"{way} {case['name']}", repeat, case, way == "fused")
+
+
+def main() -> None:
+    del sys.path[0]  # this folder, which is not the job's
+    replies = os.fdopen(int(sys.argv[1]), "w", buffering=1)
+    os.set_inheritable(replies.fileno(), False)
+
+    def step(name: str, work: Callable[..., Any], *arguments: object) -> None:
+        print(json.dumps({"step": name}), file=replies)
+        try:
+            reply = {"value": work(*arguments)}
+        except Exception as error:
+            reply = {"error": f"{type(error).__name__}: {error}"}
+        print(json.dumps(reply), file=replies)
+        if "error" in reply:
+            os._exit(0)
+
+    run(json.load(sys.stdin), step)
+    os._exit(0)  # frameworks are slow to shut down, and some crash while they do
+
+
+if __name__ == "__main__":
+    main()

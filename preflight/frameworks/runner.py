@@ -1,0 +1,96 @@
+"""Starts the guest script from a worker, and puts each of its steps under a deadline."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from preflight.core import text
+from preflight.core.errors import DeviceError
+from preflight.process import linux
+from preflight.process.watchdog import guard
+
+_SCRIPT = Path(__file__).with_name("probe_script.py")
+_OUTPUT_KEPT = 8000
+_GENTLE = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or JAX takes three quarters of the device
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",  # or torch starts a process for every core
+}
+
+
+class Failure(NamedTuple):
+    step: str
+    message: str
+    output: str  # what the framework printed, which often says more
+    crashed: bool
+
+
+class ProbeRun(NamedTuple):
+    answers: dict[str, Any]  # by step
+    failure: Failure | None
+
+
+def _memory_file(content: bytes = b"") -> IO[bytes]:
+    """Unlike a pipe it never fills up, and it needs no writable folder."""
+    file = open(os.memfd_create("preflight"), "w+b")  # noqa: SIM115
+    file.write(content)
+    file.seek(0)
+    return file
+
+
+def _follow(name: str, replies: IO[str], answers: dict[str, Any]) -> tuple[str, str | None]:
+    """Returns the last step, and its error if it gave one."""
+    step = "start"
+    while True:
+        with guard(f"{name}: {step}", slow=True, on_device=False):
+            line = replies.readline()
+        if not line.endswith("\n"):
+            return step, None
+        reply = json.loads(line)
+        if "error" in reply:
+            return step, reply["error"]
+        if "value" in reply:
+            answers[step] = reply["value"]
+        step = reply.get("step", step)
+
+
+def run_probe(python: str | None, environment: dict[str, str], request: dict[str, Any]) -> ProbeRun:
+    answers: dict[str, Any] = {}
+    worker, (ours, theirs) = os.getpid(), os.pipe()
+    with (
+        open(ours) as replies,
+        _memory_file(json.dumps(request).encode()) as given,
+        _memory_file() as output,
+    ):
+        try:
+            guest = subprocess.Popen(
+                [python or sys.executable, _SCRIPT, str(theirs)],
+                stdin=given,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs],
+                env={**os.environ, **_GENTLE, **environment},
+                preexec_fn=lambda: linux.die_with(worker),
+            )
+        except OSError as error:
+            reason = f"{python} cannot be run: {error.strerror}"
+            raise DeviceError("exec", "library-missing", reason, fix="Correct --python.") from None
+        finally:
+            os.close(theirs)
+        step, message = _follow(request["framework"], replies, answers)
+        with guard(f"{request['framework']}: exit", slow=True, on_device=False):
+            code = guest.wait()
+        output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_KEPT, 0))
+        printed = output.read().decode(errors="replace")
+    if message is not None:
+        return ProbeRun(answers, Failure(step, message, printed, crashed=False))
+    if code or step != f"fused {request['cases'][-1]['name']}" or step not in answers:
+        return ProbeRun(
+            answers,
+            Failure(step, f"the interpreter {text.describe_exit(code)}", printed, crashed=True),
+        )
+    return ProbeRun(answers, None)

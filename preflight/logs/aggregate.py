@@ -1,0 +1,103 @@
+"""Keeps the first of each kind of hit, and forgets those that the run went on to survive."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from preflight.core.causes import CAUSES
+from preflight.logs.phrases import Phrase
+from preflight.logs.result import Evidence
+from preflight.logs.scan import Hit
+from preflight.logs.signature import Meaning, Role
+
+HARDWARE = frozenset({"device-lost", "memory-fault", "link-fault"})
+# Ranks that wait for one that raised an exception time out within this many bytes of it.
+_AFTERMATH = 32 * 1024
+_STRANDED = frozenset({"hang", "driver-error"})
+# Healthy jobs warn of these, so a warning counts only if it explains a failure.
+_ROUTINE = (
+    frozenset(CAUSES)
+    - HARDWARE
+    - {
+        "driver-mismatch",
+        "arch-unsupported",
+        "fabric-not-ready",
+        "init-failed",
+        "kernel-fault",
+        "workdir-missing",
+    }
+)
+
+
+@dataclass
+class Match:
+    meaning: Meaning
+    warning: bool
+    evidence: Evidence
+    quoted: range
+    offset: int
+    phrase: Phrase
+    can_be_root: bool  # whether it may be the answer with nothing else to show for it
+    count: int
+
+
+def _kind(hit: Hit) -> object:
+    return hit.phrase.signature, hit.meaning.role, hit.meaning.cause, hit.warning
+
+
+def _survivors(pending: dict[object, Match]) -> dict[object, Match]:
+    """A pass clears neither failing hardware nor a lost directory that kept a device down."""
+    causes = {each.meaning.cause for each in pending.values()}
+    pair = {"workdir-missing", "init-failed"}
+    lasting = HARDWARE | pair if pair <= causes else HARDWARE
+    return {
+        key: each
+        for key, each in pending.items()
+        if each.meaning.cause in lasting
+        and (each.meaning.role is Role.FAULT or each.meaning.cause in pair)
+    }
+
+
+def matches(hits: Iterable[Hit], file: str | None) -> list[Match]:
+    """In the order of the log. Their number is bounded by that of the signatures."""
+    settled: dict[object, Match] = {}
+    pending: dict[object, Match] = {}
+    last_bug = -_AFTERMATH
+
+    def settle(these: dict[object, Match]) -> None:
+        for key, each in these.items():
+            if settled.setdefault(key, each) is not each:
+                settled[key].count += each.count
+                settled[key].can_be_root |= each.can_be_root
+        pending.clear()
+
+    for hit in hits:
+        meaning = hit.meaning
+        if meaning.role is Role.PASSED:
+            settle(_survivors(pending))
+            last_bug = -_AFTERMATH
+        elif meaning.role is Role.FAILED:
+            settle(pending)
+        elif meaning.role is Role.BUG:
+            if not hit.warning:
+                last_bug = hit.offset
+                for each in pending.values():
+                    each.can_be_root &= not each.warning or each.meaning.cause in HARDWARE
+        elif seen := pending.get(key := _kind(hit)):
+            seen.count += hit.times * (hit.phrase is seen.phrase)  # a message has several phrases
+        else:
+            stranded = meaning.cause in _STRANDED and hit.offset - last_bug < _AFTERMATH
+            routine = hit.warning and meaning.cause in _ROUTINE
+            can_be_root = meaning.role is not Role.ECHO and not stranded and not routine
+            pending[key] = Match(
+                meaning,
+                hit.warning,
+                *hit.quote(file),
+                hit.offset,
+                hit.phrase,
+                can_be_root,
+                hit.times,
+            )
+    settle(pending)
+    return sorted(settled.values(), key=lambda each: each.offset)

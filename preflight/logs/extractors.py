@@ -1,0 +1,124 @@
+"""Readers of the numbers in a message. The text they get has no white space."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from preflight.backends.cuda import xids
+from preflight.core import text
+from preflight.logs.signature import Meaning, Role
+
+_SIZE = r"(\d{1,15}(?:\.\d{1,6})?)(bytes|[KMGT]iB)"
+_UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
+# PyTorch's counts leave out its own context and libraries.
+_OVERHEAD = 2**30
+
+
+def _sizes(pattern: str, words: str) -> list[int]:
+    found = re.findall(pattern.replace("@", _SIZE), words)
+    return [round(float(number) * _UNITS[unit]) for number, unit in found]
+
+
+def _device(meaning: Meaning, pattern: str, words: str) -> str | None:
+    index = re.search(pattern, words)
+    return f"{meaning.vendor}:{int(index[1])}" if index and meaning.vendor else None
+
+
+def _free(free: int, total: int) -> str:
+    return f"{text.share(free, total)} was free"
+
+
+def _own_share(words: str) -> int | None:
+    if this := _sizes("thisprocesshas@", words):
+        return this[0]
+    allocated = _sizes("@(?:alreadyallocated|isallocatedby)", words)
+    if not allocated:
+        return None
+    spare = _sizes("@(?:cached|isreservedby)", words)
+    counted = max([allocated[0] + sum(spare), *_sizes("@reservedintotal", words)])
+    # In a container PyTorch does not know its own pid, and lists itself among the others.
+    listed = [size for size in _sizes(r"Process\d+has@", words) if size >= counted]
+    return min(listed, default=counted + _OVERHEAD)
+
+
+def torch_memory(meaning: Meaning, _: str, words: str) -> Meaning:
+    """Out of memory is another's doing if others hold most of the card, and the job would fit."""
+    words = "".join(re.split("(Triedtoallocate)", words)[:3])  # not the next rank's numbers
+    total = _sizes("totalcapaci?tyof@", words) or _sizes("@totalcapacity", words)
+    free = _sizes("@(?:is)?free", words)
+    if not total or not free:
+        return meaning
+    meaning = replace(
+        meaning,
+        device=_device(meaning, r"[GN]PU(\d{1,3})(?:;|has)", words),
+        summary=f"{_free(free[0], total[0])}.",
+    )
+    own, asked = _own_share(words), sum(_sizes("Triedtoallocate@", words))
+    if own is None:
+        return meaning
+    others = total[0] - free[0] - own
+    if others <= total[0] / 2 or own + asked > total[0]:
+        return meaning
+    summary = f"{_free(free[0], total[0])}, and other processes held about {text.size(others)}."
+    return replace(meaning, cause="device-occupied", summary=summary)
+
+
+def mindspore_memory(meaning: Meaning, _: str, words: str) -> Meaning:
+    sizes = re.search(r"totalsize:(\d{1,15})\D{0,30}freesize:(\d{1,15})", words[:300])
+    if not sizes:
+        return meaning
+    device = _device(meaning, r"Device(\d{1,3})Device", words[:300])
+    return replace(meaning, device=device, summary=f"{_free(int(sizes[2]), int(sizes[1]))}.")
+
+
+def vllm_memory(meaning: Meaning, _: str, words: str) -> Meaning:
+    """With the card all but empty, it is the share that the job asked for that is too large."""
+    sizes = re.search(r"\((\d{1,6}(?:\.\d+)?)/(\d{1,6}(?:\.\d+)?)GiB\)", words[:100])
+    if not sizes:
+        return meaning
+    free, total = (round(float(number) * _UNITS["GiB"]) for number in sizes.groups())
+    meaning = replace(meaning, summary=f"{_free(free, total)}.")
+    if free < 0.85 * total:
+        return meaning
+    return replace(meaning, cause="out-of-memory", fix="Lower vLLM's gpu_memory_utilization.")
+
+
+_XID_LINE = re.compile(xids.LINE.pattern.replace(" ?", "").replace(" ", ""))
+_XID_ALONE = re.compile(r"(?:Xid|XID)(?:[Ee]rror)?[=:]?(?P<number>\d{1,3})(?!\d)")
+_XID_ROLES = {43: Role.SYMPTOM, 45: Role.ECHO, 154: Role.SYMPTOM}
+
+
+def xid(meaning: Meaning, _: str, words: str) -> Meaning | None:
+    # The words run on into the next lines, which may hold another event.
+    event = _XID_LINE.match("NVRM:" + words[:200].partition("NVRM")[0]) or _XID_ALONE.match(words)
+    if not event:
+        return None
+    number, pci = int(event["number"]), event.groupdict().get("pci")
+    known = xids.classify(number, event.groupdict().get("detail", ""))
+    if known.kind == "information" or (known is xids.UNLISTED and not pci):
+        return None
+    role = Role.VAGUE if known is xids.UNLISTED else _XID_ROLES.get(number, Role.FAULT)
+    summary = f"Xid {number}{f' on {pci}' if pci else ''}: {known.meaning}."
+    fix = None
+    if known.kind == "suspect" and role is not Role.VAGUE:
+        fix = "Reset the GPU or reboot the host. If it recurs, take the device out of service."
+    return replace(meaning, role=role, cause=known.cause, summary=summary, fix=fix)
+
+
+def mismatches(meaning: Meaning, _: str, words: str) -> Meaning | None:
+    counts = re.match(r"Mismatchedelements:(\d{1,15})/(\d{1,15})", words)
+    if not counts:
+        return meaning
+    wrong, total = counts.groups()
+    return replace(meaning, summary=f"{wrong} of {total} values differ.") if int(wrong) else None
+
+
+def pytest_summary(meaning: Meaning, before: str, words: str) -> Meaning | None:
+    tally = re.search(r"(?:\d+[a-z]+,){0,8}\d+\Z", before)
+    if not tally:
+        return None
+    counts = tally[0] + words[:12]
+    if re.search(r"[1-9]0*(?:failed|error)", counts):
+        return replace(meaning, role=Role.FAILED)
+    return meaning if re.search(r"\dpassed", counts) else None

@@ -1,0 +1,62 @@
+"""Turns whatever went wrong in a worker into a finding."""
+
+from __future__ import annotations
+
+from preflight.core import text
+from preflight.core.errors import DeviceError, InternalError, Unavailable
+from preflight.core.finding import Finding, failed, skipped, warned
+from preflight.process.run_context import RunContext
+from preflight.process.worker import WorkerLost
+
+FAILURES = (DeviceError, InternalError, Unavailable, WorkerLost)
+
+# These concern one library, and leave the context as good as it was.
+_CONTAINED = ("library-missing", "arch-unsupported", "driver-mismatch")
+
+
+def describe(error: Exception, context: RunContext) -> Finding:
+    if isinstance(error, DeviceError):
+        return _vendor_error(error)
+    if isinstance(error, WorkerLost):
+        return _lost_worker(error, context)
+    if isinstance(error, Unavailable):
+        if error.cause is None:
+            return skipped(str(error))
+        return warned(error.cause, f"not checked: {error}", error.fix, ran=False)
+    trace = error.trace if isinstance(error, InternalError) else ""
+    return failed("internal", str(error), data={"trace": trace}, ran=False)
+
+
+def _vendor_error(error: DeviceError) -> Finding:
+    return failed(
+        error.cause,
+        str(error),
+        error.fix,
+        data={"call": error.call, "code": error.code, "name": error.name, **error.data},
+        halts=error.cause not in _CONTAINED,
+        signature=f"{error.call} {error.code}" if error.cause == "kernel-fault" else None,
+    )
+
+
+def _lost_worker(lost: WorkerLost, context: RunContext) -> Finding:
+    call = lost.call.name if lost.call else None
+    where = call or "preflight's own code"
+    data = {"call": call, "output": lost.output}
+    fix = None
+    if lost.how == "died":
+        # With no call open, a stray signal or our own bug is as likely as the driver.
+        cause = "crash" if call else "internal"
+        last_words = "".join(f": {text.clip(line, 200)}" for line in lost.output.splitlines()[-1:])
+        summary = f"the worker {text.describe_exit(lost.exit_code)} in {where}{last_words}"
+    elif lost.how == "stopped" and context.interrupted:
+        cause, summary = "interrupted", f"the run was interrupted in {where}"
+    elif lost.how == "stopped":
+        cause = "timeout"
+        summary = f"--timeout {text.duration(context.timeout or 0)} ran out in {where}"
+        fix = "Give it more time: a cold driver can take a minute to start."
+    else:
+        stuck = lost.unkillable and lost.call is not None and lost.call.on_device
+        cause = "hang" if stuck else "timeout"
+        summary = f"{where} did not return within {text.duration(lost.waited)}"
+        summary += ", and its worker cannot be killed" if lost.unkillable else ""
+    return failed(cause, summary, fix, data=data, halts=True)

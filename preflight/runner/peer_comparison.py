@@ -1,0 +1,88 @@
+"""Judges each device against its neighbours, which share its software."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from preflight.core.finding import Finding
+from preflight.runner.device_runner import DeviceResult
+
+_FIX = (
+    "Suspect the driver, the libraries or preflight itself before the hardware: try another "
+    "driver or image, and the same one on another host."
+)
+
+
+def _model(result: DeviceResult) -> tuple[str, str]:
+    return result.target.backend, result.target.identity.name
+
+
+def _peer_findings(result: DeviceResult, name: str, results: list[DeviceResult]) -> list[Finding]:
+    """What the other devices of the same model found in a check."""
+    peers = (peer for peer in results if peer is not result and _model(peer) == _model(result))
+    return [peer.findings[name] for peer in peers if name in peer.findings]
+
+
+def judge_by_peers(results: list[DeviceResult]) -> None:
+    _spare_common_failures(results)
+    _settle_doubts(results)
+    _warn_of_laggards(results)
+
+
+def _settle_doubts(results: list[DeviceResult]) -> None:
+    """A wrong answer that may be the software's is the device's if its twin gets it right."""
+    for result in results:
+        for name, finding in result.findings.items():
+            if not finding.fails_if_peer_passes:
+                continue
+            if any(peer.status == "pass" for peer in _peer_findings(result, name, results)):
+                summary = f"{finding.summary}. Another device of its model gets it right"
+                result.findings[name] = replace(finding, status="fail", summary=summary, fix=None)
+            else:
+                summary = f"{finding.summary}. No other device shows that the software can work"
+                result.findings[name] = replace(finding, summary=summary, fix=finding.fix or _FIX)
+
+
+def _spare_common_failures(results: list[DeviceResult]) -> None:
+    """Where devices all fail a computation alike, keep the cause but make it an `error`.
+
+    One device of the same model that computed something else shows that the software can work.
+    """
+    groups: dict[tuple[str, str], list[DeviceResult]] = defaultdict(list)
+    for result in results:
+        for name, finding in result.findings.items():
+            if finding.status == "fail" and finding.signature:
+                groups[name, finding.signature].append(result)
+    for (name, signature), alike in groups.items():
+        peers = (peer for result in alike for peer in _peer_findings(result, name, results))
+        differing = (p.status == "pass" or p.signature not in (None, signature) for p in peers)
+        if len(alike) < 2 or any(differing):
+            continue
+        for result in alike:
+            finding = result.findings[name]
+            summary = f"{finding.summary}. All {len(alike)} devices that tried it failed alike"
+            result.findings[name] = replace(finding, status="error", summary=summary, fix=_FIX)
+
+
+def _shortfalls(result: DeviceResult, name: str, results: list[DeviceResult]) -> Iterator[str]:
+    peers = _peer_findings(result, name, results)
+    for what, score in result.findings[name].scores.items():
+        theirs = sorted(peer.scores[what].value for peer in peers if what in peer.scores)
+        if theirs and score.value < score.least_share * (usual := theirs[(len(theirs) - 1) // 2]):
+            yield f"{what}: {score.value:.4g}, where its neighbours have {usual:.4g}"
+
+
+def _warn_of_laggards(results: list[DeviceResult]) -> None:
+    for result in results:
+        for name, finding in result.findings.items():
+            if (
+                finding.status == "pass"
+                and finding.scores
+                and (behind := list(_shortfalls(result, name, results)))
+            ):
+                summary = "; ".join(behind)
+                result.findings[name] = replace(
+                    finding, status="warn", cause="degraded", summary=summary
+                )

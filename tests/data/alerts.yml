@@ -1,0 +1,33 @@
+rule_files: [../../examples/prometheus-alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - series: 'preflight_device_exit_code{instance="bad", device="cuda:1"}'
+        values: 0 5 5 stale 5x60
+      - series: 'preflight_device_exit_code{instance="busy", device="cuda:0"}'
+        values: 3x64
+      - series: 'preflight_exit_code{instance="bad"}'
+        values: 0 5 5 1 5x60
+      - series: 'preflight_exit_code{instance="caught-running"}'
+        values: 0+0x39 1 0+0x24
+      - series: 'preflight_last_run_timestamp_seconds{instance="dead"}'
+        values: 0+0x64
+      - series: 'preflight_last_run_timestamp_seconds{instance="bad"}'
+        values: 0+60x64
+    alert_rule_test:
+      - {eval_time: 0m, alertname: PreflightFaultyDevice, exp_alerts: []}
+      - eval_time: 3m # during a run
+        alertname: PreflightFaultyDevice
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, device: "cuda:1"}
+            exp_annotations: {summary: "cuda:1 on bad is faulty"}
+      - eval_time: 45m
+        alertname: PreflightNotPassing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: preflight has not passed on bad for a while}
+      - eval_time: 62m
+        alertname: PreflightNotRunning
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: dead}
+            exp_annotations: {summary: preflight has not run on dead for an hour}

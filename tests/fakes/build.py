@@ -1,0 +1,83 @@
+"""Compiles the stand-ins against the vendors' real headers, once for each state of the source."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+VENDOR = ROOT / ".vendor"
+REAL_CURAND = VENDOR / "curand/lib/libcurand.so.10"
+CUDA_HEADERS = [VENDOR / part / "include" for part in ("cuda", "curand", "nvml", "nvcc")]
+ACL_HEADERS = VENDOR / "acl/acl/inc"
+NEEDS = [*CUDA_HEADERS, ACL_HEADERS]
+
+_HAL = "driver/libascend_hal.so"
+_ACL = "cann-8.5/lib64/libascendcl.so"
+# file: (source, flags and libraries to link). A stage needs only the stages before it.
+_STAGES = [
+    {
+        "root/libroot.so": ("libroot", ["-w"]),
+        "cuda/libcuda.so.1": ("libcuda", []),
+        "nvml/libnvidia-ml.so.1": ("libnvml", []),
+        "nvml-r470/libnvidia-ml.so.1": ("libnvml", ["-DR470"]),
+        _HAL: ("libascend_hal", []),
+        "devlib/libascend_hal.so": ("libascend_hal", ["-DSTUB"]),
+        "dcmi/libdcmi.so": ("libdcmi", []),
+    },
+    {
+        "curand/libcurand.so.10": (
+            "libcurand",
+            [f'-DREAL_CURAND="{REAL_CURAND}"', "cuda/libcuda.so.1"],
+        ),
+        "cann-8.1/lib64/libascendcl.so": ("libascendcl", [_HAL]),
+        _ACL: ("libascendcl", ["-DCANN85", _HAL]),
+    },
+    {
+        "cann-8.1/lib64/libopapi.so": ("libopapi", ["-DMATH", "-DNN", _ACL]),
+        "cann-8.5/lib64/libopapi_math.so": ("libopapi", ["-DMATH", _ACL]),
+        "cann-8.5/lib64/libopapi_nn.so": ("libopapi", ["-DNN", _ACL]),
+        "cann-8.5/lib64/libnnopbase.so": ("libnnopbase", [_ACL]),
+    },
+]
+
+
+def _compile(folder, target, source, more):
+    (folder / target).parent.mkdir(parents=True, exist_ok=True)
+    command = ["g++", "-std=c++17", "-O3", "-march=native", "-shared", "-fPIC", "-fno-gnu-unique"]
+    command += [
+        "-Wall",
+        "-U_FORTIFY_SOURCE",  # which forbids a longjmp between fibers
+        "-Wno-unknown-pragmas",
+        "-Wl,-Bsymbolic",
+        f"-Wl,-soname,{Path(target).name}",
+    ]
+    command += [f"-isystem{headers}" for headers in NEEDS]
+    command += [HERE / f"{source}.cpp", *more, "-ldl", "-o", target]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def libraries():
+    """The folder of the built stand-ins."""
+    digest = hashlib.sha256(str(ROOT).encode())
+    for source in sorted([*HERE.glob("*.h"), *HERE.glob("*.cpp"), *(ROOT / "native").rglob("*.*")]):
+        digest.update(source.read_bytes())
+    digest.update(Path(__file__).read_bytes())
+    cache = ROOT / "build/fakes"
+    folder = cache / digest.hexdigest()[:12]
+    cache.mkdir(parents=True, exist_ok=True)
+    with open(cache.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "done").exists():
+            shutil.rmtree(cache)
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                for stage in _STAGES:
+                    list(pool.map(lambda job: _compile(folder, job[0], *job[1]), stage.items()))
+            shutil.copy(folder / "cann-8.5/lib64/libnnopbase.so", folder / "cann-8.1/lib64")
+            (folder / "done").touch()
+    return folder

@@ -1,0 +1,296 @@
+"""A pretend machine: stand-in libraries on the loader's path, and the installed command."""
+
+import json
+import os
+import platform
+import re
+import secrets
+import subprocess
+import sys
+import sysconfig
+import time
+import uuid
+from pathlib import Path
+from typing import NamedTuple
+
+GIB = 1 << 30
+MIB = 1 << 20
+COMMAND = str(Path(sysconfig.get_path("scripts"), "preflight"))
+HOST_PID_NAMESPACE = "pid:[4026531836]"
+# glibc then overwrites memory as it is freed, so that a read of it shows.
+HEAP_POISON = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+_SHORT_DEADLINES = """
+from preflight.process import worker
+from preflight.runner import device_session
+worker.CALL_DEADLINE, worker.SLOW_DEADLINE, worker.KILL_DEADLINE = 2, 4, 2
+device_session.LOCK_DEADLINE = 2
+from preflight.cli.main import main
+main()
+"""
+
+
+class Call(NamedTuple):
+    pid: int
+    card: str
+    name: str
+
+
+class Run:
+    """What a finished command left."""
+
+    def __init__(self, done, report):
+        self.code = done.returncode
+        self.out = done.stdout
+        self.err = done.stderr
+        self.report = report
+        self.words = " ".join(self.out.split())  # the table, without its line breaks
+
+    def device(self, name):
+        return next(device for device in self.report["devices"] if device["id"] == name)
+
+    def check(self, name, device=None):
+        owner = self.device(device) if device else self.report
+        return next(check for check in owner["checks"] if check["name"] == name)
+
+    @property
+    def verdicts(self):
+        return {device["id"]: device["verdict"] for device in self.report["devices"]}
+
+    def found(self, *statuses):
+        """As {(device or "host", check, cause)}."""
+        owners = [("host", self.report), *((d["id"], d) for d in self.report["devices"])]
+        return {
+            (owner, check["name"], check["cause"])
+            for owner, holder in owners
+            for check in holder["checks"]
+            if check["status"] in statuses
+        }
+
+    @property
+    def failures(self):
+        return self.found("fail", "error")
+
+    @property
+    def warnings(self):
+        return self.found("warn")
+
+    def __repr__(self):
+        return f"exit {self.code}\n{self.out}{self.err}"
+
+
+class Machine:
+    def __init__(self, folder, libraries):
+        self.folder = Path(folder)
+        self.libraries = libraries
+        self.settings = {}
+        self.path = []
+        self.cwd = self.folder / "work"
+        for name in ("contexts", "work", "home", "tmp", "root/dev"):
+            (self.folder / name).mkdir(parents=True)
+        self.env = {
+            "PATH": os.defpath,
+            "HOME": str(self.folder / "home"),
+            "TMPDIR": str(self.folder / "tmp"),
+            "LANG": "C.UTF-8",
+            "STANDIN_DIR": str(self.folder),
+            "LD_PRELOAD": str(libraries / "root/libroot.so"),
+            **(HEAP_POISON if os.environ.get("POISON_HEAP") else {}),
+        }
+        self.link("/proc/self/ns/pid", HOST_PID_NAMESPACE)
+        self.set("cuda")
+
+    def _place(self, path):
+        target = self.folder / "root" / path.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return target
+
+    def file(self, path, content=""):
+        """Put a file where the product will see it at an absolute path."""
+        target = self._place(path)
+        target.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return target
+
+    def link(self, path, to):
+        self._place(path).unlink(missing_ok=True)
+        self._place(path).symlink_to(to)
+
+    def remove(self, pattern):
+        for path in (self.folder / "root").glob(pattern.lstrip("/")):
+            path.unlink()
+
+    def pci_function(self, address, vendor="0x10de", kind="0x030200", driver=None, model="0x2330"):
+        self.file(f"/sys/bus/pci/devices/{address}/device", f"{model}\n")
+        self.file(f"/sys/bus/pci/devices/{address}/vendor", f"{vendor}\n")
+        self.file(f"/sys/bus/pci/devices/{address}/class", f"{kind}\n")
+        if driver:
+            self.link(
+                f"/sys/bus/pci/devices/{address}/driver", f"../../../bus/pci/drivers/{driver}"
+            )
+
+    def kernel_says(self, *lines, age=0):
+        """Add records to /dev/kmsg. `{cuda:1}` stands for that card's PCI address."""
+        with self._place("/dev/kmsg").open("a") as ring:
+            for line in lines:
+                line = re.sub(r"\{(cuda:\d+)\}", lambda card: self.get(card[1], "pci")[:-2], line)
+                ring.write(
+                    f"4,99,{int(1e6 * max(time.monotonic() - age, 0))},-;{line}\n SUBSYSTEM=pci\n"
+                )
+        return self
+
+    def on_the_bus(self, vendor):
+        """Put each of the vendor's cards on the PCI bus, with its driver."""
+        ids = {
+            "cuda": ("0x10de", "0x030200", "nvidia"),
+            "ascend": ("0x19e5", "0x120000", "devdrv", "0xd802"),
+        }
+        for index in range(int(self.get(vendor, "count"))):
+            self.pci_function(self.get(f"{vendor}:{index}", "pci"), *ids[vendor])
+        return self
+
+    def in_container(self):
+        self.link("/proc/self/ns/pid", "pid:[4026532999]")
+        return self
+
+    def set(self, scope, on=None, **settings):
+        """The scope is `cuda`, or `cuda:3` by the card's index on the host. See machine.h."""
+        settings.update({f"on.{call}": fault for call, fault in (on or {}).items()})
+        for key, value in settings.items():
+            text = " ".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)
+            self.settings[f"{scope.replace(':', '.')}.{key}"] = text.replace("\n", "\\n")
+        fresh = self.folder / "settings.new"
+        fresh.write_text("".join(f"{key}={value}\n" for key, value in self.settings.items()))
+        fresh.replace(self.folder / "settings")
+        return self
+
+    def get(self, scope, key):
+        return self.settings[f"{scope.replace(':', '.')}.{key}"]
+
+    def _cards(self, vendor, count, node, shared_nodes):
+        # Unique, since the locks that they name are shared by every test on the host.
+        domain = secrets.randbelow(0xFFFF)
+        for index in range(count):
+            pci = f"{domain:04x}:{0x1A + index:02x}:00.0"
+            self.set(f"{vendor}:{index}", uuid=uuid.uuid4(), pci=pci)
+            self.file(f"/dev/{node}{index}")
+        for name in shared_nodes if count else ():
+            self.file(f"/dev/{name}")
+        self.set(vendor, count=count)
+
+    def nvidia(self, count=1, nvml="nvml", curand=True, **settings):
+        self._cards("cuda", count, "nvidia", ("nvidiactl", "nvidia-uvm"))
+        if count:
+            self.file("/sys/module/nvidia/version", "570.86.15\n")
+        self.path += [self.libraries / name for name in ("cuda", nvml, curand and "curand") if name]
+        return self.set("cuda", **settings)
+
+    def ascend(self, count=1, cann="8.5", dcmi=True, driver="driver", sourced=True, **settings):
+        self._cards("ascend", count, "davinci", ("davinci_manager", "devmm_svm", "hisi_hdc"))
+        self.cann = self._install_cann(cann)
+        self.path += [self.libraries / name for name in (driver, dcmi and "dcmi") if name]
+        if sourced:
+            self.path.append(self.cann / "lib64")
+            self.env.update(ASCEND_HOME_PATH=str(self.cann), ASCEND_OPP_PATH=f"{self.cann}/opp")
+        return self.set("ascend", **settings)
+
+    def _install_cann(self, release):
+        arch = f"{platform.machine()}-linux"
+        kernels = "opp/built-in/op_impl/ai_core/tbe/kernel/config/ascend910b"
+        layout, files = {
+            "8.1": (
+                "ascend-toolkit/latest",
+                {
+                    f"{arch}/ascend_toolkit_install.info": "version=8.1.RC1\n",
+                    f"{kernels}/binary_info_config.json": "{}",
+                },
+            ),
+            "8.5": (
+                "cann",
+                {
+                    "share/info/runtime/version.info": "Version=8.5.0\nversion_dir=cann\n",
+                    f"{kernels}/ops_math/binary_info_config.json": "{}",
+                },
+            ),
+        }[release]
+        root = self.folder / "home/Ascend" / layout
+        (root / arch / "lib64").mkdir(parents=True)
+        (root / "lib64").symlink_to(f"{arch}/lib64")
+        for library in (self.libraries / f"cann-{release}/lib64").iterdir():
+            (root / "lib64" / library.name).symlink_to(library)
+        for name, content in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(content)
+        return root
+
+    def install_operators(self, family):
+        folder = self.cann / "opp/built-in/op_impl/ai_core/tbe/kernel/config" / family
+        folder.mkdir(exist_ok=True)
+        (folder / "binary_info_config.json").write_text("{}")
+
+    def opencl(self, count=1):
+        """Not a stand-in: the real PoCL, with a cache that every test shares."""
+        cache = self.libraries.parent.with_name("pocl")
+        self.env.update(POCL_DEVICES=" ".join(["pthread"] * count), POCL_CACHE_DIR=str(cache))
+        return self
+
+    def add(self, vendor, count=1, **settings):
+        return {"cuda": self.nvidia, "ascend": self.ascend}[vendor](count, **settings)
+
+    def environment(self, **more):
+        path = {"LD_LIBRARY_PATH": ":".join(map(str, self.path))} if self.path else {}
+        return {**self.env, **path, **more}
+
+    def start(self, *arguments, env=None, short_deadlines=False, through=(), **popen):
+        """With `short_deadlines`, deadlines are seconds, so that a test of a hang is quick."""
+        command = [sys.executable, "-c", _SHORT_DEADLINES] if short_deadlines else [COMMAND]
+        popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.cwd, **popen}
+        line = [*through, *command, *map(str, arguments)]
+        return subprocess.Popen(line, env=self.environment(**env or {}), text=True, **popen)
+
+    def command(self, *arguments, **more):
+        """Run any subcommand."""
+        with self.start(*arguments, **more) as process:
+            try:
+                out, err = process.communicate(timeout=150)
+            finally:
+                process.kill()
+        assert "Traceback" not in err, err
+        return Run(subprocess.CompletedProcess((), process.returncode, out, err), None)
+
+    def run(self, *arguments, **more):
+        """Run the main job, keeping both its table and its JSON."""
+        stored = self.folder / f"report-{secrets.token_hex(4)}.json"
+        run = self.command(*arguments, "--report", f"json={stored}", **more)
+        if stored.exists():
+            run.report = json.loads(stored.read_text(), parse_constant=_refuse)
+        return run
+
+    def python(self, script, **env):
+        line = [sys.executable, "-c", script]
+        options = {"cwd": self.cwd, "capture_output": True, "text": True, "timeout": 150}
+        return Run(subprocess.run(line, env=self.environment(**env), **options), None)
+
+    def calls(self, card=None):
+        log = self.folder / "calls"
+        rows = [line.split() for line in log.read_text().splitlines()] if log.exists() else []
+        return [Call(int(pid), who, name) for pid, who, name in rows if card in (None, who)]
+
+    def called(self, card=None):
+        return {call.name for call in self.calls(card)}
+
+    def litter(self):
+        return [path for name in ("work", "tmp") for path in (self.folder / name).iterdir()]
+
+    def survivors(self):
+        """The running processes that were started on this machine."""
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            try:
+                if f"STANDIN_DIR={self.folder}\0".encode() in (process / "environ").read_bytes():
+                    found.append(int(process.name))
+            except OSError:
+                continue
+        return found
+
+
+def _refuse(constant):
+    raise AssertionError(f"{constant} is not JSON")
