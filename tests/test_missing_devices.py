@@ -80,3 +80,57 @@ def test_a_variable_that_names_every_card_does_not_excuse_a_loss(node, value, fa
 def test_a_lost_card_that_is_asked_for_by_address_is_faulty(node):
     node.set("cuda:1", absent=1).kernel_says(FELL_OFF)
     assert node.run(*PASSIVE, "-d", node.get("cuda:1", "pci")).failures == LOST
+
+
+XID_95 = "NVRM: Xid (PCI:{cuda:1}): 95, Uncontained: FBHUB. RST: Yes"
+ALL_CLEAR = (
+    "NVRM: Xid (PCI:{cuda:1}): 154, GPU recovery action changed from 0x1 (Reset) to 0x0 (None)"
+)
+RELOADED = "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  580.105.08"
+DID_NOT_START = WAYS["did not start"][1]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("code", "lines", "env"),
+    [
+        (803, [FELL_OFF], {}),
+        (802, [XID_95], {}),
+        (999, [XID_95, ALL_CLEAR], {}),
+        (999, [FELL_OFF, RELOADED], {}),
+        (0, [DID_NOT_START], {"CUDA_VISIBLE_DEVICES": "5"}),
+    ],
+)
+def test_a_line_that_does_not_explain_a_failed_driver_blames_no_card(node, code, lines, env):
+    node.set("cuda", on={"cuInit": f"error {code}"}).kernel_says(*lines)
+    assert node.run(*PASSIVE, env=env).code == 4
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("how", ["UUIDs", "MIG elsewhere", "a second loss"])
+def test_a_logged_loss_counts_where_the_lists_cannot_be_compared(node, how):
+    node.set("cuda:1", unlisted=1).kernel_says(FELL_OFF)
+    uuids = ",".join(f"GPU-{node.get(f'cuda:{index}', 'uuid')}" for index in (0, 1))
+    if how == "MIG elsewhere":
+        node.set("cuda:2", mig=1)
+    if how == "a second loss":
+        node.set("cuda:2", absent=1).kernel_says(FELL_OFF.replace("cuda:1", "cuda:2"))
+    env = {} if how == "MIG elsewhere" else {"CUDA_VISIBLE_DEVICES": uuids}
+    assert node.run(*PASSIVE, env=env).failures == LOST
+
+
+def test_a_card_that_went_to_a_virtual_machine_is_not_lost(node):
+    node.set("cuda:1", absent=1).pci_function(node.get("cuda:1", "pci"), driver="vfio-pci")
+    assert node.kernel_says(DID_NOT_START).run(*PASSIVE, "--strict").code == 0
+
+
+def test_two_chips_at_one_address_fill_two_device_nodes(machine):
+    machine.ascend(2).set("ascend:1", pci=machine.get("ascend:0", "pci")).on_the_bus("ascend")
+    machine.pci_function("0000:c1:00.0", "0x19e5", "0x120000", "devdrv", "0xd802")
+    assert machine.in_container().run(*PASSIVE, "--strict").code == 0
+
+
+def test_a_containers_node_with_no_device_behind_it_is_reported(node):
+    node.in_container().set("cuda:1", absent=1)
+    assert node.run(*PASSIVE).warnings == {("host", "lost-devices", "no-device")}
+    assert node.kernel_says(FELL_OFF).run(*PASSIVE).failures == LOST

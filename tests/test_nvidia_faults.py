@@ -58,6 +58,8 @@ WARNINGS = {
     "Blackwell link integrity": (B200, LINKED, {"link_integrity": 2}, "links", "2 link failures"),
     "replays that grow": (H100, {}, {"replays_under_load": 500}, "pcie", "500 packets"),
     "fewer lanes than its neighbours": (H100, {}, {"width": 8}, "pcie", "neighbours have 16"),
+    "an unknown error from the fields": (H100, {}, {"on": {"nvmlDeviceGetFieldValues": "error 999"}}, "health", "cannot be read"),
+    "many graphics jobs": (H100, {}, {"graphics": [4000001, 2 * GIB, 4000002, 2 * GIB, 4000003, GIB], "hidden": 5 * GIB}, "free-memory", "shared"),
     "an unlicensed vGPU": (H100, {}, {"virtualization": 2, "licensed": 0}, "modes", "no licence"),
 }  # fmt: skip
 
@@ -113,6 +115,11 @@ def test_lanes_are_lost_only_below_a_known_slot(machine):
     assert machine.run(*PROBED, "--strict").code == 0
 
 
+def test_a_plug_in_card_needs_no_bridge(machine):
+    machine.nvidia(3, name="NVIDIA RTX A6000", links=4).set("cuda:2", links_up=0)
+    assert machine.run(*PASSIVE, "--strict").code == 0
+
+
 def test_link_counters_that_no_field_gives_are_unknown(machine):
     run = recorded(machine, B200, 1, **LINKED, lacks="fields").run(*PASSIVE)
     assert "error counts are unknown" in run.check("links", "cuda:0")["summary"]
@@ -155,7 +162,7 @@ def test_a_clean_state_long_after_an_xid_lowers_it(machine):
     until(lambda: time.monotonic() > 302, 302)  # no line can be older than the kernel
     recorded(machine, H100, 2).kernel_says(xid(48), age=301)
     assert machine.run(*PASSIVE).warnings == {("cuda:1", "xid", "memory-fault")}
-    machine.set("cuda", recovery_action="N/A", reset_required="N/A", drain_and_reset="N/A")
+    machine.set("cuda", recovery_action="N/A", reset_required=0)  # older drivers' flag says less
     assert machine.run(*PASSIVE).failures == {("cuda:1", "xid", "memory-fault")}
 
 
@@ -221,4 +228,5 @@ def test_error_46_on_an_idle_gpu_is_not_busy(machine, log, cause, code):
 
 def test_error_46_on_a_held_gpu_is_busy(machine, holder):
     machine.nvidia(holders=[holder, GIB], on={CONTEXT["cuda"]: "error 46"})
+    machine.kernel_says("NVRM: Reset required [NV_ERR_RESET_REQUIRED]")  # of some other GPU
     assert machine.run(*PROBED).failures == {("cuda:0", "init", "device-occupied")}

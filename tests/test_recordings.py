@@ -122,6 +122,11 @@ def test_a_paste_becomes_settings(paste):
     assert "1234567890" not in str(card)
 
 
+def test_an_error_in_place_of_a_reading_is_replayed():
+    _, [card] = nvidia_smi.parse(TEXT.replace(": N/A", ": GPU requires reset"))
+    assert card["nvml_error"] == 16
+
+
 @pytest.mark.parametrize(("paste", "words"), [("hello", "no GPU"), (XML[:400], "cut short")])
 def test_other_text_is_refused(paste, words):
     with pytest.raises(ValueError, match=words):

@@ -1,4 +1,4 @@
-"""No device is missing. The driver leaves a dead one off its list, or fails to start."""
+"""Check that no device is missing. A driver leaves a dead one off its list, or fails to start."""
 
 from __future__ import annotations
 
@@ -20,26 +20,25 @@ def _slot(entry: Unlisted) -> pci.Slot | None:
 
 
 def _from_log(
-    installation: Installation, present: set[pci.Slot], options: Options
+    installation: Installation, offered: set[pci.Slot], options: Options
 ) -> list[Unlisted]:
-    """The first logged loss of each device that is not present now, recent ones first."""
+    """Return the logged losses of the devices that the driver does not offer now."""
     found = []
     for entry in optional(installation.logged_losses) or []:
-        if _slot(entry) not in present and entry.xid not in options.ignore_xid:
-            if entry.age:
-                when = f"{text.duration(round(entry.age))} ago"
-                entry = entry._replace(reason=f"{entry.reason}, {when}")
-            # So long ago that the card may have been taken out on purpose.
-            found.append(
-                entry._replace(cause="no-device") if entry.age > options.xid_window else entry
-            )
-    return sorted(found, key=lambda entry: entry.cause != _LOST)
+        is_explained = entry.xid in options.ignore_xid or pci.is_passed_through(entry.pci or "")
+        if _slot(entry) in offered or is_explained:
+            continue
+        if entry.age:
+            entry = entry._replace(reason=f"{entry.reason}, {text.duration(round(entry.age))} ago")
+        # After so long, the card may have been taken out on purpose.
+        found.append(entry._replace(cause="no-device") if entry.age > options.xid_window else entry)
+    return found
 
 
 def _from_bus(
     installation: Installation, status: DriverStatus, present: set[pci.Slot]
 ) -> list[Unlisted]:
-    """The devices on the PCI bus that the driver should offer beside those that it does."""
+    """Return the devices on the PCI bus that the driver should offer too."""
     functions = optional(installation.functions) or []
     working_models = {function.model for function in functions if function.usable}
     found = [
@@ -60,7 +59,7 @@ def _from_bus(
 
 
 def _merged(entries: list[Unlisted]) -> list[Unlisted]:
-    """One entry for each device, with the first reason that is proof of a loss."""
+    """Keep one entry for each device, with the first reason that is proof of a loss."""
     by_slot: dict[pci.Slot, Unlisted] = {}
     for entry in sorted(entries, key=lambda entry: entry.cause != _LOST):
         if slot := _slot(entry):
@@ -76,45 +75,55 @@ def _merged(entries: list[Unlisted]) -> list[Unlisted]:
     return list(by_slot.values())
 
 
-def _may_hide_devices(installation: Installation, listed: int) -> bool:
-    """A visibility variable hides nothing only if it was cut at the first absent index."""
-    visibility = installation.visibility()
-    return visibility.value is not None and visibility.entries[listed:][:1] != (str(listed),)
-
-
-def _missing(installation: Installation, status: DriverStatus, options: Options) -> list[Unlisted]:
-    """Compare the driver's list with the kernel log, the monitoring library and the bus."""
-    present = {pci.slot_of(device.pci) for device in status.devices if device.pci}
-    can_compare = bool(status.devices) and all(device.pci for device in status.devices)
-    nodes = installation.device_nodes()
-    logged = (
-        _from_log(installation, present, options)
-        if nodes and (can_compare or status.failure_cause)
-        else []
+def _behind_failed_driver(
+    installation: Installation, status: DriverStatus, options: Options
+) -> list[Unlisted]:
+    """Return the devices whose loss explains why the driver did not start."""
+    nodes, is_hidden = installation.device_nodes(), installation.visibility().value is not None
+    may_be_a_loss = status.failure_cause in _WHOLE_DRIVER or (
+        status.failure_cause == "no-device" and not is_hidden
     )
-    if status.failure_cause and any(entry.cause == _LOST for entry in logged):
-        # Without asking the driver again, which may hang. If every device failed to start and
-        # none logged a fault, they share a cause in software.
-        logged = _merged(logged)
-        all_alike = len(logged) == len(nodes) > 1 and not any(entry.xid for entry in logged)
-        return [entry._replace(cause="init-failed") for entry in logged] if all_alike else logged
+    logged = _from_log(installation, set(), options) if nodes and may_be_a_loss else []
+    logged = _merged([entry for entry in logged if entry.cause == _LOST and not entry.cleared])
+    if not logged:  # otherwise do not ask the driver again, since it may hang
+        inventory = optional(installation.inventory, status, False)
+        return inventory.unlisted if inventory else []
+    # If every device failed to start and none logged a fault, they share a cause in software.
+    all_alike = len(logged) == len(nodes) > 1 and not any(entry.xid for entry in logged)
+    return [entry._replace(cause="init-failed") for entry in logged] if all_alike else logged
 
-    may_hide = _may_hide_devices(installation, len(status.devices))
+
+def _beside_working_devices(
+    installation: Installation, status: DriverStatus, options: Options
+) -> list[Unlisted]:
+    """Compare the driver's list with the kernel log, the monitoring library and the bus."""
+    offered = {pci.slot_of(device.pci) for device in status.devices if device.pci}
+    can_compare, nodes = all(device.pci for device in status.devices), installation.device_nodes()
+    # A visibility variable hides nothing only if the driver cut it at the first absent index.
+    visibility, listed = installation.visibility(), len(status.devices)
+    may_hide = visibility.value is not None and visibility.entries[listed:][:1] != (str(listed),)
     inventory = optional(installation.inventory, status, can_compare and not may_hide)
-    if inventory is None and may_hide and status.devices:
+    if inventory is None and may_hide:
         raise Unavailable("nothing tells a missing device from one that a variable hides")
     inventory = inventory or Inventory([], [])
-    present.update(map(pci.slot_of, inventory.answering))
-    found = [entry for entry in logged if _slot(entry) not in present]
-    found += _from_bus(installation, status, present) if status.devices else []
-    if found:
-        # The log and the bus are the whole host's. They concern a job that has only some of its
-        # devices only if that job has a device node with no device behind it.
-        permitted = device_nodes.permitted(nodes)
-        if processes.has_container_signs() or len(permitted) < len(nodes):
-            own_missing = len(permitted) - len(present) if can_compare else 0
-            found = [entry for entry in found if entry.pci and own_missing > 0]
-    return _merged([*inventory.unlisted, *found])
+    present = offered | set(map(pci.slot_of, inventory.answering))
+    logged = [
+        entry
+        for entry in (_from_log(installation, offered, options) if nodes and can_compare else [])
+        if _slot(entry) not in present or (entry.xid and entry.cause == _LOST and not entry.cleared)
+    ]
+    on_bus = _from_bus(installation, status, present)
+    # The log and the bus describe the whole host. They concern a job that has only some of its
+    # devices only if that job has a device node with no device behind it.
+    is_confined = processes.has_container_signs()
+    permitted = device_nodes.permitted(nodes) if is_confined or logged or on_bus else nodes
+    if not is_confined and len(permitted) == len(nodes):
+        return _merged([*inventory.unlisted, *logged, *on_bus])
+    if not can_compare or len(permitted) <= max(len(present), len(inventory.answering)):
+        return _merged([*inventory.unlisted, *(each for each in logged if _slot(each) in present)])
+    reason = f"the job has {len(permitted)} device nodes, and the driver offers {listed}"
+    unexplained = Unlisted(reason, name="a device", cause="no-device")
+    return _merged([*inventory.unlisted, *logged]) or [unexplained]
 
 
 def _describe(entry: Unlisted) -> str:
@@ -124,22 +133,21 @@ def _describe(entry: Unlisted) -> str:
 
 
 def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
-    visibility, listed = installation.visibility(), len(status.devices)
-    named = len(visibility.entries)
+    visibility = installation.visibility()
+    is_cut_short = len(visibility.entries) > len(status.devices)
     offered = {pci.slot_of(device.pci) for device in status.devices if device.pci}
     absent = set(status.wanted_slots) - offered
-    wants_all = status.wants_all and (visibility.value is None or named > listed)
-    is_driver_down = status.failure_cause in _WHOLE_DRIVER
-    if not (wants_all or is_driver_down or (absent and visibility.value is None)):
+    any_loss_counts = status.failure_cause in _WHOLE_DRIVER or (
+        status.wants_all and (visibility.value is None or is_cut_short)
+    )
+    if not (any_loss_counts or (absent and visibility.value is None)):
         raise Unavailable("the job has only some devices, and the rest are not its concern")
-
-    missing = _missing(installation, status, options)
-    if not (wants_all or is_driver_down):
-        missing = [entry for entry in missing if _slot(entry) in absent]
-    elif visibility.value is not None and not is_driver_down and named < listed + len(missing):
-        raise Unavailable(f"{visibility.variable} names only some of the host's devices")
+    search = _beside_working_devices if status.devices else _behind_failed_driver
+    missing = search(installation, status, options)
+    missing = [entry for entry in missing if any_loss_counts or _slot(entry) in absent]
     if not missing:
-        return passed("the driver offers every device of the host")
+        return passed("no device of the host is known to be missing")
+
     missing.sort(key=lambda entry: entry.cause != _LOST)
     first = missing[0]
     data = {"devices": [entry.name for entry in missing], "pci": [entry.pci for entry in missing]}

@@ -25,6 +25,17 @@ class Function(NamedTuple):
     usable: bool  # its driver is one that jobs can use
 
 
+def _driver_of(address: str) -> str | None:
+    with contextlib.suppress(OSError):
+        return os.path.basename(os.readlink(f"{_DEVICES}/{address}/driver"))
+    return None
+
+
+def is_passed_through(address: str) -> bool:
+    """Whether the device is kept for a virtual machine."""
+    return _driver_of(address_of(slot_of(address))) in _PASSED_THROUGH
+
+
 def _is_meant_to_be_unbound(folder: str) -> bool:
     is_virtual_function = os.path.islink(f"{folder}/physfn")
     return is_virtual_function or read(f"{folder}/driver_override") not in ("", "(null)")
@@ -43,10 +54,9 @@ def functions(
         raise Unavailable(f"{_DEVICES} cannot be read") from None
     found = []
     for address in addresses:
-        folder, driver = f"{_DEVICES}/{address}", None
+        folder = f"{_DEVICES}/{address}"
         if read(f"{folder}/vendor") in vendors and read(f"{folder}/class").startswith(classes):
-            with contextlib.suppress(OSError):
-                driver = os.path.basename(os.readlink(f"{folder}/driver"))
+            driver = _driver_of(address)
             if driver not in _PASSED_THROUGH and (driver or not _is_meant_to_be_unbound(folder)):
                 usable = driver not in (None, *other_drivers)
                 found.append(Function(address, read(f"{folder}/device"), driver, usable))

@@ -40,6 +40,8 @@ _RECOVERY_ACTIONS = {
 _COMPUTE_MODES = {"default": 0, "exclusive_thread": 1, "prohibited": 2, "exclusive_process": 3}
 _VIRTUALIZATION = {"none": 0, "pass-through": 1, "vgpu": 2, "host vgpu": 3, "host vsga": 4}
 _FABRIC_STATES = {"not started": 1, "in progress": 2, "completed": 3}
+# What nvidia-smi prints in place of a reading when NVML refuses it with this code.
+_ERRORS = {"GPU requires reset": 16, "GPU is lost": 15}
 _FLAGS = {"yes": 1, "enabled": 1, "true": 1, "no": 0, "disabled": 0, "false": 0}
 
 
@@ -200,6 +202,7 @@ def _board(gpu):
     power = gpu.own("(gpu)?powerreadings")
     chip = gpu.choice("productarchitecture", _CHIPS)
     licence = gpu.text("licensestatus")
+    errors = [_ERRORS.get(node.value.strip("[]"), 0) for node in gpu.walk()]
     has_rows = gpu.own("remappedrows").choice("(remappedrow)?pending") != NA
     return {
         "name": gpu.text("productname"),
@@ -238,6 +241,7 @@ def _board(gpu):
         "reset_required": gpu.choice("resetrequired"),
         "drain_and_reset": gpu.choice("drainandresetrecommended"),
         **_fabric(gpu),
+        **({"nvml_error": max(errors)} if any(errors) else {}),
     }
 
 

@@ -58,6 +58,7 @@ class Unlisted(NamedTuple):
     fix: str | None = None
     xid: int | None = None  # the logged event that is the evidence
     age: float = 0  # of that event
+    cleared: bool = False  # the log shows a reset or a reload of the driver since then
 
 
 class Inventory(NamedTuple):

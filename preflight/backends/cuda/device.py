@@ -45,6 +45,7 @@ class CudaDevice(KernelDevice):
         super().__init__(ffi)
         self._cuda = cuda
         self._handle = handle
+        self.name = identity.name
         self._telemetry = Telemetry(cuda.uuid(handle), identity.pci)
         self.sensors = NvidiaSensors(self._telemetry, identity.pci, self)
         self.is_open = False
@@ -128,7 +129,7 @@ class CudaDevice(KernelDevice):
         is_held = now is not None and bool(occupancy.in_use(now))
         if self._in_mode("EXCLUSIVE_PROCESS") and (is_held or now is None):
             error.text = "the GPU admits one process at a time, and has one"
-        elif optional(events.reset_is_required):
+        elif not is_held and optional(events.reset_is_required):
             error.cause = "device-lost"
             error.text = "the kernel log says that a reset is required (NV_ERR_RESET_REQUIRED)"
         elif not is_held:

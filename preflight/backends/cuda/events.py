@@ -16,6 +16,7 @@ _FELL_OFF = re.compile(rf"NVRM: GPU (?:at )?{_ADDRESS}:? (?:GPU )?has fallen off
 # The driver prints these in one message of three lines, when it probes a GPU that is dead.
 _PROBED = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
 _PROBE_FAILED = "NVRM: fallen off the bus"
+_DEAD_AT_PROBE = "it did not answer when the driver was loaded"
 _INIT_FAILED = re.compile(rf"NVRM: GPU {_ADDRESS}: (RmInitAdapter failed.*)")
 _WRONG_SOFTWARE = re.compile(r"requires use of the NVIDIA open|firmware load for nvidia/.* failed")
 
@@ -51,20 +52,23 @@ def logged() -> list[Event]:
     return [with_outcome(index, event) for index, event in enumerate(events)]
 
 
-def _since_driver_loaded() -> list[kernel_log.Message]:
-    messages = kernel_log.messages()
-    loads = (index for index, (_, line) in enumerate(messages) if line.startswith(_DRIVER_LOADED))
-    return messages[max(loads, default=0) :]
-
-
 def reset_is_required() -> bool:
-    """Whether the driver has logged that some GPU needs a reset. The line does not say which."""
-    return any("NV_ERR_RESET_REQUIRED" in line for _, line in _since_driver_loaded())
+    """Whether the driver's last word is that a GPU needs a reset. The line does not say which."""
+    for _, line in reversed(kernel_log.messages()):
+        if "NV_ERR_RESET_REQUIRED" in line:
+            return True
+        match = xids.LINE.search(line)
+        is_all_clear = (
+            match and xids.classify(int(match["number"]), match["detail"]) is xids.ALL_CLEAR
+        )
+        if is_all_clear or line.startswith(_DRIVER_LOADED):
+            break
+    return False
 
 
 def losses() -> list[Unlisted]:
     """Return the GPUs that stopped answering or did not start, oldest first."""
-    found = []
+    found: list[Unlisted] = []
     # The driver probes its GPUs before it prints that it is loading, so read the whole log.
     messages = kernel_log.messages()
     has_wrong_software = any(_WRONG_SOFTWARE.search(line) for _, line in messages)
@@ -72,12 +76,16 @@ def losses() -> list[Unlisted]:
     for age, line in messages:
         if match := _PROBED.search(line):
             probed = match[1]
-        if probed and _PROBE_FAILED in line:
-            found.append(fell_off._replace(pci=probed, xid=None))
+        if line.startswith(_DRIVER_LOADED):
+            found = [each._replace(cleared=each.reason != _DEAD_AT_PROBE) for each in found]
+        elif probed and _PROBE_FAILED in line:
+            found.append(Unlisted(_DEAD_AT_PROBE, probed))
         elif match := xids.LINE.search(line):
             number = int(match["number"])
             xid = xids.classify(number, match["detail"])
-            if xid.kind == "hardware":
+            if xid is xids.ALL_CLEAR:
+                found = [e._replace(cleared=e.cleared or e.pci == match["pci"]) for e in found]
+            elif xid.kind == "hardware":
                 reason = f"Xid {number} ({xid.meaning})"
                 found.append(Unlisted(reason, match["pci"], xid=number, age=age))
         elif match := _FELL_OFF.search(line):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import pynvml
@@ -13,6 +14,8 @@ from preflight.core.errors import Unavailable
 # Field ids of nvml.h. Older releases of pynvml lack some of their names.
 _LINK_COUNT = 91
 _MAX_LINKS = 36
+# Plug-in cards, whose links work only if the owner has fitted a bridge.
+_OPTIONAL_BRIDGE = re.compile(r"(?i)PCIe|NVL|RTX|Quadro|TITAN|\bA[34]0\b")
 # For each counter: the totals before Hopper, Hopper's fields by link, and Blackwell's by link.
 _COUNTERS = {
     "failures": ((59,), (162,), (211, 214)),
@@ -39,7 +42,7 @@ def _counter(board: Any, name: str, links: range) -> int | None:
     return max((sum(values) for values in answers if values), default=None)
 
 
-def links(board: Any, growth: CounterGrowth) -> Links:
+def links(board: Any, model: str, growth: CounterGrowth) -> Links:
     [count] = nvml.fields(board, [_LINK_COUNT])
     states = [
         optional(nvml.call, "nvmlDeviceGetNvLinkState", board, link)
@@ -49,6 +52,7 @@ def links(board: Any, growth: CounterGrowth) -> Links:
     if not (count or answering):
         raise Unavailable("the GPU has no NVLink")
     every = range(len(states) if count else answering[-1] + 1)
+    lacks_bridge = not any(states) and _OPTIONAL_BRIDGE.search(model)
     return Links(
         "NVLink",
         up=sum(map(bool, states)),
@@ -56,7 +60,7 @@ def links(board: Any, growth: CounterGrowth) -> Links:
         failures=_counter(board, "failures", every),
         new_recoveries=growth.of("recoveries", _counter(board, "recoveries", every)),
         new_corrected=growth.of("corrected", _counter(board, "corrected", every)),
-        comparable=not nvml.is_partitioned(board),  # MIG turns the links off
+        comparable=not (lacks_bridge or nvml.is_partitioned(board)),  # MIG turns the links off
     )
 
 

@@ -22,7 +22,7 @@ _SLOW = ("nvmlInit", "nvmlDeviceValidateInforom")  # the second reads the board'
 # An error of these calls may be about any GPU of the host.
 _ABOUT_ANY_GPU = ("nvmlInit", "nvmlDeviceGetCount", "nvmlDeviceGetHandleByUUID")
 # Field ids of nvml.h. Older releases of pynvml lack their names.
-_RESET_STATUS, _DRAIN_AND_RESET_STATUS, _RECOVERY_ACTION = 226, 227, 230
+_RESET_STATUS, _DRAIN_AND_RESET_STATUS, RECOVERY_ACTION = 226, 227, 230
 _VALUE_MEMBERS = {1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "uiVal"}  # by value type
 
 
@@ -93,7 +93,7 @@ def is_partitioned(board: Any) -> bool:
 
 def recovery_action(board: Any) -> int | None:
     """What the driver asks for, or None if it cannot say. Older drivers have only two flags."""
-    ids = [_RECOVERY_ACTION, _DRAIN_AND_RESET_STATUS, _RESET_STATUS]
+    ids = [RECOVERY_ACTION, _DRAIN_AND_RESET_STATUS, _RESET_STATUS]
     action, needs_drain, needs_reset = fields(board, ids)
     if action is not None or (needs_reset is None and needs_drain is None):
         return action

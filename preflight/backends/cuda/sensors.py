@@ -29,6 +29,7 @@ _RESET_SECONDS = 300
 class Gpu(Protocol):
     """What the sensors need from the CUDA driver."""
 
+    name: str
     is_open: bool
 
     def compute_mode(self) -> int: ...
@@ -69,10 +70,12 @@ class NvidiaSensors(sensors.Sensors):
     def health(self) -> sensors.Health:
         try:
             self._get("PciInfo")  # the plainest query that a lost GPU fails
+            self._get("FieldValues", [nvml.RECOVERY_ACTION])
         except Refused as refused:
-            if refused.error.code != pynvml.NVML_ERROR_UNKNOWN:
+            if refused.error.code == pynvml.NVML_ERROR_UNKNOWN:
+                return sensors.Health("unknown", (str(refused),))
+            if refused.error.call != "nvmlDeviceGetFieldValues":
                 raise
-            return sensors.Health("unknown", (str(refused),))
         if not (value := nvml.recovery_action(self._telemetry.board)):
             return sensors.Health("normal")
         needs_reset, request = xids.recovery_action(value)
@@ -166,7 +169,7 @@ class NvidiaSensors(sensors.Sensors):
         )
 
     def links(self) -> sensors.Links:
-        return nvlink.links(self._telemetry.board, self._growth)
+        return nvlink.links(self._telemetry.board, self._gpu.name, self._growth)
 
     def fabric(self) -> sensors.Fabric:
         return nvlink.fabric(self._telemetry.board)
@@ -206,10 +209,9 @@ class NvidiaSensors(sensors.Sensors):
 
     def _has_recovered(self) -> bool:
         """Whether the driver asks for nothing, and the counters that a reset clears are zero."""
-        if if_readable(lambda: nvml.recovery_action(self._telemetry.board)) != 0:
-            return False
+        action = if_readable(lambda: nvml.fields(self._telemetry.board, [nvml.RECOVERY_ACTION]))
         ecc = if_readable(self.ecc)
-        return ecc is None or not ecc.uncorrectable
+        return action == [0] and ecc is not None and ecc.enabled and not ecc.uncorrectable
 
     def events(self) -> list[sensors.Event]:
         if not self._address:

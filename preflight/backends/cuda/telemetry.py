@@ -15,7 +15,9 @@ from preflight.backends.cuda import nvml
 from preflight.core.errors import Unavailable
 from preflight.host import procfs
 
-_MAX_DESKTOP_BYTES = 2 << 30  # a graphics process that holds more is at work
+# Graphics processes that hold more than this, alone or together, are a job and not a desktop.
+_MAX_PROGRAM_BYTES, _MAX_DESKTOP_BYTES = 2 << 30, 4 << 30
+_MAX_COMPOSITOR_BYTES = 512 << 20  # for a desktop program that is listed as computing too
 _MAX_IDLE_SERVER_BYTES = 100 << 20
 _MPS_SERVER = "nvidia-cuda-mps"  # as far as the kernel keeps a process's name
 
@@ -77,11 +79,15 @@ class Telemetry:
             computing = self.processes("Compute")
         except Unavailable:
             return None
-        found = [
-            holder._replace(background=(holder.held_bytes or 0) <= _MAX_DESKTOP_BYTES)
-            for holder in optional(self.processes, "Graphics") or ()
-        ]
-        found += [holder._replace(background=_is_idle_mps_server(holder)) for holder in computing]
+        drawing = optional(self.processes, "Graphics") or []
+        sizes = {holder.pid: holder.held_bytes or 0 for holder in drawing}
+        desktop = {pid for pid, size in sizes.items() if size <= _MAX_PROGRAM_BYTES}
+        if sum(sizes[pid] for pid in desktop) > _MAX_DESKTOP_BYTES:
+            desktop.clear()
+        found = [holder._replace(background=holder.pid in desktop) for holder in drawing]
+        for holder in computing:
+            is_compositor = holder.pid in desktop and sizes[holder.pid] <= _MAX_COMPOSITOR_BYTES
+            found.append(holder._replace(background=is_compositor or _is_idle_mps_server(holder)))
         if computing:
             with contextlib.suppress(Unavailable):
                 found += self.processes("MPSCompute")
