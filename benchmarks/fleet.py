@@ -20,7 +20,9 @@ def write_reports(machine, hosts):
     rates = random.Random(1)
     for index in range(hosts):
         report = good if index % 100 else bad
-        for data in (check["data"] for device in report["devices"] for check in device["checks"]):
+        for data in (
+            check["metrics"] for device in report["devices"] for check in device["checks"]
+        ):
             data.update({key: rates.gauss(2900, 40) for key in data if "gb_per_s" in key})
         (machine.cwd / f"{index}.json").write_text(
             json.dumps({**report, "host": f"gpu{index:05}"}, indent=2)

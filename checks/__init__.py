@@ -1,106 +1,105 @@
-"""The catalogue of checks, in the order of a report. It imports none of them.
+"""The registry of checks, in the order of a report. It imports none of them.
 
-A check is the function `run` in the file of its name, and returns a `Finding`. Its scope says
-what it is given before the options: nothing for `host`, a vendor's setup and standing for `bus`
-and `driver`, a device for `device`, and two for `pair`. The frameworks share one file.
+A check is the function `run` in a file of its own, and one row here. `core.check_spec` says what
+the fields mean. Each helper below sets the fields that the checks of one folder share.
 """
 
 from __future__ import annotations
 
 import importlib
-import pathlib
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any
 
-LEVELS = ("passive", "quick", "standard", "deep")
-FRAMEWORKS = ("cupy", "torch", "jax", "mindspore")
+from preflight.core.check_spec import CheckSpec
+from preflight.core.vendors import ACCELERATORS, ALL, BACKENDS, FRAMEWORKS
 
-# `bus` is asked of every vendor, and `driver` only of those that are here.
-Scope = Literal["host", "bus", "driver", "device", "pair", "framework"]
+_CUDA, _ASCEND = ("cuda",), ("ascend",)
 
-
-class Check(NamedTuple):
-    name: str
-    about: str
-    scope: Scope = "device"
-    level: str = "passive"  # the lowest that includes it
-    column: str | None = None  # in the table of devices
-    again: str | None = None  # the lowest level at which it is read again after the probes
-    probes: bool = False  # it needs a context on the device
-    only_warns: bool = False  # no job needs its reading, so a stall in it blames no device
-    shows_skip: tuple[str, ...] = ()  # the back ends on which the table says that it was skipped
-
-    @property
-    def on_host(self) -> bool:
-        return self.column is None
-
-    @property
-    def core(self) -> bool:
-        """Whether the table explains its skips unasked."""
-        return self.probes or self.name == "free-memory"
-
-    def load(self) -> Any:
-        file = "framework" if self.scope == "framework" else self.name.replace("-", "_")
-        [path] = pathlib.Path(__path__[0]).glob(f"*/{file}.py")
-        return importlib.import_module(f"{__name__}.{path.parent.name}.{file}").run
+_passive = partial(CheckSpec, needs_context=False, level="passive")
+_host = partial(_passive, folder="host", scope="host", column=None, backends=ALL)
+_driver = partial(_passive, folder="driver", scope="driver", column=None, backends=ACCELERATORS)
+_telemetry = partial(
+    _passive, folder="telemetry", scope="device", column="state", backends=ACCELERATORS
+)
+_probe = partial(CheckSpec, scope="device", needs_context=True, backends=ALL, shows_skip=ALL)
+_quick = partial(_probe, folder="compute", level="quick")
+_depth = partial(_probe, folder="compute", level="standard", column="depth")
+_copies = partial(_depth, folder="interconnect")
 
 
-def _state(name: str, about: str, again: str | None = None, **fields: Any) -> Check:
-    return Check(name, about, column="state", again=again, **fields)
+def _framework(name: str) -> CheckSpec:
+    backends = tuple(backend for backend in ALL if name in BACKENDS[backend].frameworks)
+    about = f"{name} runs on the device, and gives the right answers"
+    return _quick(name, about, scope="framework", column="job", backends=backends)
 
 
-def _depth(name: str, about: str, scope: Scope = "device") -> Check:
-    return Check(name, about, scope, "standard", "depth", probes=True)
+# The runner reports under these two what goes wrong outside any check: a device that cannot be
+# identified, and a failure to find out who uses it.
+INIT = _quick("init", "a context can be made, and a kernel runs in it", column="init", halts=True)
+FREE_MEMORY = _telemetry(
+    "free-memory",
+    "enough memory is free",
+    column="free",
+    backends=ALL,
+    shows_skip=ALL,
+    cell="free_percent",
+)
+
+_ROWS = (
+    _host("workdir", "the working directory exists and is readable"),
+    _host("disk", "the working, temporary and cache folders can be written to"),
+    _host("shm", "/dev/shm is large enough"),
+    _host("host-memory", "the host and the cgroup leave memory for the job"),
+    _driver("pci-driver", "each accelerator on the PCI bus has its driver", scope="bus"),
+    _driver("device-nodes", "this user can open the device nodes"),
+    _driver("driver-version", "the kernel module matches its library", backends=_CUDA),
+    _driver("stub-library", "no link-time stub hides a real library"),
+    _driver("visibility", "the driver reads the visibility variable as it was meant"),
+    _driver("debug-variables", "no variable attaches a debugger or a profiler", backends=_CUDA),
+    _driver("operators", "the toolkit has operator binaries for this chip", backends=_ASCEND),
+    _driver("lost-devices", "the driver offers every device of the host"),
+    INIT,
+    FREE_MEMORY,
+    _quick("malloc", "a small memory test passes, and copies are exact", column="malloc"),
+    _quick("rng-uniform", "uniform random numbers are right", column="rng"),
+    _quick("rng-normal", "normal random numbers are right", column="rng"),
+    _quick("fused-reduce", "fused and unfused reductions match NumPy", column="reduce"),
+    _depth("memory-sweep", "a test of most of the free memory passes"),
+    _depth("compute-units", "every SM or core computes correctly in every datatype"),
+    _depth("matmul", "every matrix unit multiplies exactly"),
+    _copies("bandwidth", "copies in memory and to the host are exact, and not slow"),
+    _copies("peer-copy", "copies between the devices are exact", scope="group"),
+    _telemetry(
+        "xid",
+        "the kernel log has no recent hardware error",
+        backends=_CUDA,
+        again="quick",
+        shows_skip=_CUDA,
+    ),
+    _telemetry("health", "the driver reports no loss, alarm or needed reset", again="standard"),
+    _telemetry("ecc", "no uncorrectable memory error since the driver started", again="quick"),
+    _telemetry("memory-repair", "no bad memory is waiting to be retired", again="standard"),
+    _telemetry("thermal", "the device is not slowed by heat or power", again="standard"),
+    _telemetry(
+        "pcie",
+        "the PCIe link has all its lanes, and few replays",
+        backends=_CUDA,
+        again="quick",
+        only_warns=True,
+    ),
+    _telemetry("links", "the links to other devices are up", again="standard", only_warns=True),
+    _telemetry("fabric", "the GPU is registered with the NVSwitch fabric", backends=_CUDA),
+    _telemetry("modes", "the compute mode, MIG mode and licence allow a job", backends=_CUDA),
+    _telemetry(
+        "inforom", "the InfoROM is intact", backends=_CUDA, level="standard", only_warns=True
+    ),
+    *map(_framework, FRAMEWORKS),
+)
+CHECKS = {check.name: check for check in _ROWS}
 
 
-def _probe(name: str, column: str, about: str) -> Check:
-    return Check(name, about, level="quick", column=column, probes=True)
-
-
-CHECKS = {
-    check.name: check
-    for check in (
-        Check("workdir", "the working directory exists and is readable", "host"),
-        Check("disk", "working, temporary and cache folders take a write", "host"),
-        Check("shm", "/dev/shm is large enough", "host"),
-        Check("host-memory", "the host and the cgroup leave memory for the job", "host"),
-        Check("pci-driver", "each accelerator on the bus has its driver", "bus"),
-        Check("device-nodes", "this user can open the device nodes", "driver"),
-        Check("driver-version", "the kernel module is loaded, and matches its library", "driver"),
-        Check("stub-library", "no link-time stub hides a real library", "driver"),
-        Check("visibility", "the visibility variable is read as it was meant", "driver"),
-        Check("debug-variables", "no debugger or profiler is attached by a variable", "driver"),
-        Check("operators", "the toolkit has operator binaries for this chip", "driver"),
-        Check("lost-devices", "the driver offers every device of the host", "driver"),
-        _probe("init", "init", "a context can be made, and a kernel runs in it"),
-        Check("free-memory", "enough memory is free, and who holds the rest", column="free"),
-        _probe("malloc", "malloc", "memory keeps a pattern, and copies are exact"),
-        _probe("rng-uniform", "rng", "the uniform generator is right"),
-        _probe("rng-normal", "rng", "the normal generator is right"),
-        _probe("fused-reduce", "reduce", "fused and unfused reductions match NumPy"),
-        _depth("memory-sweep", "most of the free memory keeps four patterns"),
-        _depth("compute-units", "every SM or core is right in every datatype"),
-        _depth("matmul", "every matrix unit multiplies exactly"),
-        _depth("bandwidth", "copies in memory and to the host are exact, and not slow"),
-        _depth("peer-copy", "copies between the devices arrive whole", "pair"),
-        _state("xid", "the kernel log has no recent hardware error", "quick", shows_skip=("cuda",)),
-        _state(
-            "health", "the driver does not call it lost, alarmed or in need of a reset", "standard"
-        ),
-        _state("ecc", "no uncorrectable memory error since the driver started", "quick"),
-        _state("memory-repair", "no bad row or page is waiting to be retired", "standard"),
-        _state("thermal", "it is not slowed by heat or power", "standard"),
-        _state(
-            "pcie", "its PCIe link has all its lanes, and few replays", "quick", only_warns=True
-        ),
-        _state("links", "its links to other devices are sound", "standard", only_warns=True),
-        _state("fabric", "the switch fabric has taken it in"),
-        _state("modes", "compute mode, partitioning and persistence"),
-        _state("inforom", "the board's InfoROM is intact", level="standard", only_warns=True),
-        *(
-            Check(
-                name, f"{name} runs on it, and is right", "framework", "quick", "job", probes=True
-            )
-            for name in FRAMEWORKS
-        ),
-    )
-}
+def load(name: str) -> Any:
+    """Import a check, and return its function `run`. The frameworks share one file."""
+    check = CHECKS[name]
+    file = "framework" if check.scope == "framework" else name.replace("-", "_")
+    return importlib.import_module(f"{__name__}.{check.folder}.{file}").run

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from preflight.core import options
 from preflight.core.report import Report
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
-from preflight.runner import session
+from preflight.runner import plan, session
+from preflight.worker import SERVICE
 
 
 def check(
@@ -40,6 +40,6 @@ def check(
     raises `ValueError`. Every driver call runs in a child process, so this one's device
     state, environment, signal handlers and output are left alone.
     """
-    parsed = options.parse(**locals())
-    with Launcher() as launcher:
-        return session.run(parsed, launcher, RunContext(parsed.timeout))
+    options = plan.make_options({**locals(), "device": str(device) if device is None else device})
+    with Launcher(SERVICE) as launcher:
+        return session.run(options, launcher, RunContext(options.timeout))

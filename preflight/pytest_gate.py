@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import os
 import re
 from collections.abc import Generator
@@ -13,15 +12,18 @@ import pytest
 
 from preflight import formats
 from preflight.api import check
-from preflight.checks import CHECKS
-from preflight.core import options, text, values
+from preflight.checks import CHECKS, INIT
+from preflight.core import text, values
 from preflight.core.causes import USAGE_EXIT_CODE
 from preflight.core.errors import UsageError
+from preflight.core.options import ROWS, flag_of
 from preflight.core.report import Report
-from preflight.formats import files, summary
+from preflight.formats import summary
+from preflight.host import report_file
+from preflight.runner import plan
 
 EXIT_BASE = 70  # pytest's own codes are taken, and many scripts treat its 5 as success
-# After one of these a process's context is beyond repair. The last is what their echoes say.
+# After one of these, a process's context never works again. Later errors show as the last one.
 _STICKY = ("kernel-fault", "memory-fault", "link-fault", "device-lost", "driver-error")
 _NOT_THE_DEVICE = ("disk-full", "shm-too-small", "workdir-missing", "library-missing")
 _KEPT = ("device", "expect", "timeout", "xid_window", "ignore_xid")  # of the options, in a recheck
@@ -29,22 +31,19 @@ _MAX_CHAINED = 8
 
 
 def _arguments(config: pytest.Config) -> dict[str, Any]:
-    known = [name.replace("_", "-") for name in inspect.signature(options.parse).parameters]
-    given: dict[str, Any] = {}
+    known, given = [flag_of(name)[2:] for name in ROWS], dict[str, Any]()
     for line in config.getini("preflight_options"):
         key, _, value = line.partition("=")
         name = values.choice("preflight_options", key.lstrip("-"), known).replace("-", "_")
-        given[name] = ",".join(filter(None, (given.get(name), value.strip())))
-    if "strict" in given:
-        choice = values.choice("strict", given["strict"] or "true", ("true", "false"))
-        given["strict"] = choice == "true"
+        value = value.strip() or ("" if ROWS[name].kind.metavar else "true")
+        given[name] = ",".join(filter(None, (given.get(name), value)))
     if device := config.option.preflight_device or config.getini("preflight_device"):
         given["device"] = device
     return given
 
 
 def _device_error(error: BaseException | None) -> str | None:
-    """From the exceptions' own words, without the test's source around them."""
+    """Find a device's cause in the exceptions' messages, without the test's source around them."""
     from preflight.logs.api import explain
 
     said: list[str] = []
@@ -59,6 +58,8 @@ def _device_error(error: BaseException | None) -> str | None:
 
 
 class Gate:
+    """The hooks, which are registered only if the plug-in was asked for."""
+
     def __init__(self, config: pytest.Config, recheck: bool) -> None:
         self._config = config
         self._recheck = recheck
@@ -86,10 +87,10 @@ class Gate:
             terminal.write(words)
 
     def _leave_junit(self, report: Report) -> None:
-        """pytest writes none for a session that never started, and Jenkins needs one."""
+        """Write the JUnit file. pytest writes none if no test started, and Jenkins needs one."""
         if path := getattr(self._config.option, "xmlpath", None):
             try:
-                files.write(
+                report_file.write(
                     os.path.expanduser(os.path.expandvars(path)),
                     formats.load("junit").render(report),
                 )
@@ -99,17 +100,17 @@ class Gate:
                 )
 
     def _probe_again(self, cause: str) -> tuple[str, int]:
-        """What to say, and the exit code to stop with, or 0 to go on."""
+        """Check again. Returns what to say, and the exit code to stop with, or 0 to go on."""
         given = _arguments(self._config)
         kept = {key: given[key] for key in _KEPT if key in given}
-        planned = {"init", *(each.name for each in options.parse(**given).plan())}
+        planned = {INIT.name, *(each.name for each in plan.planned(plan.make_options(given)))}
         # With no minimum, since the tests hold memory by now.
         report = check(**kept, skip=sorted(set(CHECKS) - planned), min_free=0)
         if report.verdict in ("faulty", "environment"):
             return f"The device or its host is broken.\n\n{report}", EXIT_BASE + report.exit_code
         code = int(pytest.ExitCode.TESTS_FAILED) if cause in _STICKY else 0
         if not report.ok:
-            return f"Whether the device is sound cannot be told.\n\n{report}", code
+            return f"It is not clear whether the device is healthy.\n\n{report}", code
         if code:
             return (
                 "The device passes, so only this process is broken: later tests would be too.",

@@ -24,13 +24,13 @@ from typing import Any
 import numpy as np
 import pynvml
 
+from preflight import checks
 from preflight.backends.base.protocol import Arena, Device, fetch
 from preflight.backends.cuda import backend, curand, driver
 from preflight.backends.cuda._ffi import ffi
-from preflight.checks import CHECKS
 from preflight.checks.support import philox
-from preflight.core import options
 from preflight.core.errors import DeviceError
+from preflight.runner import plan
 
 _SECONDS_EACH = 25
 _SEED = 1234
@@ -68,10 +68,10 @@ def start_and_probes() -> dict[str, Any]:
     """With the JIT's cache off, so that `init` includes compiling the PTX."""
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     device, seen = _open()
-    chosen = options.parse(seed=_SEED)
-    for check in (check for check in CHECKS.values() if check in chosen.plan() and check.probes):
+    chosen = plan.make_options({"seed": _SEED})
+    for check in (check for check in plan.planned(chosen) if check.needs_context):
         started = time.perf_counter()
-        finding = check.load()(device, chosen)
+        finding = checks.load(check.name)(device, chosen)
         seen[check.name] = [finding.status, finding.summary, time.perf_counter() - started]
     return seen
 

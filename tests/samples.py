@@ -70,12 +70,14 @@ def hostile_reports():
 
 def node(host, rates, driver="570.86.15", model="H100"):
     """A healthy host at the standard level, with a device for each rate of its sweep."""
-    version = CheckResult("driver-version", "pass", None, "", None, 0.0, {"module": driver})
     sweeps = (
-        CheckResult("memory-sweep", "pass", None, "", None, 0.3, {"gb_per_s": r}) for r in rates
+        CheckResult("memory-sweep", "pass", None, "", None, 0.3, {}, metrics={"gb_per_s": rate})
+        for rate in rates
     )
     devices = tuple(
         DeviceReport(f"cuda:{index}", model, None, None, "healthy", True, (sweep,))
         for index, sweep in enumerate(sweeps)
     )
-    return replace(sample(None, host=host), level="standard", checks=(version,), devices=devices)
+    return replace(
+        sample(None, host=host), level="standard", devices=devices, versions={"driver": driver}
+    )

@@ -37,7 +37,7 @@ CPU = ("-d", "cpu", "--only", "init")
         (["--report", "json=."], "cannot write"),
         (["--devise", "cpu"], "--device"),
         (["--seed"], "requires an argument"),
-        (["lsit"], "--help"),
+        (["lsit"], "did you mean list?"),
         (["-d", "cpu", "list"], "after `list`"),
     ],
 )

@@ -5,11 +5,11 @@ import os
 import numpy as np
 import pytest
 
+from preflight import checks
 from preflight.backends.base.protocol import allocating, fetch
 from preflight.backends.cpu import backend
 from preflight.backends.cpu._ffi import ffi
-from preflight.checks import CHECKS
-from preflight.core import options
+from preflight.runner import plan
 from tests.fakes.machine import GIB
 
 
@@ -27,10 +27,12 @@ def device(request):
 
 
 def test_every_instruction_set_passes_the_probes(device):
-    chosen = options.parse(device="cpu", level="standard", memory="3MiB", seed=2**63 - 1)
-    for check in chosen.plan():
-        if check.probes and check.scope == "device":
-            assert CHECKS[check.name].load()(device, chosen).status == "pass", check.name
+    chosen = plan.make_options(
+        {"device": "cpu", "level": "standard", "memory": "3MiB", "seed": 2**63 - 1}
+    )
+    for check in plan.planned(chosen):
+        if check.needs_context and check.scope == "device":
+            assert checks.load(check.name)(device, chosen).status == "pass", check.name
 
 
 def test_float16_rounds_as_numpy_does(device):

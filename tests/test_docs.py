@@ -3,7 +3,8 @@
 import re
 
 from preflight.checks import CHECKS
-from preflight.cli.app import build
+from preflight.cli import typer_app
+from preflight.cli.commands import COMMANDS
 from scripts import causes_page
 from tests.fakes.build import ROOT
 from tests.recordings import store
@@ -24,8 +25,7 @@ def test_every_check_has_a_row():
 
 def test_every_option_is_described():
     manual = "".join(page.read_text() for page in PAGES)
-    command = build(["--help"])
-    for each in (command, *command.commands.values()):
+    for each in map(typer_app.build, COMMANDS):
         flags = [flag for option in each.params for flag in option.opts if flag[:2] == "--"]
         assert [flag for flag in flags if f"`{flag}" not in manual] == []
 

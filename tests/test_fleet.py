@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from preflight import formats
-from preflight.commands.fleet import formats as fleet_formats
-from preflight.commands.fleet import host
-from preflight.commands.fleet.merge import fold_names, summarise
+from preflight.commands.fleet.merge import merge
+from preflight.commands.fleet.report_files import reports_in
+from preflight.formats.summary import fold_names
 from tests.samples import hostile_reports, node, sample
 
 
@@ -126,14 +126,14 @@ def test_a_report_with_any_field_changed_is_merged_or_refused(data, value):
         owner = owner[key]
     owner[key] = value
     try:
-        hosts = list(host.hosts_in(json.dumps(document)))
-    except host.Unreadable:
+        hosts = list(reports_in(json.dumps(document)))
+    except ValueError:
         return
-    assert all(rendered(name, summarise(hosts)) for name in fleet_formats.FORMATS)
+    assert all(rendered(name, merge(hosts)) for name in formats.FORMATS["fleet"])
 
 
 def rendered(name, fleet):
-    return formats.load(name, fleet_formats.__name__).render(fleet, formats.PLAIN)
+    return formats.load(name, "fleet").render(fleet, formats.PLAIN)
 
 
 class Markup(HTMLParser):
@@ -147,7 +147,7 @@ class Markup(HTMLParser):
 
 
 def fleet_of(report):
-    return summarise(list(host.hosts_in(json.dumps(report.to_dict()))))
+    return merge(list(reports_in(json.dumps(report.to_dict()))))
 
 
 @given(hostile_reports())
@@ -155,7 +155,7 @@ def test_outside_text_stays_text(report):
     fleet = fleet_of(report)
     assert Markup(rendered("html", fleet)).seen <= Markup(rendered("html", fleet_of(sample()))).seen
     assert json.loads(rendered("json", fleet))["hosts"][0]["host"] == report.host
-    for name in fleet_formats.FORMATS:
+    for name in formats.FORMATS["fleet"]:
         for line in rendered(name, fleet).split("\n"):
             assert line.isprintable()
             assert not re.search(r"^\s*::|##(vso)?\[", line)

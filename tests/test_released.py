@@ -83,7 +83,10 @@ def test_stored_reports_merge_as_they_did(machine):
     shutil.copytree(RELEASE / "reports", machine.cwd, dirs_exist_ok=True)
     shutil.copy(RELEASE / "fleet.json", machine.cwd)  # an earlier summary is no host
     run = machine.command("fleet", ".", "--format", "json")
-    assert_contains(json.loads(run.out), stored("fleet.json"))
+    new, old = json.loads(run.out), stored("fleet.json")
+    for host in (*new["hosts"], *old["hosts"]):
+        host["findings"].sort(key=lambda finding: finding["check"])
+    assert_contains(new, old)
 
 
 def test_a_stored_log_is_explained_as_it_was(machine):

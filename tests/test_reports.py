@@ -24,6 +24,7 @@ def test_the_json_report_has_the_promised_shape():
         **dict.fromkeys(("version", "verdict", "host", "started", "level"), str),
         **dict.fromkeys(("checks", "devices"), list),
         "seconds": float,
+        "versions": dict,
         **dict.fromkeys(("kernel", "replay"), type(None)),
     }
     device = document["devices"][0]
@@ -48,7 +49,7 @@ def shown(name, report, verbose=False):
     return formats.load(name).render(report, formats.Style(verbose=verbose))
 
 
-@pytest.mark.parametrize("name", formats.FORMATS)
+@pytest.mark.parametrize("name", formats.FORMATS["report"])
 @given(hostile_reports(), st.booleans())
 def test_no_format_obeys_outside_text(name, report, verbose):
     lines = shown(name, report, verbose).split("\n")

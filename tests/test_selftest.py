@@ -5,12 +5,12 @@ from collections import Counter
 
 import pytest
 
+from preflight import checks
 from preflight.backends.cpu import backend
-from preflight.checks import CHECKS
 from preflight.commands import selftest
-from preflight.core import options
 from preflight.core.finding import passed
-from preflight.core.selftest import FAULTS
+from preflight.core.selftest import FAULTS, Selftest, Trial
+from preflight.runner import plan
 from preflight.worker import faults
 from tests.fakes.machine import GIB
 
@@ -55,8 +55,8 @@ def cpu():
 
 
 def caught(device, fault, seed):
-    chosen = options.parse(level="standard", memory="1MiB", seed=seed)
-    return selftest.is_caught(FAULTS[fault], faults.plant(fault, device, chosen))
+    chosen = plan.make_options({"level": "standard", "memory": "1MiB", "seed": seed})
+    return selftest.judge(FAULTS[fault], faults.plant(fault, device, chosen)) == "caught"
 
 
 @pytest.mark.parametrize("fault", CAMPAIGN)
@@ -66,11 +66,11 @@ def test_every_fault_of_the_campaign_is_caught_and_located(cpu, fault):
 
 
 def test_a_check_that_overlooks_its_fault_is_a_miss(cpu, monkeypatch):
-    real = CHECKS["malloc"].load()
+    real = checks.load("malloc")
     monkeypatch.setattr(
         "preflight.checks.compute.malloc.run", lambda *given: real(*given) and passed("")
     )
     assert not caught(cpu, "buffer_bit", 1)
     control = type("Passed", (), {"exit_code": 0})
-    missed = selftest.Trial("cpu:0", "", None, "missed", "malloc", None, "")
-    assert selftest.Selftest(control, [missed]).exit_code == 1
+    missed = Trial("cpu:0", "", None, "missed", "malloc", None, "")
+    assert Selftest(control, [missed]).exit_code == 1

@@ -13,6 +13,7 @@ from preflight.core import options, selector, values
 from preflight.core.errors import UsageError
 from preflight.core.selector import Want
 from preflight.formats.summary import fold_ids
+from preflight.runner import plan
 
 GIB = 1 << 30
 
@@ -60,19 +61,19 @@ def test_nonsense_is_refused(typed):
     ],
 )
 def test_selectors(typed, wants):
-    assert list(selector.parse(typed).wants) == wants
+    assert list(selector.parse("--device", typed).wants) == wants
 
 
 @pytest.mark.parametrize("typed", ["cuda:", "cuda:-1", "3-1", "cuda 0", "auto,cpu", "0-99999", ":"])
 def test_bad_selectors(typed):
     with pytest.raises(UsageError):
-        selector.parse(typed)
+        selector.parse("--device", typed)
 
 
 @given(st.sets(st.tuples(st.sampled_from(["cuda", "ascend"]), st.integers(0, 12)), min_size=1))
 def test_folded_ids_select_the_same_devices(devices):
     folded = fold_ids(f"{backend}:{index}" for backend, index in sorted(devices))
-    assert {want[:2] for want in selector.parse(folded).wants} == devices
+    assert {want[:2] for want in selector.parse("--device", folded).wants} == devices
 
 
 @given(
@@ -81,7 +82,7 @@ def test_folded_ids_select_the_same_devices(devices):
 )
 def test_any_value_parses_or_gets_one_line(name, value):
     try:
-        outcome = options.parse(**{name: value})
+        outcome = plan.make_options({name: value})
     except UsageError as error:
         outcome = str(error)
     assert isinstance(outcome, options.Options) or (

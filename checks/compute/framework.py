@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from preflight.backends import BACKENDS
 from preflight.backends.base.types import Identity
 from preflight.checks.support import compare, generators, reductions, statistics
 from preflight.checks.support.reductions import Case
 from preflight.core import text
 from preflight.core.causes import CAUSES
-from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 from preflight.frameworks.runner import Failure, run_probe
@@ -91,8 +89,6 @@ def _diagnose(name: str, title: str, failure: Failure, data: dict[str, Any]) -> 
 
 
 def run(name: str, backend: str, identity: Identity, options: Options) -> Finding:
-    if name not in BACKENDS[backend].frameworks:
-        raise Unavailable(f"{name} does not run on {backend} devices")
     # The odd shapes only: each case costs a compilation.
     cases = [case for case in reductions.cases(options.seed, False) if case.expected.ndim > 2]
     only_this = dict([identity.visible_as] if identity.visible_as else [])

@@ -56,5 +56,5 @@ def _exercise(device: Device, buffer: Tensor, seed: int) -> Finding | None:
 def run(device: Device, options: Options) -> Finding:
     with allocating(device) as arena:
         fault = _exercise(device, arena.empty((_PATTERN_BYTES // 8,), np.uint64), options.seed)
-    summary = f"{text.size(_PATTERN_BYTES)} kept a pattern and its inverse; copies are exact"
+    summary = f"memory test passed ({text.size(_PATTERN_BYTES)}); copies are exact"
     return fault or passed(summary, bytes=_PATTERN_BYTES)

@@ -89,11 +89,12 @@ def _sweep(device: Device, chunks: list[Tensor], seed: int) -> Finding:
     rate = (2 * len(order) - 1) * nbytes / (time.perf_counter() - touched) / 1e9
     found[-1] = found[-1] or _sample(device, chunks, order[-1])
 
-    data = {"bytes": nbytes, "gb_per_s": round(rate, 2)}
-    data["first_touch_seconds"] = round(touched - started, 4)
+    data = {"bytes": nbytes, "first_touch_seconds": round(touched - started, 4)}
     if not any(found):
-        summary = f"{text.size(nbytes)} kept {len(order)} patterns, at {rate:.1f} GB/s"
-        return passed(summary, **data)
+        summary = (
+            f"memory test passed ({text.size(nbytes)}, {len(order)} patterns, {rate:.1f} GB/s)"
+        )
+        return passed(summary, **data).with_metrics(gb_per_s=round(rate, 2))
     total = MemoryErrors()
     for errors in found:
         total = total.plus(errors)
@@ -113,10 +114,10 @@ def run(device: Device, options: Options) -> Finding:
                 "out-of-memory", f"not even 1 MiB of {text.size(now.free)} free was given"
             )
         finding = _sweep(device, chunks, options.seed)
-    covered = finding.data["bytes"]
+    covered = sum(chunk.nbytes for chunk in chunks)
     finding.data.update(free_bytes=now.free, total_bytes=now.total)
     if finding.status == "pass" and covered < _ENOUGH * asked - _MIB:
         summary = f"{finding.summary}, but {text.size(asked)} was wanted"
         fix = "Free some of the device's memory, or lower --memory."
-        return warned("out-of-memory", summary, fix, data=finding.data)
+        return warned("out-of-memory", summary, fix, data=finding.data, metrics=finding.metrics)
     return finding

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.core.errors import Unavailable
-from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.finding import Finding, failed, warned
 from preflight.core.options import Options
 
 
 def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
     versions = installation.versions()
-    data = versions._asdict()
+    fields: dict[str, Any] = {"data": versions._asdict(), "versions": {"driver": versions.module}}
     if versions.module is None:
         if status.failure_cause not in ("no-device", "init-failed"):
             raise Unavailable("the kernel module's version cannot be read")
         fix = "Load it. After a kernel upgrade, build it again for the running kernel (DKMS)."
-        return failed("driver-missing", "the driver's kernel module is not loaded", fix, data=data)
+        return failed("driver-missing", "the driver's kernel module is not loaded", fix, **fields)
     summary = f"the kernel module is {versions.module}"
     differs = versions.library not in (None, versions.module)
     if differs:
@@ -24,7 +26,7 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
         summary += "; the monitoring library is of another release, and gives no readings"
     # A newer library that works is a compatibility package, which is meant to differ.
     if status.failure_cause and (differs or versions.monitor_differs):
-        return failed("driver-mismatch", summary, data=data)
+        return failed("driver-mismatch", summary, **fields)
     if versions.monitor_differs:
-        return warned("driver-mismatch", summary, data=data)
-    return passed(summary, **data)
+        return warned("driver-mismatch", summary, **fields)
+    return Finding("pass", summary, **fields)

@@ -8,6 +8,7 @@ from preflight.core import text
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
+from preflight.core.pci_address import Slot, address_of, slot_of
 from preflight.host import device_nodes, pci, processes
 
 # One dead device can do this to a driver, whichever devices the job was given.
@@ -15,13 +16,11 @@ _WHOLE_DRIVER = ("init-failed", "timeout", "hang", "driver-error")
 _LOST = "device-lost"
 
 
-def _slot(entry: Unlisted) -> pci.Slot | None:
-    return pci.slot_of(entry.pci) if entry.pci else None
+def _slot(entry: Unlisted) -> Slot | None:
+    return slot_of(entry.pci) if entry.pci else None
 
 
-def _from_log(
-    installation: Installation, offered: set[pci.Slot], options: Options
-) -> list[Unlisted]:
+def _from_log(installation: Installation, offered: set[Slot], options: Options) -> list[Unlisted]:
     """Return the logged losses of the devices that the driver does not offer now."""
     found = []
     for entry in optional(installation.logged_losses) or []:
@@ -36,7 +35,7 @@ def _from_log(
 
 
 def _from_bus(
-    installation: Installation, status: DriverStatus, present: set[pci.Slot]
+    installation: Installation, status: DriverStatus, present: set[Slot]
 ) -> list[Unlisted]:
     """Return the devices on the PCI bus that the driver should offer too."""
     functions = optional(installation.functions) or []
@@ -47,23 +46,23 @@ def _from_bus(
         if not function.driver and function.model in working_models
     ]
     bound = [f.address for f in functions if f.usable and not installation.is_set_aside(f.address)]
-    slots = set(map(pci.slot_of, bound))
+    slots = set(map(slot_of, bound))
     if not all(device.pci for device in status.devices):
         if len(slots) > len(status.devices):
             reason = f"the PCI bus has {len(slots)}, and the driver offers {len(status.devices)}"
             found.append(Unlisted(reason, name="a device"))
     elif len(slots) > len(present):  # else the driver only writes an address differently
         reason = "it is on the PCI bus, but did not start"
-        found += [Unlisted(reason, pci.address_of(slot)) for slot in sorted(slots - present)]
+        found += [Unlisted(reason, address_of(slot)) for slot in sorted(slots - present)]
     return found
 
 
 def _merged(entries: list[Unlisted]) -> list[Unlisted]:
     """Keep one entry for each device, with the first reason that is proof of a loss."""
-    by_slot: dict[pci.Slot, Unlisted] = {}
+    by_slot: dict[Slot, Unlisted] = {}
     for entry in sorted(entries, key=lambda entry: entry.cause != _LOST):
         if slot := _slot(entry):
-            by_slot.setdefault(slot, entry._replace(pci=pci.address_of(slot)))
+            by_slot.setdefault(slot, entry._replace(pci=address_of(slot)))
     nameless = [entry for entry in entries if not entry.pci]
     spare = sorted(slot for slot, entry in by_slot.items() if not entry.name)
     if len(spare) != len(nameless):
@@ -97,7 +96,7 @@ def _beside_working_devices(
     installation: Installation, status: DriverStatus, options: Options
 ) -> list[Unlisted]:
     """Compare the driver's list with the kernel log, the monitoring library and the bus."""
-    offered = {pci.slot_of(device.pci) for device in status.devices if device.pci}
+    offered = {slot_of(device.pci) for device in status.devices if device.pci}
     can_compare, nodes = all(device.pci for device in status.devices), installation.device_nodes()
     # A visibility variable hides nothing only if the driver cut it at the first absent index.
     visibility, listed = installation.visibility(), len(status.devices)
@@ -106,7 +105,7 @@ def _beside_working_devices(
     if inventory is None and may_hide:
         raise Unavailable("nothing tells a missing device from one that a variable hides")
     inventory = inventory or Inventory([], [])
-    present = offered | set(map(pci.slot_of, inventory.answering))
+    present = offered | set(map(slot_of, inventory.answering))
     logged = [
         entry
         for entry in (_from_log(installation, offered, options) if nodes and can_compare else [])
@@ -135,7 +134,7 @@ def _describe(entry: Unlisted) -> str:
 def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
     visibility = installation.visibility()
     is_cut_short = len(visibility.entries) > len(status.devices)
-    offered = {pci.slot_of(device.pci) for device in status.devices if device.pci}
+    offered = {slot_of(device.pci) for device in status.devices if device.pci}
     absent = set(status.wanted_slots) - offered
     any_loss_counts = status.failure_cause in _WHOLE_DRIVER or (
         status.wants_all and (visibility.value is None or is_cut_short)

@@ -114,12 +114,12 @@ def _measure(device: Device, options: Options) -> list[_Path]:
 
 def run(device: Device, options: Options) -> Finding:
     paths = _measure(device, options)
-    data = {path.name.replace(" ", "_") + "_gb_per_s": round(path.gb_per_s, 2) for path in paths}
+    rates = {path.name.replace(" ", "_") + "_gb_per_s": round(path.gb_per_s, 2) for path in paths}
     for path in paths:
         if path.errors:
-            return bad_words.finding(path.cause, f"copies, {path.name}", path.errors, **data)
+            return bad_words.finding(path.cause, f"copies, {path.name}", path.errors)
     if slow := [path for path in paths if path.gb_per_s < path.shares[0] * path.rated]:
-        return warned("degraded", f"copies are slow: {', '.join(map(str, slow))}", data=data)
+        return warned("degraded", f"copies are slow: {', '.join(map(str, slow))}", metrics=rates)
     scores = {f"GB/s, {path.name}": Score(path.gb_per_s, path.shares[1]) for path in paths}
     summary = f"copies are exact: {', '.join(map(str, paths))}"
-    return Finding("pass", summary, data=data, scores=scores)
+    return Finding("pass", summary, metrics=rates, scores=scores)

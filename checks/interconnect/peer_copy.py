@@ -1,39 +1,107 @@
-"""A copy from one device to another arrives whole. A claim of peer access proves nothing."""
+"""Check that copies between every two devices are exact, and work out which end is to blame."""
 
 from __future__ import annotations
 
-import numpy as np
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from preflight.backends.base import pattern
-from preflight.backends.base.protocol import Device, Tensor, allocating
-from preflight.checks.support import bad_words
-from preflight.core.errors import Unavailable
-from preflight.core.finding import Finding, passed, skipped
+from preflight.checks.support.group import Group
+from preflight.core import text
+from preflight.core.finding import Finding, failed, passed, skipped
 from preflight.core.options import Options
+from preflight.core.severity import severity
+from preflight.core.vendors import BACKENDS
 
-_WORDS = 1 << 20
+if TYPE_CHECKING:
+    from preflight.backends.base.protocol import Device
 
+# Stop after three pairs have hung or crashed. A hang costs two call time-outs, and three are
+# enough to tell one bad device from a host-wide fault.
+_MAX_LOST_PAIRS = 3
 
-def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.Pattern) -> Finding:
-    with allocating(receiver, receiver.copies.peer_allocator()) as arena:
-        try:
-            to = arena.empty(source.shape, source.dtype)
-            receiver.sweep([to], None, written.inverse())
-            is_direct = receiver.copies.from_peer(to, sender.copies, source)
-        except Unavailable as reason:
-            return skipped(str(reason))
-        if errors := receiver.sweep([to], written, None):
-            return bad_words.finding("link-fault", "the copy", errors)
-    return passed("exact", direct=is_direct)
+Path = tuple[str, str]  # (sender, receiver)
 
 
-def run(sender: Device, receiver: Device, options: Options) -> Finding:
-    written = pattern.random(options.seed)
-    sender.open()
-    with allocating(sender, sender.copies.peer_allocator()) as arena:
-        source = arena.empty((_WORDS,), np.uint64)
-        sender.sweep([source], None, written)
-        receiver.open()
-        finding = _receive(receiver, sender, source, written)
-        sender.open()
-    return finding
+def _copy(devices: Sequence[Device], options: Options) -> Finding:
+    from preflight.checks.support.peer_transfer import transfer
+
+    return transfer(devices[0], devices[1], options)
+
+
+def _try_all(group: Group) -> tuple[dict[Path, Finding], dict[str, Finding]]:
+    """Return the result of each path, and a finding for each device with an untried path."""
+    tried: dict[Path, Finding] = {}
+    untried: dict[str, Finding] = {}
+    losses: Counter[str] = Counter()
+    for pair in itertools.combinations(group.ids, 2):
+        if any(losses[end] > 1 for end in pair):  # that device has failed already
+            continue
+        if (cause := group.stop_cause()) or sum(losses.values()) >= 2 * _MAX_LOST_PAIRS:
+            why = "the run was stopped" if cause else "other paths hung"
+            summary = f"its path to another device was not tried, since {why}"
+            untried.update(dict.fromkeys(pair, failed(cause or "timeout", summary, ran=False)))
+            continue
+        for path in (pair, pair[::-1]):
+            tried[path] = group.run(_copy, *path)
+            if tried[path].halts:
+                losses.update(pair)
+                break
+    return tried, untried
+
+
+def _culprits(tried: dict[Path, Finding]) -> set[str]:
+    """Return the devices that fail with several others, so that the fault is clearly theirs."""
+    links = set(map(frozenset, tried))
+    bad = {frozenset(path) for path, finding in tried.items() if finding.verdict() != "healthy"}
+    failures = Counter(end for link in bad for end in link)
+    working = {end for link in links - bad for end in link}
+    return {
+        end
+        for end, count in failures.items()
+        if count > 1 and (count == len(bad) or (working and end not in working))
+    }
+
+
+def _host_fix(backend: str) -> str:
+    fix = "No copy between devices works, so suspect the host: turn PCIe ACS and the IOMMU off"
+    setting = BACKENDS[backend].without_peer_access
+    return f"{fix}, or run the job without peer access ({setting})." if setting else f"{fix}."
+
+
+def _judge(device: str, tried: dict[Path, Finding], culprits: set[str]) -> Finding:
+    ours = {path: finding for path, finding in tried.items() if device in path}
+    bad = {
+        path: finding
+        for path, finding in ours.items()
+        if finding.verdict() != "healthy" and (device in culprits or not culprits & set(path))
+    }
+    if bad:
+        path = max(bad, key=lambda path: severity(bad[path]))
+        summary = f"from {path[0]} to {path[1]}, {bad[path].summary}"
+        summary += f". {len(bad)} of its {len(ours)} paths failed" if len(bad) > 1 else ""
+        summary += "" if device in culprits else ". Either end, or the link, may be at fault"
+        return replace(bad[path], summary=summary, subject=" to ".join(path), signature=None)
+    good = {path: finding for path, finding in ours.items() if finding.status == "pass"}
+    if not good:
+        reasons = (finding.summary for finding in ours.values() if not finding.ran)
+        return skipped(next(reasons, "no path to a healthy device could be tried"))
+    peers = sorted({end for path in good for end in path} - {device})
+    direct = sum(finding.metrics["direct"] or 0 for finding in good.values())
+    summary = f"copies with {text.truncated_list(peers)} are exact"
+    summary += f"; {direct} of {len(good)} paths are direct"
+    return passed(summary, peers=peers).with_metrics(direct=direct)
+
+
+def run(group: Group, options: Options) -> dict[str, Finding]:
+    tried, untried = _try_all(group)
+    culprits, findings = _culprits(tried), {}
+    any_copy_works = any(finding.status == "pass" for finding in tried.values())
+    for device in group.ids:
+        finding = _judge(device, tried, culprits)
+        if finding.verdict() == "faulty" and not any_copy_works:
+            finding = replace(finding, status="error", fix=_host_fix(group.backend))
+        findings[device] = max(finding, untried.get(device, finding), key=severity)
+    return findings

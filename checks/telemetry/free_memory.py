@@ -65,8 +65,12 @@ def run(device: Device, options: Options) -> Finding:
     users, used = occupancy.other_users(now)
     holders = [_describe(user) for user in users]
     minimum = options.min_free or (None if now.system_memory else _DEFAULT_MINIMUM)
-    data = {"free_bytes": now.free, "total_bytes": now.total, "source": now.source}
-    shared: dict[str, Any] = {"data": {**data, "holders": holders}, "in_use": occupancy.in_use(now)}
+    sizes = {"free_bytes": now.free, "total_bytes": now.total}
+    shared: dict[str, Any] = {
+        "data": {"source": now.source, "holders": holders},
+        "metrics": {**sizes, "free_percent": 100 * now.free // now.total},
+        "in_use": occupancy.in_use(now),
+    }
     free = f"{text.share(now.free, now.total)} free"
     who = _who(now, holders, used)
 

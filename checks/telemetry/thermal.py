@@ -35,12 +35,12 @@ def run(device: Device, options: Options) -> Finding:
     limit, lasting = now.slows_at or _HOT, _lasting(device.sensors, now)
     slowdowns = [*now.forced, *(name for name in now.slowdowns if name in lasting)]
     data = {"celsius": now.celsius, "limit": limit, "slowdowns": slowdowns, **(now.more or {})}
+    metrics = {"celsius": now.celsius}
     heat = "no temperature" if now.celsius is None else f"{now.celsius} C"
     if forced := [name for name in now.forced if name in lasting]:
-        summary = f"a lasting {text.listed(forced)}, at {heat}"
-        return failed("hardware-alarm", summary, _FIX_FORCED, data=data)
-    if slowdowns:
-        return warned("degraded", f"{text.listed(slowdowns)}, at {heat}", _FIX, data=data)
-    if now.celsius is not None and now.celsius >= limit:
-        return warned("degraded", f"{heat}, where {limit} C is the limit", _FIX, data=data)
-    return passed(heat, **data)
+        summary = f"a lasting {text.listed(forced)}"
+        return failed("hardware-alarm", summary, _FIX_FORCED, data=data, metrics=metrics)
+    if slowdowns or (now.celsius is not None and now.celsius >= limit):
+        summary = f"{text.listed(slowdowns or ['too hot'])}, at {heat}; {limit} C is the limit"
+        return warned("degraded", summary, _FIX, data=data, metrics=metrics)
+    return passed(heat, **data).with_metrics(**metrics)

@@ -1,1 +1,1 @@
-"""The command line: it parses options and prints, and nothing else."""
+"""The command line: it parses arguments, calls a command, and prints the result."""

@@ -16,10 +16,8 @@ class OutputError(Exception):
 
 def _write(stream: TextIO | None, words: str) -> None:
     if stream is None:
-        if not words:
-            return
         raise OSError(0, "it is closed")
-    # Past Python's buffer, which would fail again, and noisily, at exit.
+    # Bypass Python's buffer, which would fail again at exit and print a traceback.
     data = words.encode(stream.encoding, "backslashreplace")
     while data:
         data = data[os.write(stream.fileno(), data) :]

@@ -1,35 +1,38 @@
-"""How the command ends when it has no verdict, in the terms of whoever is reading it."""
+"""How the command ends when it has no verdict."""
 
 from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Sequence
 
-from preflight.cli import console, startup
-from preflight.core import text
-
-# Their line and exit code for "unknown". Our own 2 and 1 would tell them that the node is bad.
-_MONITORS = {"nagios": ("PREFLIGHT UNKNOWN - ", 3), "node-problem-detector": ("", 2)}
-
-
-def _monitor(arguments: Sequence[str]) -> str | None:
-    """From the raw words, and loosely, since the mistake may be in the flag or the name itself."""
-    words = [w.partition("=")[2] if w[:2] == "--" else w for w in arguments if w[:3] != "--r"]
-    for word in (*words, os.environ.get("PREFLIGHT_FORMAT", "")):
-        if "=" not in word and (
-            close := difflib.get_close_matches(word.lower(), _MONITORS, 1, 0.8)
-        ):
-            return close[0]
-    return None
+from preflight import formats
+from preflight.cli import console
+from preflight.cli.commands import MAIN
+from preflight.cli.startup import Invocation
+from preflight.core.causes import EXIT_CODES, USAGE_EXIT_CODE
+from preflight.core.errors import UsageError
 
 
-def exit_with_error(arguments: Sequence[str], code: int, message: str) -> int:
-    """Say why in one line, and return the exit code."""
+def _format_meant(invocation: Invocation) -> str:
+    """Guess the format. The mistake that we are reporting may be in this very flag."""
+    known = [f"--format={name}" for name in formats.FORMATS["report"]]
+    for flag in (*invocation.flags, f"--format={os.environ.get('PREFLIGHT_FORMAT')}"):
+        for close in difflib.get_close_matches(flag.lower(), known, 1, 0.85):
+            return close.partition("=")[2]
+    return "json"
+
+
+def exit_with_error(invocation: Invocation, error: Exception) -> int:
+    """Say in one line what went wrong, and return the exit code. A monitor gets its own code."""
+    code, message = (
+        USAGE_EXIT_CODE if isinstance(error, UsageError) else EXIT_CODES["error"],
+        str(error),
+    )
+    if not isinstance(error, (UsageError, console.OutputError)):
+        message = f"internal error, please report it: {type(error).__name__}: {error}"
     console.complain(message)
-    if "pick" in arguments:
-        console.try_out(f"(exit {code})\n")  # `eval` of nothing would succeed
-    elif not startup.WITHOUT_A_REPORT & set(arguments) and (monitor := _monitor(arguments)):
-        lead, code = _MONITORS[monitor]
-        console.try_out(f"{lead}{text.escape_ci_commands(message).replace('|', '/')}\n")
+    module = formats.load(_format_meant(invocation))
+    if invocation.command == MAIN and hasattr(module, "no_verdict"):
+        line, code = module.no_verdict(message)
+        console.try_out(line)
     return code

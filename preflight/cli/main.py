@@ -1,37 +1,49 @@
-"""The command's entry point. It starts the helper first, so that the two import in parallel."""
+"""The entry point. It starts the fork server first, so that both processes import in parallel."""
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import signal
 import sys
 
-from preflight.cli import startup
+from preflight.cli import signals, startup
+from preflight.cli.commands import Needs
 from preflight.process.launcher import Launcher
+from preflight.worker import SERVICE
 
 
-def _run(arguments: list[str]) -> int:
-    with Launcher() as launcher, startup.reports_withdrawn(arguments):
-        gc.disable()  # imports make little garbage
-        from preflight.cli import app
+def _run(invocation: startup.Invocation) -> int:
+    """Return the exit code. Every exception becomes one line here."""
+    with contextlib.ExitStack() as stack:
+        try:
+            launcher = (
+                stack.enter_context(Launcher(SERVICE))
+                if Needs.WORKERS in invocation.needs
+                else None
+            )
+            stack.enter_context(startup.invalidate_old_reports(invocation))
+            gc.disable()  # imports make little garbage
+            from preflight.cli import typer_app
 
-        gc.freeze()
-        gc.enable()
-        return app.run(arguments, launcher)
+            command = typer_app.build(invocation.command)
+            gc.freeze()
+            gc.enable()
+            return typer_app.run(command, invocation, launcher)
+        except Exception as error:
+            from preflight.cli.errors import exit_with_error
+
+            return exit_with_error(invocation, error)
 
 
 def main() -> None:
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a Ctrl-C is no traceback
-    startup.hold_signals()
-    try:
-        code = _run(sys.argv[1:])
-    except Exception as error:
-        from preflight.cli.errors import exit_with_error
+    invocation = startup.Invocation(sys.argv[1:])
+    signals.prepare(hold=Needs.REPORT in invocation.needs)
+    code = _run(invocation)
+    if code and Needs.EVAL in invocation.needs:
+        from preflight.cli import console
 
-        message = f"internal error, please report it: {type(error).__name__}: {error}"
-        code = exit_with_error(sys.argv[1:], 1, message)
-    if code < 0:  # die of the signal that interrupted the run, as shells expect
-        signal.signal(-code, signal.SIG_DFL)
-        signal.raise_signal(-code)
+        console.try_out(f"(exit {code})\n")  # `eval` of nothing would succeed
+    for number in signals.received[:1]:  # die of the signal that stopped the run, as shells expect
+        signal.raise_signal(number)
     sys.exit(code)

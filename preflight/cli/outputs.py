@@ -1,18 +1,18 @@
-"""Where a run's report goes: `--format` and `--report`."""
+"""Where a command's result goes: `--format` and `--report`."""
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TextIO
 
 from preflight import formats
 from preflight.cli import console, startup
 from preflight.core import values
 from preflight.core.errors import UsageError
-from preflight.formats import files
+from preflight.core.severity import HasVerdict
+from preflight.host import report_file
 
 
 def _workdir_exists() -> bool:
@@ -23,75 +23,89 @@ def _workdir_exists() -> bool:
 
 
 def _is_same(one: str, other: str) -> bool:
-    if files.is_stream(one) or not _workdir_exists():
+    if report_file.is_stream(one) or not _workdir_exists():
         return one == other
     return os.path.realpath(one) == os.path.realpath(other)
 
 
 class Outputs:
-    """`package` has the formats, and a report is whatever they render."""
+    """The formats and files that were asked for. `kind` is a key of `formats.FORMATS`."""
 
     def __init__(
-        self, form: str, requests: Sequence[str], verbose: bool, quiet: bool, package: Any = formats
+        self,
+        kind: str,
+        name: str,
+        requests: Sequence[str] | None = None,
+        verbose: bool = False,
+        quiet: bool = False,
     ) -> None:
-        self._format = values.choice("--format", form, package.FORMATS)
+        self._kind = kind
+        self._format = values.choice("--format", name, formats.FORMATS[kind])
         self._verbose = verbose
         self._quiet = quiet
-        self.files: dict[str, str] = {}
-        for request in requests:
+        self.files: dict[str, str] = {}  # the format of each path
+        for request in requests or ():
             name, _, path = request.partition("=")
             if not path or path == "-":
                 raise values.usage_error(
                     "--report", request, "write FORMAT=FILE, as in json=out.json"
                 )
-            name, path = values.choice("--report", name, package.FORMATS), os.path.expanduser(path)
+            name, path = (
+                values.choice("--report", name, formats.FORMATS[kind]),
+                os.path.expanduser(path),
+            )
             path = next((other for other in self.files if _is_same(other, path)), path)
             if self.files.setdefault(path, name) != name:
                 raise values.usage_error("--report", request, "give each format a file of its own")
-        self._load = functools.partial(formats.load, package=package.__name__)
-        self._main = self._load(self._format)  # imported now, while the helper starts
+        self._main = formats.load(self._format, kind)  # imported now, while the fork server starts
 
-    def _write(self, path: str, name: str, report: Any, append: bool = False) -> str | None:
-        """Returns what went wrong, if anything did."""
-        words = self._load(name).render(report, formats.Style(verbose=self._verbose))
+    def _write(self, path: str, name: str, result: object, append: bool = False) -> str | None:
+        """Write one file. Returns what went wrong, if anything did."""
+        words = formats.load(name, self._kind).render(result, formats.Style(verbose=self._verbose))
         try:
-            (files.append if append else files.write)(path, words)
+            (report_file.append if append else report_file.write)(path, words)
         except OSError as error:
             return (
                 f"{'job summary' if append else '--report'}: cannot write {path}: {error.strerror}"
             )
         return None
 
-    def begin(self, unfinished: Any) -> None:
+    def begin(self, unfinished: object) -> None:
         """Replace older reports now, so that a run that is killed leaves no green one."""
-        stored = (pair for pair in self.files.items() if not files.is_stream(pair[0]))
+        stored = (pair for pair in self.files.items() if not report_file.is_stream(pair[0]))
         failures = [self._write(path, name, unfinished) for path, name in stored]
-        # In a deleted directory the run goes on, since that is what it is there to diagnose.
+        # In a deleted directory the run goes on, since it has to diagnose exactly that.
         if any(failures) and _workdir_exists():
             raise UsageError(f"{next(filter(None, failures))}; choose a file that can be written")
         startup.run_has_begun()
 
-    def store(self, report: Any) -> list[str]:
+    def store(self, result: object) -> list[str]:
         """Write every file that can be written, and return what went wrong with the rest."""
-        failures = [self._write(path, name, report) for path, name in self.files.items()]
+        failures = [self._write(path, name, result) for path, name in self.files.items()]
         summary = os.environ.get("GITHUB_STEP_SUMMARY")
         if summary and "github" in (self._format, *self.files.values()):
-            failures.append(self._write(summary, "markdown", report, append=True))
+            failures.append(self._write(summary, "markdown", result, append=True))
         return list(filter(None, failures))
 
-    def finish(self, report: Any) -> int:
-        """Returns the exit code. If anything could not be written, that is never a green one."""
-        failures = self.store(report)
-        if failures and report.ok and hasattr(self._main, "exit_code"):
-            raise console.OutputError("; ".join(failures))  # a monitor reads only one line
-        style = formats.Style(console.wants_colour(sys.stdout), self._verbose)
+    def render(self, result: object, stream: TextIO) -> str:
+        return str(
+            self._main.render(result, formats.Style(console.wants_colour(stream), self._verbose))
+        )
+
+    def show(self, result: object) -> None:
+        console.out(self.render(result, sys.stdout))
+
+    def finish(self, result: HasVerdict) -> int:
+        """Write everything, and return the exit code. It is never 0 if some output was lost."""
+        failures, own_code = self.store(result), getattr(self._main, "exit_code", None)
         try:
-            console.out("" if self._quiet and report.ok else self._main.render(report, style))
+            # A monitor reads only one line, which has to be the failure to write.
+            if not (result.ok and (self._quiet or (failures and own_code))):
+                self.show(result)
         except console.OutputError as error:
             failures.append(str(error))
-        if failures and report.ok:
+        if failures and result.ok:
             raise console.OutputError("; ".join(failures))
         if failures:
             console.complain("; ".join(failures))
-        own_code = getattr(self._main, "exit_code", None)
-        return int(own_code(report) if own_code else report.exit_code)
+        return int(own_code(result) if own_code else result.exit_code)

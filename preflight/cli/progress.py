@@ -1,15 +1,14 @@
-"""Keeps the user company during a run: a progress line, and an orderly end on a signal."""
+"""The progress line of a run, on standard error."""
 
 from __future__ import annotations
 
 import contextlib
-import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator
 
-from preflight.cli import console, startup
+from preflight.cli import console
 from preflight.core import text
 from preflight.process.run_context import RunContext
 
@@ -20,21 +19,22 @@ _BAR = 20
 _ERASE = "\r\x1b[K"
 
 
-def _bar(watch: RunContext) -> str:
-    if watch.span is None:
+def _bar(context: RunContext) -> str:
+    if context.span is None:
         return ""
-    share = min((time.monotonic() - watch.span[0]) / (watch.span[1] or 1), 1)
+    share = min((time.monotonic() - context.span[0]) / (context.span[1] or 1), 1)
     return f"[{'=' * int(share * _BAR):<{_BAR}}] {share:.0%}, "
 
 
-def _line(watch: RunContext) -> str:
-    waiting = ", ".join(f"{who} {what}" for who, what in sorted(watch.waiting.copy().items()))
-    words = text.escape_ci_commands(f"{watch.elapsed():.0f} s; {waiting or 'busy'}")
-    return text.clip(f"preflight: {_bar(watch)}{words}", 79)
+def _line(context: RunContext) -> str:
+    waiting = ", ".join(f"{who} {what}" for who, what in sorted(context.waiting.copy().items()))
+    words = text.escape_ci_commands(f"{context.elapsed():.0f} s; {waiting or 'busy'}")
+    return text.clip(f"preflight: {_bar(context)}{words}", 79)
 
 
 @contextlib.contextmanager
-def progress(watch: RunContext, quiet: bool = False) -> Iterator[None]:
+def shown(context: RunContext, quiet: bool = False) -> Iterator[None]:
+    """Show what the run is waiting for, once it has taken a few seconds."""
     done = threading.Event()
     on_terminal = console.is_terminal(sys.stderr)
 
@@ -42,7 +42,7 @@ def progress(watch: RunContext, quiet: bool = False) -> Iterator[None]:
         if quiet or done.wait(_QUIET_SECONDS):
             return
         while True:
-            console.err(_ERASE + _line(watch) if on_terminal else _line(watch) + "\n")
+            console.err(_ERASE + _line(context) if on_terminal else _line(context) + "\n")
             if done.wait(_TERMINAL_INTERVAL if on_terminal else _LOG_INTERVAL):
                 console.err(_ERASE if on_terminal else "")
                 return
@@ -54,20 +54,3 @@ def progress(watch: RunContext, quiet: bool = False) -> Iterator[None]:
     finally:
         done.set()
         thread.join(1)
-
-
-@contextlib.contextmanager
-def interruptible(watch: RunContext) -> Iterator[list[int]]:
-    """The first signal stops the run, which still reports. It is added to the list."""
-    received: list[int] = []
-
-    def stop(number: int, _: object) -> None:
-        received.append(number)
-        watch.interrupted = True
-        signal.signal(number, signal.SIG_DFL)  # a second one ends it at once
-
-    for number in startup.STOPS:
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, stop)
-    startup.release_signals()
-    yield received

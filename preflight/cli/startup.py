@@ -1,57 +1,62 @@
-"""What happens before the slow imports, so that an early signal leaves no green report."""
+"""The one early look at the arguments, before the slow imports and the real parser."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-WITHOUT_A_REPORT = frozenset(("explain", "fleet", "list", "selftest"))  # of one host's run
+from preflight.cli.commands import COMMANDS, MAIN, SUBCOMMANDS, Needs
+
 _older: dict[str, tuple[bytes, os.stat_result]] = {}
 
 
-def hold_signals() -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
+class Invocation:
+    """The command that is meant, and its arguments."""
 
-
-def release_signals() -> None:
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)
+    def __init__(self, words: list[str]) -> None:
+        is_subcommand = bool(words) and words[0] in SUBCOMMANDS
+        self.command = words[0] if is_subcommand else MAIN
+        self.arguments = words[is_subcommand:]
+        ours = self.arguments[
+            : [*self.arguments, "--"].index("--")
+        ]  # the rest is another program's
+        self.wants_help = bool({"-h", "--help"} & set(ours))
+        self.needs = (
+            Needs.NOTHING if self.wants_help or "--version" in ours else COMMANDS[self.command][0]
+        )
+        # Each as `--flag=value`, however it was typed.
+        pairs = zip(ours, [*ours[1:], ""])
+        self.flags = [f if "=" in f else f"{f}={value}" for f, value in pairs if f.startswith("--")]
 
 
 def run_has_begun() -> None:
     _older.clear()
 
 
-def _requests(arguments: Sequence[str]) -> list[str]:
-    if WITHOUT_A_REPORT & set(arguments):
-        return []
-    typed = [value for flag, value in zip(arguments, arguments[1:]) if flag == "--report"]
-    typed += [word.partition("=")[2] for word in arguments if word.startswith("--report=")]
-    return typed or os.environ.get("PREFLIGHT_REPORT", "").split()
-
-
 @contextlib.contextmanager
-def reports_withdrawn(arguments: Sequence[str]) -> Iterator[None]:
-    """They are put back if no run begins, as after bad usage."""
-    if not (requests := _requests(arguments)):
+def invalidate_old_reports(invocation: Invocation) -> Iterator[None]:
+    """Replace older reports at once, so that a run that is killed early leaves no green one.
+
+    They are put back if no run begins, as after bad usage.
+    """
+    typed = [flag.partition("=")[2] for flag in invocation.flags if flag.startswith("--report=")]
+    requests = typed or os.environ.get("PREFLIGHT_REPORT", "").split()
+    if not (requests and Needs.REPORT in invocation.needs):
         yield
         return
     from preflight import formats
-    from preflight.core import report
-    from preflight.formats import files
+    from preflight.core.report import unfinished
+    from preflight.host import report_file
 
-    for name, _, typed in (request.partition("=") for request in requests):
-        with contextlib.suppress(OSError):
-            path = os.path.expanduser(typed)
-            if name in formats.FORMATS and not files.is_stream(path):
-                with open(path, "rb") as file:
-                    held = file.read(), os.fstat(file.fileno())
-                _older.setdefault(os.path.realpath(path), held)
-                files.write(path, formats.load(name).render(report.unfinished()))
+    for name, _, path in (request.partition("=") for request in requests):
+        path = os.path.expanduser(path)
+        if name in formats.FORMATS["report"] and not report_file.is_stream(path):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                _older.setdefault(os.path.realpath(path), (file.read(), os.fstat(file.fileno())))
+                report_file.write(path, formats.load(name).render(unfinished()))
     yield
     for path, (content, status) in _older.items():
         with contextlib.suppress(OSError):
-            files.write(path, content)
+            report_file.write(path, content)
             os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

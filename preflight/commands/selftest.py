@@ -1,85 +1,57 @@
-"""A run with no fault, which has to pass, and then each fault on each device."""
+"""Runs the checks with no fault, which has to pass, and then with each fault on each device."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from preflight.core.causes import EXIT_CODES
+from preflight.checks import CHECKS, FREE_MEMORY, INIT
 from preflight.core.finding import Finding
 from preflight.core.options import Options
-from preflight.core.report import Report
-from preflight.core.selftest import FAULTS, Fault
+from preflight.core.selftest import FAULTS, Fault, Selftest, Trial
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
-from preflight.runner import peer_comparison, selection, session
-from preflight.runner.device_runner import examine
+from preflight.runner import session
 from preflight.runner.device_session import DeviceSession
 from preflight.runner.discovery import Target
 from preflight.runner.worker_pool import WorkerPool
 
-CHECKS = ["init", "free-memory", *(fault.check for fault in FAULTS.values() if fault.check)]
+_USED = {INIT.name, FREE_MEMORY.name, *(fault.check for fault in FAULTS.values())}
+FIXED_OPTIONS = {"level": "standard", "memory": "64MiB", "skip": sorted(set(CHECKS) - _USED)}
 
 
-class Trial(NamedTuple):
-    device: str
-    fault: str
-    planted: str | None
-    result: Literal["caught", "missed", "skipped", "unfinished"]
-    check: str
-    cause: str | None
-    summary: str
-
-
-class Selftest(NamedTuple):
-    control: Report
-    trials: list[Trial]
-
-    def count(self, result: str) -> int:
-        return sum(trial.result == result for trial in self.trials)
-
-    @property
-    def exit_code(self) -> int:
-        is_in_doubt = self.count("missed") or self.count("unfinished")
-        return self.control.exit_code or (EXIT_CODES["error"] if is_in_doubt else 0)
-
-
-def is_caught(fault: Fault, finding: Finding) -> bool:
-    """With the right cause, and at the right place."""
-    own_call = str(finding.data.get("call")).startswith("the planted")
-    return finding.cause in fault.causes and bool(finding.data.get("located", own_call))
-
-
-def _result(fault: Fault, finding: Finding) -> Literal["caught", "missed", "skipped"]:
+def judge(fault: Fault, finding: Finding) -> Literal["caught", "missed", "skipped"]:
+    """A fault is caught only if the finding has the right cause, and names the right place."""
     if not finding.ran and finding.verdict() == "healthy":
         return "skipped"
-    return "caught" if is_caught(fault, finding) else "missed"
+    is_located = finding.metrics.get("located", str(finding.subject).startswith("the planted"))
+    return "caught" if finding.cause in fault.causes and is_located else "missed"
 
 
 def _trials(pool: WorkerPool, target: Target, options: Options) -> list[Trial]:
-    device, trials = DeviceSession(pool, target), []
-    for name, fault in FAULTS.items():
-        finding = device.ask("plant", name, options)
-        trials.append(
-            Trial(
-                target.id,
-                fault.about,
-                finding.data.get("planted"),
-                _result(fault, finding) if pool.context.remaining() else "unfinished",
-                fault.check or "the supervisor",
-                finding.cause,
-                finding.summary,
-            )
+    device = DeviceSession(pool, target)
+    refusal = device.lock()
+
+    def trial(name: str, fault: Fault) -> Trial:
+        finding = refusal or device.call(lambda worker: worker.service.plant(name, options))
+        is_finished = pool.context.remaining() and not refusal
+        return Trial(
+            target.id,
+            fault.about,
+            finding.subject if fault.check else None,
+            judge(fault, finding) if is_finished else "unfinished",
+            fault.check or "the supervisor",
+            finding.cause,
+            finding.summary,
         )
+
+    trials = [trial(name, fault) for name, fault in FAULTS.items()]
     device.close()
     return trials
 
 
 def run(options: Options, launcher: Launcher, context: RunContext) -> Selftest:
     with WorkerPool(launcher, context) as pool:
-        targets, discovered = selection.select(pool, options)
-        outcomes = context.parallel_map(lambda target: examine(pool, target, options), targets)
-        peer_comparison.judge_by_peers(outcomes)
-        sound = [outcome.target for outcome in outcomes if outcome.verdict() == "healthy"]
-        trials = context.parallel_map(lambda target: _trials(pool, target, options), sound)
-    control = session.assemble(options, context, discovered, outcomes)
-    return Selftest(control, [trial for each in trials for trial in each])
+        control = session.check_all(pool, options)
+        healthy = [device.target for device in control.devices if device.verdict() == "healthy"]
+        trials = context.parallel_map(lambda target: _trials(pool, target, options), healthy)
+    return Selftest(control.report(options, context), [trial for each in trials for trial in each])

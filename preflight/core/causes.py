@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Verdict = Literal["healthy", "error", "busy", "environment", "faulty"]
@@ -21,6 +20,7 @@ class Cause(NamedTuple):
     verdict: Verdict
     meaning: str
     fix: str
+    temporary: bool = False  # it may end by itself: --wait applies, and no probe is tried
 
 
 _RETIRE = "Take the device out of service"
@@ -29,7 +29,7 @@ _KERNEL_LOG = "the kernel log (dmesg)"
 CAUSES: dict[str, Cause] = {
     "timeout": Cause(
         "error",
-        "A call or the run overran, and no hang was confirmed.",
+        "A call or the whole run took too long, and no hang was confirmed.",
         f"Run again. If it recurs, look at the host's load and at {_KERNEL_LOG}.",
     ),
     "interrupted": Cause(
@@ -50,20 +50,27 @@ CAUSES: dict[str, Cause] = {
         "A file given to `fleet` is not a whole report.",
         "Write it again on its host, with --report json=FILE.",
     ),
+    "not-checked": Cause(
+        "error",
+        "Nothing could be read from a device, so its health is unknown.",
+        "Repair the monitoring library (NVML or DCMI), or run the probes of --level quick.",
+    ),
     "driver-error": Cause(
         "error",
-        "A vendor error that points at nothing in particular.",
+        "The driver gave an error that does not say what is wrong.",
         f"The driver did not say whose fault this is. Read {_KERNEL_LOG}, and run again.",
     ),
     "device-occupied": Cause(
         "busy",
         "Another process holds the device or its memory.",
         "Stop what holds the device, choose another device, or pass --wait 2m.",
+        temporary=True,
     ),
     "out-of-memory": Cause(
         "busy",
         "An allocation was refused.",
         "Free some memory on the device, choose another device, or pass --wait 2m.",
+        temporary=True,
     ),
     "no-device": Cause(
         "environment",
@@ -102,6 +109,7 @@ CAUSES: dict[str, Cause] = {
         "environment",
         "The NVSwitch fabric has not been set up.",
         "Start nvidia-fabricmanager, of exactly the driver's version, and let it finish.",
+        temporary=True,
     ),
     "init-failed": Cause(
         "environment",
@@ -115,7 +123,7 @@ CAUSES: dict[str, Cause] = {
     ),
     "crash": Cause(
         "environment",
-        "A native library took its process down.",
+        "A native library crashed its process.",
         "Check that the driver and its libraries come from one release, "
         f"and read {_KERNEL_LOG} for out-of-memory kills.",
     ),
@@ -185,8 +193,3 @@ CAUSES: dict[str, Cause] = {
         f"{_RETIRE}. Reset it or reboot the host, and check again.",
     ),
 }
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    healthy: Verdict = "healthy"
-    return max(verdicts, key=EXIT_CODES.__getitem__, default=healthy)

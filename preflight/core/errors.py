@@ -1,35 +1,30 @@
-"""The exceptions that cross from back ends and workers to the supervisor."""
+"""The project's exceptions. Most of them travel from a worker to the supervisor."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import Any
 
 
 class UsageError(ValueError):
     """A bad option. The message is one line, and names the fix."""
 
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(f"{option}: {message}" if option else message)
+        self.option = option
 
+
+@dataclass(eq=False)
 class DeviceError(Exception):
     """A vendor call that failed, translated into a cause."""
 
-    def __init__(
-        self,
-        call: str,
-        cause: str,
-        text: str = "",
-        *,
-        code: int | None = None,
-        name: str | None = None,
-        fix: str | None = None,
-    ) -> None:
-        super().__init__(call, cause)
-        self.call = call
-        self.cause = cause
-        self.text = text
-        self.code = code
-        self.name = name
-        self.fix = fix
-        self.data: dict[str, Any] = {}
+    call: str
+    cause: str
+    text: str = ""
+    code: int | None = None
+    name: str | None = None  # the vendor's name for the code
+    fix: str | None = None
+    data: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
         if self.code is None:
@@ -39,7 +34,7 @@ class DeviceError(Exception):
 
 
 class Unavailable(Exception):
-    """Something that a healthy machine may lack. With a cause it is worth a warning."""
+    """Something that a healthy machine may lack. If it has a cause, it gives a warning."""
 
     def __init__(self, reason: str, cause: str | None = None, fix: str | None = None) -> None:
         super().__init__(reason)

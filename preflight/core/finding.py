@@ -1,54 +1,66 @@
-"""What a check returns: a result, and what the supervisor needs to know about it."""
+"""What a check returns: its result, and what the supervisor needs to know about it."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from preflight.core.causes import CAUSES, EXIT_CODES, Verdict
-from preflight.core.report import CheckResult, Status
+from preflight.core.causes import CAUSES, Verdict
+from preflight.core.report import CheckResult
+from preflight.core.severity import Status, severity, verdict_of
 
 
 class Score(NamedTuple):
-    """A figure that devices of one model should share."""
+    """A figure that should be about the same on all devices of one model."""
 
     value: float
-    least_share: float  # of the others' median; below it, the device gets a warning
+    min_share: float  # of the other devices' median; below it, the device gets a warning
 
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check on one device, or on the host."""
+
     status: Status
     summary: str
     cause: str | None = None
-    fix: str | None = None
-    data: dict[str, Any] = field(default_factory=dict)
+    fix: str | None = None  # None means the usual fix for the cause
+    data: dict[str, Any] = field(default_factory=dict)  # for people; no logic reads it
+    # Numbers that programs may read. One that is None was not measured, and is left out.
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    versions: Mapping[str, str | None] = field(default_factory=dict)  # of the host's software
+    subject: str | None = None  # the part that it is about, such as a link or a call
     seconds: float = 0.0
-    # False when the check could not do its work, whatever its status.
-    ran: bool = True
-    # Nothing more should be tried on this device.
-    halts: bool = False
+    ran: bool = True  # False when the check could not do its work, whatever its status
+    halts: bool = False  # nothing more should be tried on this device
     # Equal on two devices when they failed a computation in the same way.
     signature: str | None = None
     # An `error` that becomes a failure if a device of the same model passes the check.
     fails_if_peer_passes: bool = False
-    # Whether anyone else is using the device; None when that was not or cannot be seen.
+    # Whether anyone else is using the device; None when that is not known.
     in_use: bool | None = None
     scores: dict[str, Score] = field(default_factory=dict)
 
     def verdict(self, strict: bool = False) -> Verdict:
-        if self.status == "error":
-            return "error"
-        if self.status == "fail":
-            return CAUSES[self.cause or "internal"].verdict
-        return "environment" if strict and self.status == "warn" else "healthy"
+        return verdict_of(self, strict)
+
+    @property
+    def is_temporary(self) -> bool:
+        """Whether this is a failure that may end by itself."""
+        return self.status == "fail" and CAUSES[self.cause or "internal"].temporary
+
+    def with_metrics(self, **metrics: float | None) -> Finding:
+        return replace(self, metrics=metrics)
 
     def result(self, name: str) -> CheckResult:
+        """Convert this to the form that a report holds."""
         fix = self.fix or (CAUSES[self.cause].fix if self.cause else None)
-        seconds = round(self.seconds, 3)
+        metrics = {key: value for key, value in self.metrics.items() if value is not None}
+        data, seconds = _json_safe({**self.data, **metrics}), round(self.seconds, 3)
         return CheckResult(
-            name, self.status, self.cause, self.summary, fix, seconds, _strict(self.data)
+            name, self.status, self.cause, self.summary, fix, seconds, data, self.subject, metrics
         )
 
 
@@ -61,7 +73,7 @@ def skipped(reason: str) -> Finding:
 
 
 def failed(cause: str, summary: str, fix: str | None = None, **fields: Any) -> Finding:
-    """A failure, or an `error` where the cause means that we could not tell."""
+    """Return a failure, or an `error` where the cause means that we could not tell."""
     status: Status = "error" if CAUSES[cause].verdict == "error" else "fail"
     return Finding(status, summary, cause, fix, **fields)
 
@@ -70,21 +82,17 @@ def warned(cause: str, summary: str, fix: str | None = None, **fields: Any) -> F
     return Finding("warn", summary, cause, fix, **fields)
 
 
-def severity(finding: Finding) -> tuple[int, bool, bool]:
-    return EXIT_CODES[finding.verdict()], finding.status == "warn", finding.ran
-
-
 def most_severe(findings: list[Finding]) -> Finding:
-    """One finding for several: the gravest, with the words of all that are as grave."""
+    """Return the most severe finding, with the summaries of all that are equally severe."""
     first = max(findings, key=severity)
     alike = (finding.summary for finding in findings if severity(finding) == severity(first))
     return replace(first, summary="; ".join(dict.fromkeys(alike)))
 
 
-def _strict(value: Any) -> Any:
-    """The value as strict JSON holds it: a wrong result is often NaN, which JSON lacks."""
+def _json_safe(value: Any) -> Any:
+    """Write NaN and infinity as text. A wrong result is often NaN, which JSON does not have."""
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: _json_safe(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return [_strict(item) for item in value]
+        return [_json_safe(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

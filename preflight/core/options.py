@@ -1,204 +1,143 @@
-"""A run's options, checked once for the command line and for Python."""
+"""The options of a run, one row each. The command line, pytest and fleet derive from the rows."""
 
 from __future__ import annotations
 
-import math
 import os
 import shlex
 import shutil
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any, NamedTuple
 
-from preflight.backends import BACKENDS
-from preflight.checks import CHECKS, FRAMEWORKS, LEVELS, Check
-from preflight.core import selector, values
-from preflight.core.errors import UsageError
+from preflight.core import selector, text, values
+from preflight.core.check_spec import LEVELS
+from preflight.core.values import Amount
+from preflight.core.vendors import FRAMEWORKS, VARIABLES
 
-_DURATION = 600.0
-_SPELLINGS = {"pytorch": "torch", "torch_npu": "torch", "torch-npu": "torch"}
+_FRAMEWORK_ALIASES = {"pytorch": "torch", "torch_npu": "torch", "torch-npu": "torch"}
+
+
+class Kind(NamedTuple):
+    """How a value is read."""
+
+    parse: Callable[[str, Any], object]  # is given the flag and the value
+    metavar: str | None  # None for a switch
+    repeatable: bool = False
+
+
+class Row(NamedTuple):
+    """One option."""
+
+    kind: Kind
+    default: object  # as a user would type it; None is not parsed
+    help: str
+    short: str | None = None
+
+
+def _row(kind: Kind, default: object, about: str, short: str | None = None) -> Any:
+    return field(metadata={"row": Row(kind, default, about, short)})
+
+
+def _int(lowest: int, highest: int) -> Kind:
+    return Kind(partial(values.parse_int, lowest=lowest, highest=highest), "N")
+
+
+def _choice(metavar: str, *choices: str) -> Kind:
+    return Kind(partial(values.choice, choices=choices), metavar)
+
+
+def _set_of(parse: Callable[[str, str], object], metavar: str) -> Kind:
+    return Kind(
+        lambda flag, v: frozenset(parse(flag, w) for w in values.parse_list(flag, v)), metavar, True
+    )
+
+
+def _check_name(flag: str, word: str) -> str:
+    return word.lower().replace("_", "-")  # the plan, which knows the checks, refuses wrong ones
+
+
+def _framework(flag: str, word: str) -> str:
+    return values.choice(flag, _FRAMEWORK_ALIASES.get(word.lower(), word), FRAMEWORKS)
+
+
+def _interpreter(flag: str, value: object) -> str:
+    """Find a Python. Links are not resolved, since a virtual environment's Python is one."""
+    path = os.path.expanduser(str(value))
+    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+    if found is None:
+        raise values.usage_error(flag, str(value), "give the path of the job's interpreter")
+    return found
+
+
+_AMOUNT, _TIME = Kind(values.amount, "AMOUNT"), Kind(values.duration, "TIME")
+_SWITCH, _PYTHON = Kind(values.parse_bool, None), Kind(_interpreter, "PATH")
+_DEVICES, _CHECKS = Kind(selector.parse, "DEVICES", True), _set_of(_check_name, "CHECKS")
+_XIDS, _FRAMEWORKS = _set_of(_int(0, 999999).parse, "XIDS"), _set_of(_framework, "NAME")
 
 
 @dataclass(frozen=True)
 class Options:
-    selector: selector.Selector
-    level: str
-    expect: int
-    min_free: values.Amount | None  # None leaves it to the kind of device
-    wait: float
-    skip_busy: bool
-    timeout: float | None
-    only: frozenset[str]
-    skip: frozenset[str]
-    seed: int
-    strict: bool
-    min_disk: values.Amount | None
-    min_shm: values.Amount | None
-    xid_window: float
-    ignore_xid: frozenset[int]
-    frameworks: frozenset[str]
-    python: str | None
-    memory: values.Amount | None
-    duration: float
-    given: tuple[tuple[str, object], ...] = ()  # the arguments that were not left at their default
+    """The parsed options. `preflight.check` has an argument of the same name for each row."""
 
-    def replay_command(self) -> str:
-        """The shell command that repeats this run, on the same devices and with the same inputs."""
-        variables = (entry.variable for entry in BACKENDS.values())
-        words = [
-            f"{name}={shlex.quote(os.environ[name])}"
-            for name in variables
-            if name and name in os.environ
-        ]
-        words.append("preflight")
-        for name, value in {**dict(self.given), "seed": self.seed}.items():
-            words.append(f"--{name.replace('_', '-')}")
-            if value is not True:
-                is_list = isinstance(value, Collection) and not isinstance(value, str)
-                words.append(
-                    shlex.quote(",".join(values.parse_list(name, value)) if is_list else str(value))
-                )
-        return " ".join(words)
+    device: selector.Selector = _row(_DEVICES, "all", f"{selector.FORMS}.", "-d")
+    level: str = _row(_choice("LEVEL", *LEVELS), "quick", f"{text.listed(LEVELS, 'or')}.")
+    expect: int = _row(_int(1, 65536), 1, "Fail with fewer than N devices.")
+    min_free: Amount | None = _row(_AMOUNT, None, "With less free, a device is busy; usually 50%.")
+    wait: float = _row(_TIME, 0, "Wait this long for a busy device.")
+    on_busy: str = _row(_choice("ACTION", "fail", "skip"), "fail", "fail, or skip a device in use.")
+    timeout: float | None = _row(_TIME, None, "A limit on the whole run, as in 2m.")
+    only: frozenset[str] = _row(_CHECKS, (), "Run only these checks; `list` names them.")
+    skip: frozenset[str] = _row(_CHECKS, (), "Leave these checks out.")
+    seed: int = _row(_int(0, 2**63 - 1), None, "Repeat a run's inputs; random by default.")
+    strict: bool = _row(_SWITCH, False, "Let a warning give exit 4.")
+    min_disk: Amount | None = _row(_AMOUNT, None, "Fail with less room in the job's folders.")
+    min_shm: Amount | None = _row(_AMOUNT, None, "Fail with less room in /dev/shm.")
+    xid_window: float = _row(_TIME, "2h", "How far back Xids count.")
+    ignore_xid: frozenset[int] = _row(_XIDS, (), "Leave these Xid numbers out.")
+    framework: frozenset[str] = _row(_FRAMEWORKS, (), f"Also try {text.listed(FRAMEWORKS, 'or')}.")
+    python: str | None = _row(_PYTHON, None, "The job's interpreter, for --framework.")
+    memory: Amount | None = _row(_AMOUNT, None, "How much to sweep; usually 90% of what is free.")
+    duration: float = _row(_TIME, "10m", "How long --level deep lasts.")
+    given: Mapping[str, object] = field(default_factory=dict)  # the values before they were parsed
 
     def reaches(self, level: str) -> bool:
         return LEVELS.index(self.level) >= LEVELS.index(level)
 
-    def why_not(self, check: Check) -> str | None:
-        """Why a check is left out of this run, or None if it is in."""
-        if check.name in self.skip:
-            return "left out by --skip"
-        if check.scope == "framework" and check.name not in self.frameworks:
-            return "not named in --framework"
-        if self.only and check.name not in self.only:
-            return "not named in --only"
-        if check.probes and self.level == "passive":
-            return "--level passive makes no context"
-        if check.name in self.only and not check.probes:
-            return None
-        return None if self.reaches(check.level) else f"it is part of --level {check.level}"
-
-    def lists(self, check: Check) -> bool:
-        """Whether a report names the check. Those of the quick level show even as skips."""
-        if check.scope == "framework":
-            return check.name in self.frameworks
-        return check.level == "quick" or not check.probes or self.reaches(check.level)
-
-    def plan(self) -> list[Check]:
-        return [check for check in CHECKS.values() if self.why_not(check) is None]
+    def replay_command(self) -> str:
+        """Return the shell command that repeats this run, on the same devices and inputs."""
+        words = [f"{key}={shlex.quote(os.environ[key])}" for key in VARIABLES if key in os.environ]
+        return " ".join([*words, "preflight", shlex.join(to_arguments(self.given))])
 
 
-def parse(
-    *,
-    device: object = "all",
-    level: object = None,
-    expect: object = None,
-    min_free: object = None,
-    wait: object = 0,
-    on_busy: object = "fail",
-    timeout: object = None,
-    only: object = None,
-    skip: object = None,
-    seed: object = None,
-    strict: object = False,
-    min_disk: object = None,
-    min_shm: object = None,
-    xid_window: object = "2h",
-    ignore_xid: object = None,
-    framework: object = None,
-    python: object = None,
-    memory: object = None,
-    duration: object = None,
-) -> Options:
-    defaults = parse.__kwdefaults__ or {}
-    given = tuple(
-        (k, v)
-        for k, v in locals().items()
-        if k in defaults and v not in (None, [], (), defaults[k])
-    )
-    if not isinstance(strict, bool):
-        raise values.usage_error("--strict", strict, "give True or False")
-    if seed is None:
-        seed = int.from_bytes(os.urandom(4), "little")
-    named = _check_names("--only", only)
-    if level is None:
-        level = max(
-            ["quick", *(CHECKS[name].level for name in named if CHECKS[name].probes)],
-            key=LEVELS.index,
-        )
-    options = Options(
-        selector=selector.parse(device),
-        level=values.choice("--level", level, LEVELS),
-        expect=1 if expect is None else values.parse_int("--expect", expect, 1, 65536),
-        min_free=None if min_free is None else values.amount("--min-free", min_free),
-        wait=0 if wait is None else values.duration("--wait", wait),
-        skip_busy=values.choice("--on-busy", on_busy, ("fail", "skip")) == "skip",
-        timeout=None if timeout is None else values.duration("--timeout", timeout),
-        only=named,
-        skip=_check_names("--skip", skip),
-        seed=values.parse_int("--seed", seed, 0, 2**63 - 1),
-        strict=strict,
-        min_disk=None if min_disk is None else values.amount("--min-disk", min_disk),
-        min_shm=None if min_shm is None else values.amount("--min-shm", min_shm),
-        xid_window=values.duration("--xid-window", xid_window),
-        ignore_xid=frozenset(
-            values.parse_int("--ignore-xid", word, 0, 999999)
-            for word in values.parse_list("--ignore-xid", ignore_xid)
-        ),
-        frameworks=_frameworks(framework),
-        python=None if python is None else _interpreter(python),
-        memory=None if memory is None else values.amount("--memory", memory),
-        duration=_DURATION if duration is None else values.duration("--duration", duration),
-        given=given,
-    )
-    if options.timeout == 0:
-        raise values.usage_error("--timeout", timeout, "give a time above zero, or leave it out")
-    if only is not None and not options.only:
-        raise values.usage_error("--only", only, "name at least one check, or leave it out")
-    if options.frameworks and options.level == "passive":
-        raise UsageError("--framework: it needs a context, which --level passive does not make")
-    if options.python and not options.frameworks:
-        raise UsageError("--python: it is for --framework; name a framework, or leave it out")
-    if options.memory and options.memory.value < (0.001 if options.memory.is_percent else 1 << 20):
-        raise values.usage_error("--memory", memory, "give at least 1MiB, or skip memory-sweep")
-    if memory is not None and not options.reaches("standard"):
-        raise UsageError("--memory: it is for memory-sweep; pass --level standard too")
-    if duration is not None and options.level != "deep":
-        raise UsageError("--duration: it is for --level deep; pass that too, or use --timeout")
-    if options.level == "deep" and options.duration >= (options.timeout or math.inf):
-        raise values.usage_error("--timeout", timeout, "give more than --duration, 10m by default")
-    _refuse_empty_plan(options)
-    return options
+ROWS: dict[str, Row] = {f.name: f.metadata["row"] for f in fields(Options) if f.metadata}
 
 
-def _frameworks(value: object) -> frozenset[str]:
-    names = (_SPELLINGS.get(word.lower(), word) for word in values.parse_list("--framework", value))
-    return frozenset(values.choice("--framework", name, FRAMEWORKS) for name in names)
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
-def _interpreter(value: object) -> str:
-    """Links are kept, since a virtual environment's interpreter is one."""
-    path = os.path.expanduser(str(value))
-    found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
-    if found is None:
-        raise values.usage_error("--python", str(value), "give the path of the job's interpreter")
-    return found
+def variable_of(name: str) -> str:
+    return "PREFLIGHT_" + name.upper()
 
 
-def _check_names(option: str, value: object) -> frozenset[str]:
-    return frozenset(
-        values.choice(option, name, CHECKS) for name in values.parse_list(option, value)
-    )
+def to_arguments(given: Mapping[str, object]) -> list[str]:
+    """Turn values back into command-line arguments."""
+    words = []
+    for name, value in given.items():
+        if ROWS[name].kind.repeatable:
+            value = ",".join(values.parse_list(name, value))
+        if value not in ("", ROWS[name].default):
+            words += [flag_of(name), str(value)] if ROWS[name].kind.metavar else [flag_of(name)]
+    return words
 
 
-def _refuse_empty_plan(options: Options) -> None:
-    plan = options.plan()
-    for name in sorted(options.only):
-        if reason := options.why_not(CHECKS[name]):
-            raise UsageError(f"--only: {name} cannot run ({reason}); drop one of the two")
-    if options.level == "deep" and not any(c.probes and c.scope == "device" for c in plan):
-        raise UsageError("--level: deep has no probe left to repeat; name one, or use standard")
-    if options.only:
-        return
-    if all(check.on_host for check in plan):
-        raise UsageError("--skip: no device check is left to run; skip fewer")
-    if options.level != "passive" and not any(check.probes for check in plan):
-        raise UsageError("--skip: no probe is left to run; skip fewer, or pass --level passive")
+def parse(given: Mapping[str, object]) -> Options:
+    """Parse each value on its own. A value that is missing or None gets its default."""
+    given = {name: value for name, value in given.items() if value is not None}
+    given.setdefault("seed", int.from_bytes(os.urandom(4), "little"))
+    parsed: dict[str, Any] = {}
+    for name, row in ROWS.items():
+        value = given.get(name, row.default)
+        parsed[name] = None if value is None else row.kind.parse(flag_of(name), value)
+    return Options(**parsed, given=given)

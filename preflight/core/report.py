@@ -1,19 +1,21 @@
-"""The report and its parts."""
+"""The report of one host, and its JSON form."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Optional
 
 from preflight import __version__
-from preflight.core.causes import CAUSES, EXIT_CODES, Verdict
+from preflight.core.causes import CAUSES, Verdict
+from preflight.core.severity import HasVerdict, Status
 
 SCHEMA = 1
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
-
-Status = Literal["pass", "warn", "fail", "skip", "error"]
+HOST = "host"  # the owner of the checks that are about no single device
+RATE = "gb_per_s"  # the end of the name of every metric that is a transfer rate
 
 
 @dataclass(frozen=True)
@@ -22,36 +24,39 @@ class CheckResult:
 
     name: str
     status: Status
-    cause: str | None
+    cause: Optional[str]
     summary: str
-    fix: str | None
+    fix: Optional[str]
     seconds: float
     data: dict[str, Any]
+    subject: Optional[str] = None  # the part that it is about, such as a link or a call
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class DeviceReport:
     """One device. `probed` says whether any probe ran on it.
 
-    The fields after `checks` identify it in a repair ticket, and are None where it does not tell.
+    The fields after `checks` identify it, and are None where the device does not tell.
     """
 
     id: str
     name: str
-    uuid: str | None
-    pci: str | None
+    uuid: Optional[str]
+    pci: Optional[str]
     verdict: Verdict
     probed: bool
     checks: tuple[CheckResult, ...]
-    serial: str | None = None
-    board: str | None = None
-    firmware: str | None = None
-    driver: str | None = None
-    smi_id: str | None = None
+    serial: Optional[str] = None
+    board: Optional[str] = None
+    firmware: Optional[str] = None
+    driver: Optional[str] = None
+    smi_id: Optional[str] = None
+    key: Optional[str] = None  # the same in every run on this host, unlike `id`
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(HasVerdict):
     """One run. Its own `checks` are about the host and discovery."""
 
     version: str
@@ -63,19 +68,12 @@ class Report:
     seed: int
     checks: tuple[CheckResult, ...]
     devices: tuple[DeviceReport, ...]
-    kernel: str | None = None  # the Linux release
-    replay: str | None = None  # the shell command that repeats this run
-
-    @property
-    def ok(self) -> bool:
-        return self.verdict == "healthy"
-
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES[self.verdict]
+    kernel: Optional[str] = None  # the Linux release
+    replay: Optional[str] = None  # the shell command that repeats this run
+    versions: dict[str, str] = field(default_factory=dict)  # of the driver and the toolkits
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON report, as plain dicts and lists."""
+        """Return the JSON report, as plain dicts and lists."""
         head = {"schema": SCHEMA, "version": self.version, "verdict": self.verdict}
         document: dict[str, Any] = {**head, "exit_code": self.exit_code, **asdict(self)}
         document["devices"] = list(document["devices"])
@@ -83,13 +81,30 @@ class Report:
             owner["checks"] = list(owner["checks"])
         return document
 
+    @classmethod
+    def from_dict(cls, document: object) -> Report:
+        """Read a JSON report of this or an earlier release. Raises ValueError if it is none."""
+        import msgspec
+
+        if not isinstance(document, dict) or not {"schema", "host", "devices"} <= set(document):
+            raise ValueError("it is not preflight's report of a host")
+        if (schema := document["schema"]) != SCHEMA:
+            raise ValueError(f"its schema is {schema!r}, and this release reads {SCHEMA}")
+        try:
+            report = msgspec.convert(document, cls)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"it has a missing or wrong field: {error}") from None
+        if "versions" not in document:
+            _copy_from_data(report)
+        return report
+
     def raise_for_status(self) -> None:
         """Raise `PreflightError` unless the verdict is healthy."""
         if not self.ok:
             raise PreflightError(self)
 
     def __bool__(self) -> bool:
-        # Otherwise `if preflight.check():` would always be green.
+        # Otherwise `if preflight.check():` would always be true.
         return self.ok
 
     def __str__(self) -> str:
@@ -106,8 +121,26 @@ class PreflightError(RuntimeError):
         self.report = report
 
 
+def _copy_from_data(report: Report) -> None:
+    """Fill in `versions` and `metrics`, which release 0.1.0 had only inside `data`."""
+    for check in report.checks:
+        if version := check.data.get("module") or check.data.get("version"):
+            name = check.name.removeprefix("discover-").removesuffix("-version")
+            report.versions[name] = str(version)
+    for _, check in all_checks(report):
+        for name in (name for name in check.data if name.endswith(RATE)):
+            with contextlib.suppress(OverflowError, TypeError, ValueError):
+                check.metrics[name] = float(check.data[name])
+
+
+def all_checks(report: Report) -> list[tuple[str, CheckResult]]:
+    """Return every check, with the id of its device or `HOST`."""
+    on_devices = [(device.id, check) for device in report.devices for check in device.checks]
+    return [*((HOST, check) for check in report.checks), *on_devices]
+
+
 def host_name() -> str:
-    """Slurm's own name for a node is the one that it can be drained by."""
+    """Return this host's name. Slurm's own name comes first, since `scontrol` needs that one."""
     return os.environ.get("SLURMD_NODENAME") or os.uname().nodename
 
 
@@ -115,8 +148,13 @@ def time_stamp(seconds_ago: float = 0) -> str:
     return time.strftime(TIME_FORMAT, time.gmtime(time.time() - seconds_ago))
 
 
-def unfinished(level: str = "quick", seed: int = 0) -> Report:
-    """What stands in a report file until the run ends."""
-    summary, fix = "this run is still going, or it was killed", CAUSES["interrupted"].fix
-    check = CheckResult("run", "error", "interrupted", summary, fix, 0.0, {})
-    return Report(__version__, "error", host_name(), time_stamp(), 0.0, level, seed, (check,), ())
+def error_report(host: str, check: str, cause: str, summary: str, started: str = "") -> Report:
+    """Make a report for a host that has given no result."""
+    result = CheckResult(check, "error", cause, summary, CAUSES[cause].fix, 0.0, {})
+    return Report(__version__, "error", host, started, 0.0, "quick", 0, (result,), ())
+
+
+def unfinished() -> Report:
+    """Make the report that a report file holds until the run ends."""
+    summary = "this run is still going, or it was killed"
+    return error_report(host_name(), "run", "interrupted", summary, time_stamp())

@@ -1,13 +1,14 @@
-"""What `--device` asks for."""
+"""Parses `--device`, and matches devices against it."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from preflight.backends import BACKENDS
-from preflight.core.values import usage_error
-from preflight.host.pci import Slot, slot_of
+from preflight.core.pci_address import Slot, address_of, slot_of
+from preflight.core.values import parse_list, usage_error
+from preflight.core.vendors import BACKENDS
 
 _MAX_DEVICES = 4096
 _ALIASES = {alias: name for name, entry in BACKENDS.items() for alias in (name, *entry.aliases)}
@@ -17,7 +18,7 @@ _UUID = re.compile(r"(?:gpu|mig)-([0-9a-f][0-9a-f-]*)|([0-9a-f]{8}-[0-9a-f-]{27}
 _PCI = re.compile(
     r"(?:([a-z]+):)?([0-9a-f]{4,8}(?::[0-9a-f]{2}){2}(?:\.[0-7])?|[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])"
 )
-_FIX = f"use all, auto, {', '.join(BACKENDS)}, cuda:0, ascend:1,3, 0-3, a UUID or a PCI address"
+FORMS = f"all, auto, {', '.join(BACKENDS)}, cuda:0, ascend:1,3, 0-3, a UUID or a PCI address"
 
 
 class Want(NamedTuple):
@@ -35,8 +36,22 @@ class Want(NamedTuple):
     def applies_to(self, backend: str) -> bool:
         return self.backend == backend if self.backend else BACKENDS[backend].accelerator
 
+    def matches(self, backend: str, ordinal: int, uuid: str | None, pci: str | None) -> bool:
+        return (
+            self.applies_to(backend)
+            and self.ordinal in (None, ordinal)
+            and (uuid or "").lower().partition("-")[2].startswith(self.uuid or "")
+            and self.slot in (None, pci and slot_of(pci))
+        )
+
+    def __str__(self) -> str:
+        which = address_of(self.slot) if self.slot else self.uuid or self.ordinal
+        return ":".join(str(part) for part in (self.backend, which) if part is not None) or "any"
+
 
 class Selector(NamedTuple):
+    """A whole selection. With `auto`, the CPU is checked if there is no accelerator."""
+
     wants: tuple[Want, ...]
     auto: bool = False
 
@@ -44,8 +59,9 @@ class Selector(NamedTuple):
         return [name for name in BACKENDS if any(want.applies_to(name) for want in self.wants)]
 
 
-def parse(value: object) -> Selector:
-    typed = ",".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)
+def parse(option: str, value: object) -> Selector:
+    is_list = isinstance(value, Sequence) and not isinstance(value, str)
+    typed = ",".join(parse_list(option, value)) if is_list else str(value)
     items = re.sub(r" ?([:-]) ?", r"\1", " ".join(typed.lower().split())).replace(",", " ").split()
     if items == ["auto"]:
         return Selector((Want(),), auto=True)
@@ -59,10 +75,10 @@ def parse(value: object) -> Selector:
         if colon:
             backend = _ALIASES.get(prefix)
             if backend is None:
-                raise usage_error("--device", value, _FIX)
+                raise usage_error(option, value, f"use {FORMS}")
         span, uuid = _RANGE.fullmatch(rest), _UUID.fullmatch(rest)
         if span and wants and wants[-1].backend and backend is None:
-            raise usage_error("--device", value, f"write {wants[-1].backend}:{rest}")
+            raise usage_error(option, value, f"write {wants[-1].backend}:{rest}")
         if span and int(span[1]) <= int(span[2] or span[1]) < _MAX_DEVICES:
             wants += [Want(backend, i) for i in range(int(span[1]), int(span[2] or span[1]) + 1)]
         elif uuid:
@@ -73,7 +89,7 @@ def parse(value: object) -> Selector:
             wants.append(Want(_ALIASES[rest]))
             backend = None
         else:
-            raise usage_error("--device", value, _FIX)
+            raise usage_error(option, value, f"use {FORMS}")
     if not wants:
-        raise usage_error("--device", value, _FIX)
+        raise usage_error(option, value, f"use {FORMS}")
     return Selector(tuple(dict.fromkeys(wants)))

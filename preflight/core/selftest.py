@@ -1,17 +1,22 @@
-"""`preflight selftest`: plants faults in preflight's own buffers and workers, never the device."""
+"""The faults that `preflight selftest` plants in its own buffers and workers, and its result."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from preflight.core.causes import EXIT_CODES
+from preflight.core.report import SCHEMA, Report
 
 
 class Fault(NamedTuple):
+    """A fault, the check that has to catch it, and the causes that count as catching it."""
+
     about: str
     check: str | None  # None where it is the supervisor that has to catch it
     causes: tuple[str, ...]
 
 
-# Each is planted by the function of its name in faults.py.
+# Each is planted by the function of its name in worker/faults.py.
 FAULTS = {
     "buffer_bit": Fault("a bit flipped in a buffer", "malloc", ("memory-fault",)),
     "swept_bit": Fault("a bit flipped during a sweep", "memory-sweep", ("memory-fault",)),
@@ -23,3 +28,35 @@ FAULTS = {
     "hang": Fault("a worker hung", None, ("hang", "timeout")),
     "abort": Fault("a worker aborted", None, ("crash",)),
 }
+
+
+class Trial(NamedTuple):
+    """One fault on one device."""
+
+    device: str
+    fault: str
+    planted: str | None  # where
+    result: Literal["caught", "missed", "skipped", "unfinished"]
+    check: str
+    cause: str | None
+    summary: str
+
+
+class Selftest(NamedTuple):
+    """The run with no fault, which has to pass, and the trials."""
+
+    control: Report
+    trials: list[Trial]
+
+    def count(self, result: str) -> int:
+        return sum(trial.result == result for trial in self.trials)
+
+    @property
+    def exit_code(self) -> int:
+        is_in_doubt = self.count("missed") or self.count("unfinished")
+        return self.control.exit_code or (EXIT_CODES["error"] if is_in_doubt else 0)
+
+    def to_dict(self) -> dict[str, Any]:
+        faults = [trial._asdict() for trial in self.trials]
+        body = {"faults": faults, "control": self.control.to_dict()}
+        return {"schema": SCHEMA, "exit_code": self.exit_code, **body}

@@ -1,4 +1,4 @@
-"""Quantities and outside text, as people read them."""
+"""Formats quantities for people, and makes text from outside safe to print."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
-    """One line, in which control codes and invisible characters are shown, not obeyed."""
+    """Return one line, with control codes and invisible characters written as escapes."""
     line = " ".join(text.split())
     if line.isprintable():
         return line
@@ -17,7 +17,7 @@ def printable(text: str) -> str:
 
 
 def escape_ci_commands(text: str) -> str:
-    """One line that a CI runner will not take for a command, wherever it is wrapped."""
+    """Return one line that a CI runner will not take for a command, wherever it is wrapped."""
     return re.sub(r"(?<!\S):(?=:)|#(?=#(?:vso)?\[)", r"\g<0> ", printable(text))
 
 
@@ -40,7 +40,7 @@ def size(count: int) -> str:
 
 
 def share(part: int, whole: int) -> str:
-    """As in `1.5 of 32 GiB`."""
+    """Format two sizes, as in `1.5 of 32 GiB`."""
     scale, unit = _unit(whole)
     lead = _number(part / scale) if _unit(part)[1] == unit else size(part)
     return f"{lead} of {size(whole)}"
@@ -50,7 +50,7 @@ def duration(seconds: float) -> str:
     for scale, unit in ((86400, "d"), (3600, "h"), (60, "min")):
         if seconds >= 2 * scale:
             return f"{seconds / scale:.0f} {unit}"
-    return f"{_number(seconds)} s"
+    return f"{seconds:.1g} s" if 0 < seconds < 0.1 else f"{_number(seconds)} s"
 
 
 def pluralize(count: int, noun: str) -> str:
@@ -68,7 +68,7 @@ def truncated_list(names: list[str], shown: int = 8) -> str:
 
 
 def describe_exit(exit_code: int | None) -> str:
-    """How a process ended."""
+    """Say how a process ended, as in `was killed by SIGSEGV`."""
     if exit_code is not None and exit_code < 0:
         with contextlib.suppress(ValueError):
             return f"was killed by {signal.Signals(-exit_code).name}"

@@ -1,4 +1,4 @@
-"""Sizes, durations and counts, as people type them."""
+"""Parsers for sizes, durations, counts and lists, as people type them."""
 
 from __future__ import annotations
 
@@ -38,15 +38,15 @@ class Amount(NamedTuple):
 
 
 def usage_error(option: str, value: object, fix: str) -> UsageError:
-    return UsageError(f"{option}: cannot use {text.clip(repr(value), 60)}; {fix}")
+    return UsageError(f"cannot use {text.clip(repr(value), 60)}; {fix}", option)
 
 
-def _tidy(value: object) -> str:
+def _normalized(value: object) -> str:
     return " ".join(str(value).lower().split())
 
 
 def amount(option: str, value: object) -> Amount:
-    match = _SIZE.fullmatch(_tidy(value))
+    match = _SIZE.fullmatch(_normalized(value))
     if not match:
         raise usage_error(option, value, "give a share such as 50% or a size such as 20GiB")
     number, unit = float(match[1]), match[2]
@@ -63,7 +63,7 @@ def amount(option: str, value: object) -> Amount:
 
 
 def duration(option: str, value: object) -> float:
-    typed = _tidy(value)
+    typed = _normalized(value)
     if re.fullmatch(_NUMBER, typed):
         return float(typed)
     spans = _SPAN.findall(typed)
@@ -72,15 +72,19 @@ def duration(option: str, value: object) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in spans)
 
 
-def parse_int(option: str, value: object, least: int, most: int) -> int:
-    typed = _tidy(value)
-    if not re.fullmatch(r"[0-9]{1,20}", typed) or not least <= int(typed) <= most:
-        raise usage_error(option, value, f"give a whole number from {least} to {most}")
+def parse_int(option: str, value: object, lowest: int, highest: int) -> int:
+    typed = _normalized(value)
+    if not re.fullmatch(r"[0-9]{1,20}", typed) or not lowest <= int(typed) <= highest:
+        raise usage_error(option, value, f"give a whole number from {lowest} to {highest}")
     return int(typed)
 
 
+def parse_bool(option: str, value: object) -> bool:
+    return choice(option, value, ("true", "false")) == "true"
+
+
 def choice(option: str, value: object, choices: Collection[str]) -> str:
-    typed = _tidy(value).replace("_", "-")
+    typed = _normalized(value).replace("_", "-")
     if typed in choices:
         return typed
     close = difflib.get_close_matches(typed, choices, n=1)
@@ -89,7 +93,7 @@ def choice(option: str, value: object, choices: Collection[str]) -> str:
 
 
 def parse_list(option: str, value: object) -> list[str]:
-    """The items of `"a, b"`, of `["a", "b"]`, or of a mix."""
+    """Return the items of `"a, b"`, of `["a", "b"]`, or of a mix."""
     if value is None:
         return []
     if isinstance(value, (str, int)):

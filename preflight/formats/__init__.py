@@ -1,20 +1,28 @@
-"""The output formats. Each is the function `render(report, style)` in a file of its own.
+"""The registry of output formats. Each is the function `render(result, style)` in its own file.
 
-One whose reader has exit codes of its own also has `exit_code(report)`.
+A format for a monitor, which has exit codes of its own, also has `exit_code(report)`, and
+`no_verdict(message)` for a run that ends without a report.
 """
 
 from __future__ import annotations
 
 import importlib
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
-FORMATS = (
-    *("table", "json", "junit", "markdown", "github"),
-    *("prometheus", "nagios", "node-problem-detector"),
-)
+# The formats of each kind of result. One for a report is the file of its name, and one for another
+# kind is `<kind>_<name>.py`. All kinds share json.py.
+_FOR_PEOPLE, _FOR_CI = ("table", "markdown"), ("json", "junit", "github")
+FORMATS = {
+    "report": (*_FOR_PEOPLE, *_FOR_CI, "prometheus", "nagios", "node-problem-detector"),
+    "fleet": ("table", "json", "html"),
+    **dict.fromkeys(("list", "selftest", "explain"), ("table", "json")),
+}
 
 
 class Style(NamedTuple):
+    """How much to show, and whether in colour."""
+
     colour: bool = False
     verbose: bool = False
 
@@ -22,5 +30,6 @@ class Style(NamedTuple):
 PLAIN = Style()
 
 
-def load(name: str, package: str = __name__) -> Any:
-    return importlib.import_module(f"{package}.{name.replace('-', '_')}")
+def load(name: str, kind: str = "report") -> ModuleType:
+    file = name if kind == "report" or name == "json" else f"{kind}_{name}"
+    return importlib.import_module(f"{__name__}.{file.replace('-', '_')}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from preflight.core import text
 from preflight.formats import PLAIN, Style, layout
-from preflight.logs.result import Evidence, Explanation, Finding
+from preflight.logs.result import Evidence, Explanation, LogFinding
 
 _OWNERS = {"job": "the job's", "environment": "the environment's", "hardware": "the hardware's"}
 _LABEL = 10
@@ -33,7 +33,7 @@ def _few(entries: list[str], most: int) -> list[str]:
     return shown + ([f"and {len(entries) - most} more"] if len(entries) > most else [])
 
 
-def _title(finding: Finding) -> str:
+def _title(finding: LogFinding) -> str:
     return finding.cause + (f" on {finding.device}" if finding.device else "")
 
 

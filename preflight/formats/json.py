@@ -1,17 +1,13 @@
-"""Strict JSON, in ASCII, so that it survives any locale."""
+"""Strict JSON, in ASCII so that it survives any locale. It serves every kind of result."""
 
 from __future__ import annotations
 
 import json
+from typing import Any
 
-from preflight.core.report import Report
 from preflight.formats import PLAIN, Style
 
 
-def dump(document: object) -> str:
+def render(result: Any, style: Style = PLAIN) -> str:
     # CI runners obey `##[...]` anywhere in a line. Escaped, it parses to the same text.
-    return json.dumps(document, indent=2, allow_nan=False).replace("##", "#\\u0023") + "\n"
-
-
-def render(report: Report, style: Style = PLAIN) -> str:
-    return dump(report.to_dict())
+    return json.dumps(result.to_dict(), indent=2, allow_nan=False).replace("##", "#\\u0023") + "\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import xml.etree.ElementTree as xml
 from collections.abc import Sequence
 
-from preflight.core.report import CheckResult, Report
+from preflight.core.report import HOST, CheckResult, Report
 from preflight.core.text import escape_ci_commands
 from preflight.formats import PLAIN, Style, summary
 
@@ -46,7 +46,7 @@ def render(report: Report, style: Style = PLAIN) -> str:
     whole = CheckResult(
         "verdict", "pass" if report.ok else "fail", report.verdict, line, None, 0, {}
     )
-    _suite(root, report, summary.HOST, (*report.checks, whole))
+    _suite(root, report, HOST, (*report.checks, whole))
     for device in report.devices:
         _suite(root, report, device.id, device.checks)
     xml.indent(root)

@@ -2,30 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from preflight.checks import Check
 from preflight.core import text
-from preflight.core.report import SCHEMA, Report
+from preflight.core.listing import Listing
 from preflight.core.text import escape_ci_commands
-from preflight.formats import Style, json, table
+from preflight.formats import PLAIN, Style, table
 from preflight.formats.layout import columns, paragraph
 
 
-def as_json(survey: Report, plan: Sequence[Check]) -> str:
-    document = survey.to_dict()
-    identity = ("id", "name", "uuid", "pci")
-    return json.dump(
-        {
-            "schema": SCHEMA,
-            "devices": [{key: device[key] for key in identity} for device in document["devices"]],
-            "checks": [{"name": c.name, "level": c.level, "about": c.about} for c in plan],
-            "discovery": document["checks"],
-        }
-    )
-
-
-def as_table(survey: Report, plan: Sequence[Check], style: Style) -> str:
+def render(listing: Listing, style: Style = PLAIN) -> str:
+    survey, plan = listing
     rows = []
     for device in survey.devices:
         rows.append(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from preflight.core import text
-from preflight.core.report import Report
+from preflight.core.report import Report, all_checks
 from preflight.formats import PLAIN, Style, summary
 
 # Markup, and what those sites turn into links, mentions, emoji or formulas.
@@ -29,7 +29,7 @@ def render(report: Report, style: Style = PLAIN) -> str:
     shown = [(problem.who, problem.check) for problem in summary.problems(report)]
     rows = [
         (who, check.name, check.status, check.cause, check.summary, check.fix)
-        for who, check in (summary.owned(report) if style.verbose else shown)
+        for who, check in (all_checks(report) if style.verbose else shown)
     ]
     lines += _table(("Where", "Check", "Status", "Cause", "Evidence", "Fix"), rows)
     if not report.ok and report.replay:

@@ -13,12 +13,17 @@ _LONGEST = 400  # characters, so that it stays within the 4 KB that Nagios reads
 
 
 def _warning(report: Report) -> summary.Problem | None:
-    """A device in use is what a working node looks like."""
+    """Return the first warning. A device in use is normal on a working node, so it is none."""
     return next((p for p in summary.problems(report) if p.check.cause != "device-occupied"), None)
 
 
 def exit_code(report: Report) -> int:
     return _CODES[report.verdict] or int(_warning(report) is not None)
+
+
+def no_verdict(message: str) -> tuple[str, int]:
+    """Return the line and the code for UNKNOWN. Our own 1 or 2 would say that the node is bad."""
+    return f"PREFLIGHT UNKNOWN - {escape_ci_commands(message).replace('|', '/')}\n", _CODES["error"]
 
 
 def render(report: Report, style: Style = PLAIN) -> str:

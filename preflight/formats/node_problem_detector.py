@@ -12,8 +12,12 @@ _LONGEST = 79
 
 
 def exit_code(report: Report) -> int:
-    """A busy device could not be checked, which says nothing of the node."""
+    """A busy device is `Unknown`, since it could not be checked."""
     return _OK if report.ok else _UNKNOWN if report.verdict in ("busy", "error") else _PROBLEM
+
+
+def no_verdict(message: str) -> tuple[str, int]:
+    return f"{escape_ci_commands(message)}\n", _UNKNOWN
 
 
 def render(report: Report, style: Style = PLAIN) -> str:

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterable
 
 from preflight.core.causes import EXIT_CODES
-from preflight.core.report import TIME_FORMAT, Report
+from preflight.core.report import TIME_FORMAT, Report, all_checks
 from preflight.core.text import escape_ci_commands
-from preflight.formats import PLAIN, Style, summary
+from preflight.formats import PLAIN, Style
 
 Sample = tuple[dict[str, str], float]
 
@@ -35,7 +35,7 @@ def render(report: Report, style: Style = PLAIN) -> str:
     ]
     problems: list[Sample] = [
         ({"device": owner, "check": check.name, "status": check.status, "cause": check.cause}, 1)
-        for owner, check in summary.owned(report)
+        for owner, check in all_checks(report)
         if check.cause
     ]
     codes = ", ".join(f"{code} {verdict}" for verdict, code in EXIT_CODES.items())

@@ -2,26 +2,14 @@
 
 from __future__ import annotations
 
-from preflight.commands.selftest import Selftest
-from preflight.core.report import SCHEMA
-from preflight.formats import Style, json, table
+from preflight.core.selftest import Selftest
+from preflight.formats import PLAIN, Style, table
 from preflight.formats.layout import columns, paint, paragraph
 
 _COLOURS = {"caught": "green", "missed": "red", "skipped": "dim", "unfinished": "yellow"}
 
 
-def as_json(test: Selftest) -> str:
-    return json.dump(
-        {
-            "schema": SCHEMA,
-            "exit_code": test.exit_code,
-            "faults": [trial._asdict() for trial in test.trials],
-            "control": test.control.to_dict(),
-        }
-    )
-
-
-def as_table(test: Selftest, style: Style) -> str:
+def render(test: Selftest, style: Style = PLAIN) -> str:
     rows, notes = [], []
     for trial in test.trials:
         word = trial.result.upper() if trial.result == "missed" else trial.result

@@ -1,4 +1,4 @@
-"""What every format for people says about a report: its problems, and one line on the whole."""
+"""The phrases that several formats share: lists of devices, problems, and the verdict line."""
 
 from __future__ import annotations
 
@@ -6,10 +6,17 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from preflight.core import text
-from preflight.core.causes import CAUSES, EXIT_CODES
+from preflight.core.fleet import Fleet, name_order, problems_of
 from preflight.core.report import CheckResult, DeviceReport, Report
+from preflight.core.severity import severity
 
-HOST = "host"
+_HOST_STATES = {
+    "healthy": "healthy",
+    "error": "gave no clear answer",
+    "busy": "busy",
+    "environment": "not set up correctly",
+    "faulty": "with a faulty device",
+}
 
 
 class Problem(NamedTuple):
@@ -24,7 +31,7 @@ class Problem(NamedTuple):
 
 
 def spans(numbers: Iterable[int], width: int = 1) -> str:
-    """As in `0-3,7`."""
+    """Shorten ascending numbers, as in `0-3,7`."""
     runs: list[list[int]] = []
     for number in numbers:
         if runs and runs[-1][-1] == number - 1:
@@ -35,7 +42,7 @@ def spans(numbers: Iterable[int], width: int = 1) -> str:
 
 
 def fold_ids(ids: Iterable[str]) -> str:
-    """As in `cuda:0-3,7 ascend:1`, which `--device` takes."""
+    """Shorten device ids, as in `cuda:0-3,7 ascend:1`, which `--device` takes."""
     groups: dict[str, list[int]] = {}
     for name in ids:
         backend, _, index = name.partition(":")
@@ -43,26 +50,26 @@ def fold_ids(ids: Iterable[str]) -> str:
     return " ".join(f"{name}:{spans(found)}" if found else name for name, found in groups.items())
 
 
-def owned(report: Report) -> list[tuple[str, CheckResult]]:
-    """Every check, with the device that it is about or `HOST`."""
-    on_devices = [(device.id, check) for device in report.devices for check in device.checks]
-    return [*((HOST, check) for check in report.checks), *on_devices]
+def fold_names(names: Iterable[str]) -> str:
+    """Shorten a list of hosts, as in `gpu[01-03,07] login1`."""
+    groups: dict[tuple[str, str, int], list[int]] = {}
+    for head, tail, width, number in sorted(map(name_order, names)):
+        groups.setdefault((head, tail, width), []).append(number)
 
+    def fold(head: str, tail: str, width: int, numbers: list[int]) -> str:
+        inner = spans(numbers, width) if width else ""
+        return f"{head}[{inner}]{tail}" if numbers[1:] else f"{head}{inner}{tail}"
 
-def severity(status: str, cause: str | None) -> int:
-    if status == "fail" and cause in CAUSES:
-        return EXIT_CODES[CAUSES[cause].verdict]
-    return 0 if status == "warn" else 1
+    return " ".join(fold(*key, numbers) for key, numbers in groups.items())
 
 
 def problems(report: Report) -> list[Problem]:
-    """The gravest first. Devices with the same finding share an entry."""
-    found: dict[tuple[object, ...], Problem] = {}
-    for owner, check in owned(report):
-        if check.status in ("warn", "fail", "error"):
-            key = (check.name, check.status, check.cause, check.summary, check.fix)
-            found.setdefault(key, Problem([], check)).owners.append(owner)
-    return sorted(found.values(), key=lambda each: -severity(each.check.status, each.check.cause))
+    """Return the problems, the most severe first. Devices with the same one share an entry."""
+    found: dict[object, Problem] = {}
+    for owner, check in problems_of(report):
+        key = (check.name, check.status, check.cause, check.summary, check.fix)
+        found.setdefault(key, Problem([], check)).owners.append(owner)
+    return sorted(found.values(), key=lambda each: severity(each.check), reverse=True)
 
 
 def card_line(device: DeviceReport) -> str:
@@ -74,7 +81,7 @@ def card_line(device: DeviceReport) -> str:
 
 
 def ticket(report: Report, owners: list[str]) -> list[tuple[str, str]]:
-    """The lines that go beside a failure of these devices or of the host, as (title, text)."""
+    """Return the lines that identify these devices and the host, as (title, text)."""
     devices = [device for device in report.devices if device.id in owners]
     lines = [("Card", line) for line in map(card_line, devices) if line]
     drivers = sorted({f"driver {d.driver}" for d in devices or report.devices if d.driver})
@@ -84,7 +91,7 @@ def ticket(report: Report, owners: list[str]) -> list[tuple[str, str]]:
 
 
 def details(report: Report, owners: list[str], check: CheckResult) -> list[str]:
-    """The ticket's lines and the replay command, if the check is a failure."""
+    """Return the ticket's lines and the replay command, if the check is a failure."""
     if not blocks(report, check):
         return []
     replay = [("Replay", report.replay)] if report.replay else []
@@ -92,14 +99,14 @@ def details(report: Report, owners: list[str], check: CheckResult) -> list[str]:
 
 
 def headline(report: Report) -> str:
-    """What follows the verdict, as in `1 of 2 devices cannot be used`."""
+    """Return the words after the verdict, as in `1 of 2 devices cannot be used`."""
     total = len(report.devices)
     devices = text.pluralize(total, "device")
     fit = sum(device.verdict == "healthy" for device in report.devices)
     if report.ok:
         passed = f"{devices} passed" if fit == total else f"{fit} of {devices} passed"
         passed += " passive checks" if report.level == "passive" else ""
-        notes = [f"{total - fit} left alone as busy"] if fit < total else []
+        notes = [f"{total - fit} not checked"] if fit < total else []
         if warnings := len(problems(report)) if fit == total else 0:
             notes.append(text.pluralize(warnings, "warning"))
         return ", ".join([passed, *notes])
@@ -116,13 +123,23 @@ def verdict_line(report: Report) -> str:
     return f"{report.verdict.upper()}: {headline(report)} ({facts})"
 
 
+def fleet_line(fleet: Fleet) -> str:
+    """Return a fleet's verdict line, as in `FAULTY: 2 of 16 hosts with a faulty device`."""
+    share = (
+        f"{len(fleet.by_verdict()[fleet.verdict])} of {text.pluralize(len(fleet.hosts), 'host')}"
+    )
+    devices = text.pluralize(sum(len(report.devices) for report in fleet.hosts), "device")
+    state = _HOST_STATES[fleet.verdict]
+    return f"{fleet.verdict.upper()}: {share} {state}; {devices} seen (exit {fleet.exit_code})"
+
+
 def blocks(report: Report, check: CheckResult) -> bool:
-    """A failure in a healthy run is a busy device that `--on-busy skip` left alone."""
+    """Whether a check fails the run. A device that `--on-busy skip` left alone does not."""
     return check.status in ("fail", "error") and not report.ok
 
 
 def brief(report: Report) -> str:
-    """The gravest problem, with what matters most first, for a reader that cuts the line short."""
+    """Describe the most severe problem in one line, which a monitor may cut short."""
     worst = next(iter(problems(report)), None)
     if worst is None or report.ok:
         return headline(report)

@@ -7,11 +7,12 @@ import re
 from preflight.checks import CHECKS
 from preflight.core import text
 from preflight.core.report import CheckResult, DeviceReport, Report
+from preflight.core.severity import severity
 from preflight.core.text import escape_ci_commands
+from preflight.core.vendors import NAME_FILLER
 from preflight.formats import PLAIN, Style, summary
 from preflight.formats.layout import WIDTH, columns, paint, paragraph
 
-# In rising order of gravity.
 MARKS = {
     "skip": ("-", "dim"),
     "pass": ("ok", "green"),
@@ -27,18 +28,18 @@ def _column(check: CheckResult) -> str | None:
     return CHECKS[check.name].column if check.name in CHECKS else None
 
 
-def _is_core(check: CheckResult) -> bool:
-    return check.name not in CHECKS or CHECKS[check.name].core
+def _is_skip_shown(device: DeviceReport, check: CheckResult) -> bool:
+    """Whether the table says why a check was skipped, since that leaves a kind of fault unseen."""
+    return check.name not in CHECKS or device.id.partition(":")[0] in CHECKS[check.name].shows_skip
 
 
 def _cell(checks: list[CheckResult], style: Style) -> str:
     if not checks:
         return paint(*MARKS["skip"], style)
-    check = max(checks, key=lambda check: list(MARKS).index(check.status))
+    check = max(checks, key=severity)
     mark, colour = MARKS[check.status]
-    if check.name == "free-memory" and check.status == "pass":
-        mark = f"{100 * check.data['free_bytes'] // check.data['total_bytes']}%"
-    return paint(mark, colour, style)
+    percent = check.metrics.get(CHECKS[check.name].cell or "") if check.status == "pass" else None
+    return paint(mark if percent is None else f"{percent:.0f}%", colour, style)
 
 
 def _verdict(verdict: str, is_fine: bool, style: Style) -> str:
@@ -47,8 +48,8 @@ def _verdict(verdict: str, is_fine: bool, style: Style) -> str:
 
 
 def _grid(report: Report, style: Style) -> list[str]:
-    checks = (check for device in report.devices for check in device.checks)
-    shown = {_column(check) for check in checks if check.status != "skip" or _is_core(check)}
+    checks = ((device, check) for device in report.devices for check in device.checks)
+    shown = {_column(c) for d, c in checks if c.status != "skip" or _is_skip_shown(d, c)}
     heads = list(dict.fromkeys(c.column for c in CHECKS.values() if c.column and c.column in shown))
 
     def rows(name_width: int, style: Style) -> list[str]:
@@ -67,7 +68,7 @@ def _grid(report: Report, style: Style) -> list[str]:
 def _short_name(name: str, width: int) -> str:
     name = escape_ci_commands(name)
     if len(name) > width:
-        name = re.sub(r"^NVIDIA |\((R|TM)\)| (\d+-Core )?Processor", "", name)
+        name = re.sub(NAME_FILLER, "", name)
     return text.clip(name, width)
 
 
@@ -88,17 +89,8 @@ def _problem(problem: summary.Problem, report: Report, style: Style) -> list[str
     return lines + paragraph(check.fix or "", "  Fix: ", "       ")
 
 
-def _shown_reason(device: DeviceReport, check: CheckResult) -> str | None:
-    """Why a check was skipped, if that leaves a class of fault unseen."""
-    if _is_core(check):
-        return check.summary
-    if device.id.partition(":")[0] in CHECKS[check.name].shows_skip:
-        return check.summary.partition(" (")[0]  # -v has the details
-    return None
-
-
 def _replay(report: Report) -> list[str]:
-    """The command that repeats a failed run, broken into lines that a shell joins again."""
+    """Break the command that repeats a failed run into lines that a shell joins again."""
     if report.ok or not report.replay or not report.devices:
         return []
     lines = ["Replay:"]
@@ -110,11 +102,12 @@ def _replay(report: Report) -> list[str]:
 
 
 def _notes(report: Report) -> list[str]:
-    """Why probes and vendors were passed over. Readings that a device lacks are left to -v."""
+    """Say why probes and vendors were skipped. Readings that a device lacks show only with -v."""
     reasons: dict[str, dict[str, list[str]]] = {}
     for device in report.devices:
         for check in device.checks:
-            if check.status == "skip" and (reason := _shown_reason(device, check)):
+            if check.status == "skip" and _is_skip_shown(device, check):
+                reason = check.summary.partition(" (")[0]  # -v has the details
                 reasons.setdefault(reason, {}).setdefault(device.id, []).append(check.name)
     lines = []
     for check in report.checks:

@@ -1,4 +1,4 @@
-"""Lets overlapping runs take turns on a device."""
+"""A lock on devices, so that overlapping runs probe a device one after the other."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import socket
 
 
 class DeviceLock:
-    """A name in the abstract socket namespace.
+    """Holds a name in the abstract socket namespace for each device.
 
     It needs no writable file, works across users, and is released when its holder dies.
     It reaches as far as the network namespace does.
@@ -16,13 +16,18 @@ class DeviceLock:
     def __init__(self) -> None:
         self._sockets: dict[str, socket.socket] = {}
 
-    def take(self, key: str) -> bool:
+    def try_acquire(self, key: str) -> bool:
+        """Return False if another process holds the device."""
         if key not in self._sockets:
             claim = socket.socket(socket.AF_UNIX)
             try:
                 claim.bind(f"\0preflight/{key}")
             except OSError as error:
                 claim.close()
-                return error.errno != errno.EADDRINUSE  # a sandbox's refusal stops no check
+                return error.errno != errno.EADDRINUSE  # if a sandbox refuses, go on unlocked
             self._sockets[key] = claim
         return True
+
+    def release(self) -> None:
+        while self._sockets:
+            self._sockets.popitem()[1].close()

@@ -7,6 +7,7 @@ import os
 from typing import NamedTuple
 
 from preflight.core.errors import Unavailable
+from preflight.core.pci_address import address_of, slot_of
 from preflight.host.procfs import read
 
 _DEVICES = "/sys/bus/pci/devices"
@@ -14,8 +15,6 @@ _DEVICES = "/sys/bus/pci/devices"
 _PASSED_THROUGH = ("vfio-pci", "pci-stub", "pciback")
 # Red Hat (QEMU), Amazon, VMware, Google and Microsoft. Their ports are emulated by a hypervisor.
 _EMULATED_PORT_VENDORS = ("0x1b36", "0x1d0f", "0x15ad", "0x1ae0", "0x1414")
-
-Slot = tuple[int, ...]  # (domain, bus, device)
 
 
 class Function(NamedTuple):
@@ -69,12 +68,3 @@ def slot_width(address: str) -> int | None:
     width = read(f"{port}/max_link_width")
     is_real = read(f"{port}/vendor") not in _EMULATED_PORT_VENDORS
     return int(width) if is_real and width.isdigit() and int(width) else None
-
-
-def slot_of(address: str) -> Slot:
-    """Parse an address. Sources pad it differently, and some omit the domain or the function."""
-    return (0, *(int(part, 16) for part in address.partition(".")[0].split(":")))[-3:]
-
-
-def address_of(slot: Slot) -> str:
-    return "{:04x}:{:02x}:{:02x}.0".format(*slot)

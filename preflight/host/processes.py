@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pwd
+import time
 from typing import NamedTuple
-
-from preflight.host.procfs import fields, read
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
 _CONTAINER_VARIABLES = (
@@ -51,13 +49,12 @@ def describe(pid: int, node_prefix: str) -> Process | None:
     """
     if in_container() and not _has_open(pid, node_prefix):
         return None
-    head, _, tail = read(f"/proc/{pid}/stat").rpartition(")")
-    uids = fields(f"/proc/{pid}/status").get("Uid")
-    uptime = read("/proc/uptime")
-    if not (head and uids and uptime):
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return Process(
+            process.username(), process.name(), max(time.time() - process.create_time(), 0)
+        )
+    except (psutil.Error, OSError, OverflowError, ValueError):
         return None
-    user = uids.split()[0]
-    with contextlib.suppress(KeyError):
-        user = pwd.getpwuid(int(user)).pw_name
-    started = int(tail.split()[19]) / os.sysconf("SC_CLK_TCK")
-    return Process(user, head.partition("(")[2], max(float(uptime.split()[0]) - started, 0))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from preflight.core.causes import CAUSES
-from preflight.logs.result import Evidence, Finding
+from preflight.logs.result import Evidence, LogFinding
 from preflight.logs.signature import Meaning, Owner
 
 _THEN = "Suspect the device only if preflight fails on it too."
@@ -62,13 +62,13 @@ def _command(cause: str, meaning: Meaning) -> str | None:
     return " ".join(filter(None, words))
 
 
-def finding(meaning: Meaning, evidence: Evidence, echoes: tuple[Evidence, ...]) -> Finding:
+def finding(meaning: Meaning, evidence: Evidence, echoes: tuple[Evidence, ...]) -> LogFinding:
     cause = str(meaning.cause)
     known = CAUSES[cause]
     summary, fix = _JOB.get(cause, (known.meaning, known.fix))
     fix = meaning.fix or fix
     owner: Owner = "hardware" if known.verdict == "faulty" else "environment"
-    return Finding(
+    return LogFinding(
         cause=cause,
         owner=meaning.owner or ("job" if cause in _JOB else owner),
         device=meaning.device,

@@ -22,7 +22,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Finding:
+class LogFinding:
     """One fault. `summary`, `fix` and `command` are for people, and may change."""
 
     cause: str
@@ -39,7 +39,7 @@ class Finding:
 class Explanation:
     """The faults in a log, the root cause first."""
 
-    findings: tuple[Finding, ...]
+    findings: tuple[LogFinding, ...]
 
     @property
     def cause(self) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from preflight.logs import advice
 from preflight.logs.aggregate import HARDWARE, Match
-from preflight.logs.result import Evidence, Finding
+from preflight.logs.result import Evidence, LogFinding
 from preflight.logs.signature import Role
 
 _DOWN = {"no-device", "init-failed"}
@@ -80,7 +80,7 @@ def _evidence(each: Match) -> Evidence:
     return replace(each.evidence, count=each.count)
 
 
-def _finding(root: Match, followers: Sequence[Match]) -> Finding:
+def _finding(root: Match, followers: Sequence[Match]) -> LogFinding:
     shown = [root]
     for each in followers:
         if not any(_same_message(each, other) for other in shown):
@@ -92,7 +92,7 @@ def _finding(root: Match, followers: Sequence[Match]) -> Finding:
     return advice.finding(meaning, _evidence(root), tuple(map(_evidence, shown[1:])))
 
 
-def findings(seen: Sequence[Match]) -> tuple[Finding, ...]:
+def findings(seen: Sequence[Match]) -> tuple[LogFinding, ...]:
     """The root cause first, then any fault that it does not account for."""
     found = []
     while any(each.can_be_root for each in seen):

@@ -1,10 +1,10 @@
-"""The helper's first lines, run by path: boot.py PARENT_PID PYTHONPATH IMPORT_PATH..."""
+"""Starts the fork server. Run by path: boot.py PARENT_PID SERVICE PYTHONPATH IMPORT_PATH..."""
 
 import sys
 
 if __name__ == "__main__":
     # Before any other import, so that nothing comes from a folder the caller does not use.
-    sys.path[:] = sys.argv[3:]
+    sys.path[:] = sys.argv[4:]
 
     import gc
     import importlib.util
@@ -12,10 +12,10 @@ if __name__ == "__main__":
 
     gc.disable()  # imports make little garbage; workers turn it on again
 
-    if sys.argv[2]:
-        os.environ["PYTHONPATH"] = sys.argv[2]
+    if sys.argv[3]:
+        os.environ["PYTHONPATH"] = sys.argv[3]
 
-    # By location, so that the helper is the caller's own copy wherever that was found.
+    # By location, so that the fork server runs the caller's own copy wherever that was found.
     package = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__init__.py")
     spec = importlib.util.spec_from_file_location("preflight", package)
     assert spec
@@ -25,4 +25,4 @@ if __name__ == "__main__":
 
     from preflight.process import forkserver
 
-    forkserver.main(parent=int(sys.argv[1]))
+    forkserver.main(parent=int(sys.argv[1]), service=sys.argv[2])

@@ -1,4 +1,4 @@
-"""The helper process: forks, kills and reaps workers, and never touches a driver."""
+"""The fork server: a process that forks, kills and reaps workers, and never touches a driver."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from preflight.process import linux, serve
 
 
 def _preload(module: str) -> None:
-    """Import once for all workers. A failure recurs in the worker, which can report it."""
+    """Import a module once for all workers. If that fails, a worker tries again and reports it."""
     before = os.environ.get("OPENBLAS_NUM_THREADS")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # threads would not survive the fork
     with contextlib.suppress(Exception):
@@ -26,15 +26,19 @@ def _preload(module: str) -> None:
 
 
 def _kill_group(pid: int) -> None:
-    """The whole group, since vendor libraries start processes of their own."""
+    """Kill the whole process group, since vendor libraries start processes of their own."""
     with contextlib.suppress(OSError):
         os.killpg(pid, signal.SIGKILL)
 
 
 class ForkServer:
-    """Each worker has a `life` socket: a shutdown on it kills, and the exit code returns."""
+    """Each worker has a `life` socket.
 
-    def __init__(self) -> None:
+    Shutting that socket down kills the worker, and its exit code comes back on it.
+    """
+
+    def __init__(self, service: str) -> None:
+        self._service = service
         self._control = socket.socket(fileno=os.dup(0))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._lives: dict[int, socket.socket] = {}
@@ -65,7 +69,7 @@ class ForkServer:
             os._exit(0)
         _preload(preload.decode())
         life = socket.socket(fileno=descriptors[0])
-        helper = os.getpid()
+        server = os.getpid()
         try:
             pid = os.fork()
         except OSError as error:
@@ -73,7 +77,7 @@ class ForkServer:
             life.close()
         else:
             if pid == 0:
-                self._become_worker(helper, life, *descriptors[1:])
+                self._become_worker(server, life, *descriptors[1:])
             with contextlib.suppress(OSError):
                 os.setpgid(pid, pid)  # in both processes, so that neither has to be first
             self._lives[pid] = life
@@ -82,11 +86,11 @@ class ForkServer:
             os.close(descriptor)
 
     def _become_worker(
-        self, helper: int, life: socket.socket, requests: int, events: int, output: int
+        self, server: int, life: socket.socket, requests: int, events: int, output: int
     ) -> NoReturn:
         try:
             os.setpgid(0, 0)
-            linux.die_with(helper)
+            linux.die_with(server)
             linux.name_process(linux.WORKER_NAME)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -95,7 +99,7 @@ class ForkServer:
             os.dup2(output, 1)
             os.dup2(output, 2)
             os.close(output)
-            serve.serve(requests, events)
+            serve.serve(self._service, requests, events)
         finally:
             os._exit(1)
 
@@ -110,9 +114,9 @@ class ForkServer:
                     life.send(str(os.waitstatus_to_exitcode(status)).encode())
 
 
-def main(parent: int) -> NoReturn:
+def main(parent: int, service: str) -> NoReturn:
     linux.die_with(parent)
     linux.forbid_core_files()
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    _preload(serve.SERVICE)
-    ForkServer().run()
+    _preload(service)
+    ForkServer(service).run()

@@ -1,4 +1,8 @@
-"""Messages between the supervisor and a worker. Both ends are this package, on private pipes."""
+"""Messages between the supervisor and a worker. Both ends are this package, on private pipes.
+
+A worker sends a `Call` as it enters a guard and None as it leaves, a string for the debug log,
+and a `Reply` at the end.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ HEADER = 4
 
 
 class Call(NamedTuple):
-    """A worker has entered a call that may never return. `None` says that it has left."""
+    """A worker has entered a call that may never return."""
 
     name: str
     slow: bool  # start-up work, which takes long on a healthy cold machine
@@ -17,7 +21,17 @@ class Call(NamedTuple):
     deadline: float | None = None  # in place of the usual one
 
 
+class Request(NamedTuple):
+    """Run this method of the worker's service."""
+
+    method: str
+    arguments: tuple[object, ...]
+    is_tracing: bool
+
+
 class Reply(NamedTuple):
+    """What the method returned or raised."""
+
     value: Any = None
     error: Exception | None = None
 

@@ -1,7 +1,7 @@
-"""Starts the helper that workers are forked from.
+"""Starts the fork server that workers are forked from.
 
-The helper is exec'd, so it inherits no driver state from the caller, and it imports
-NumPy once for all workers. This module stays light: the command starts the helper first.
+The fork server is exec'd, so it inherits no driver state from the caller, and it imports
+NumPy once for all workers. This module stays light: the command starts the fork server first.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ def socket_pair(kind: int = socket.SOCK_STREAM) -> tuple[socket.socket, socket.s
 
 
 def _import_path() -> list[str]:
-    """The caller's import path without the working directory, which is under test."""
+    """Return the caller's import path without the working directory, which is under test."""
     entries = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
     try:
         here = os.getcwd()
@@ -38,20 +38,20 @@ def _import_path() -> list[str]:
 
 
 class Launcher:
-    """The helper dies with the thread that made this, and its workers die with it."""
+    """The fork server dies with the thread that made this, and its workers die with it."""
 
-    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, service: str, environment: Mapping[str, str] | None = None) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._failure: OSError | None = None
         variables = {**os.environ, **(environment or {})}
         python_path = variables.pop("PYTHONPATH", "")
-        # -S, since the helper is given its import path and need not work it out again.
-        command = [sys.executable, "-S", _BOOT, str(os.getpid()), python_path, *_import_path()]
+        # -S, since the fork server is given its import path and need not work it out again.
+        command = [sys.executable, "-S", _BOOT, str(os.getpid()), service, python_path]
         try:
             self._control, theirs = socket_pair(socket.SOCK_SEQPACKET)
             with theirs:
                 self._process = subprocess.Popen(
-                    command,
+                    [*command, *_import_path()],
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -62,7 +62,7 @@ class Launcher:
             self._failure = error
 
     def fork(self, preload: str, descriptors: Sequence[int]) -> None:
-        """Ask for a worker on these descriptors. The helper imports `preload` first."""
+        """Ask for a worker on these descriptors. The fork server imports `preload` first."""
         if self._failure:
             raise self._failure
         rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))

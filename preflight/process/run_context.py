@@ -14,6 +14,8 @@ _Out = TypeVar("_Out")
 
 
 class RunContext:
+    """Shared by all threads of a run. `waiting` is what the progress line shows."""
+
     def __init__(self, timeout: float | None = None) -> None:
         self.timeout = timeout
         self.started = time.monotonic()
@@ -29,6 +31,10 @@ class RunContext:
             return 0
         return math.inf if self.timeout is None else max(self.timeout - self.elapsed(), 0)
 
+    def stop_cause(self) -> str | None:
+        """Say why the run has to end, or return None while it may go on."""
+        return None if self.remaining() else "interrupted" if self.interrupted else "timeout"
+
     def pause(self, who: str, reason: str, seconds: float) -> None:
         self.waiting[who] = reason
         end = time.monotonic() + seconds
@@ -37,7 +43,7 @@ class RunContext:
         self.waiting.pop(who, None)
 
     def parallel_map(self, work: Callable[[_In], _Out], items: Sequence[_In]) -> list[_Out]:
-        """Work on all items at once. An exception in the caller stops them all."""
+        """Work on all items at once, in threads. An exception in the caller stops them all."""
         if len(items) < 2:
             return [work(item) for item in items]
         from concurrent.futures import ThreadPoolExecutor

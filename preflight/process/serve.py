@@ -1,4 +1,4 @@
-"""A worker's main loop: run each request on the agent, and reply."""
+"""A worker's main loop: run each request on the service, and reply."""
 
 from __future__ import annotations
 
@@ -7,22 +7,20 @@ import gc
 import importlib
 import os
 import traceback
-from typing import Any
 
 from preflight.core.errors import DeviceError, InternalError, Unavailable
 from preflight.process import ipc, watchdog
 
-SERVICE = "preflight.worker.service"
-
 
 @functools.cache
-def _service() -> Any:
-    return importlib.import_module(SERVICE).Service()
+def _service(module: str) -> object:
+    return importlib.import_module(module).Service()
 
 
-def _answer(method: str, arguments: tuple[Any, ...]) -> bytes:
+def _answer(module: str, request: ipc.Request) -> bytes:
+    watchdog.is_tracing = request.is_tracing
     try:
-        return ipc.pack(ipc.Reply(getattr(_service(), method)(*arguments)))
+        return ipc.pack(ipc.Reply(getattr(_service(module), request.method)(*request.arguments)))
     except (DeviceError, Unavailable) as error:
         return ipc.pack(ipc.Reply(error=error))
     except Exception as error:
@@ -30,14 +28,15 @@ def _answer(method: str, arguments: tuple[Any, ...]) -> bytes:
         return ipc.pack(ipc.Reply(error=InternalError(summary, traceback.format_exc())))
 
 
-def serve(requests: int, events: int) -> None:
+def serve(module: str, requests: int, events: int) -> None:
+    """Serve the class `Service` of this module until the supervisor closes `requests`."""
     for descriptor in (requests, events):
         os.set_inheritable(descriptor, False)
-    watchdog.connect(events)
-    gc.freeze()  # so that a collection does not copy every page shared with the helper
+    watchdog.events = events
+    gc.freeze()  # so that a collection does not copy every page shared with the fork server
     gc.enable()
     buffer = bytearray()
     while chunk := os.read(requests, 1 << 16):
         buffer += chunk
-        for method, arguments in ipc.unpack(buffer):
-            watchdog.send(_answer(method, arguments))
+        for request in ipc.unpack(buffer):
+            watchdog.send(_answer(module, request))

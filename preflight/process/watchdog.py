@@ -1,35 +1,59 @@
-"""In a worker: tells the supervisor which call is running, so that a hang has a name."""
+"""Lets a worker tell the supervisor which call is running, so that a hang or a crash has a name."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
+from preflight.core import text
 from preflight.process import ipc
 
-_events: int | None = None
-_pack = functools.lru_cache(maxsize=None)(ipc.pack)
-
-
-def connect(events: int) -> None:
-    global _events
-    _events = events
+events: int | None = None  # the pipe to the supervisor; None outside a worker
+is_tracing = False  # the supervisor keeps a debug log
+_pack = functools.cache(ipc.pack)
 
 
 def send(frame: bytes) -> None:
-    while frame and _events is not None:
-        frame = frame[os.write(_events, frame) :]
+    while frame and events is not None:
+        frame = frame[os.write(events, frame) :]
+
+
+def trace(words: str) -> None:
+    """Add a line to the debug log."""
+    if is_tracing:
+        send(ipc.pack(words))
 
 
 @contextlib.contextmanager
 def guard(
     name: str, *, slow: bool = False, on_device: bool = True, deadline: float | None = None
 ) -> Iterator[None]:
-    """Wraps one call. These do not nest."""
+    """Put a block under a deadline. Guards do not nest. `ipc.Call` explains the arguments."""
     send(_pack(ipc.Call(name, slow, on_device, deadline)))
     try:
         yield
+    except Exception as error:
+        trace(f"{name} raised {error!r}")
+        raise
     finally:
         send(_pack(None))
+
+
+def call(name: str, function: Callable[..., Any], *arguments: object, **limits: Any) -> Any:
+    """Call a vendor's function under a guard, and log its arguments and its result."""
+    with guard(name, **limits):
+        result = function(*arguments)
+        if is_tracing:
+            trace(f"{name}({', '.join(map(_show, arguments))}) = {_show(result)}")
+    return result
+
+
+def _show(value: Any) -> str:
+    """Format an argument. A number that cffi allocated is an output, so show what it holds."""
+    if " owning " in (shown := str(value)) and shown.startswith("<cdata"):
+        with contextlib.suppress(IndexError, TypeError):
+            return f"&{value[0]}"
+    return text.clip(shown, 200)

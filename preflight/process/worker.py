@@ -1,13 +1,16 @@
-"""The supervisor's handle on one worker: requests under deadlines, and its end."""
+"""The supervisor's handle on one worker: sends it requests under deadlines, and kills it."""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import select
 import socket
 import time
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from preflight.core.errors import InternalError
 from preflight.process import ipc
@@ -17,28 +20,49 @@ from preflight.process.run_context import TICK, RunContext
 CALL_DEADLINE = 12.0  # two in a row, which confirm a hang, fit in 30 s
 SLOW_DEADLINE = 90.0  # a healthy cold start can take a minute
 KILL_DEADLINE = 10.0  # a driver can need seconds to take a context down
-_HURRIED_KILL_DEADLINE = 0.3  # once the run's own time is up
+_LAST_KILL_DEADLINE = 0.3  # once the run's own time is up
 _OUTPUT_KEPT = 2000
+_log = logging.getLogger(__name__)
+_Service = TypeVar("_Service")
 
 
+@dataclass(eq=False)
 class WorkerLost(Exception):
-    """The worker gave no reply, and is of no more use."""
+    """The worker gave no reply, and cannot be used again."""
 
-    def __init__(
-        self, how: Literal["overran", "died", "stopped"], call: ipc.Call | None, waited: float
-    ) -> None:
-        super().__init__(how)
-        self.how = how
-        self.call = call
-        self.waited = waited
-        self.exit_code: int | None = None
-        self.output = ""
-        self.unkillable = False
+    how: Literal["overran", "died", "stopped"]
+    call: ipc.Call | None
+    waited: float
+    exit_code: int | None = None
+    output: str = ""
+    unkillable: bool = False
 
 
-class Worker:
+def _deadline(call: ipc.Call | None) -> float:
+    """Return how long a call may take. Between calls, our own code gets the slow deadline."""
+    return (
+        SLOW_DEADLINE
+        if call is None
+        else call.deadline or (SLOW_DEADLINE if call.slow else CALL_DEADLINE)
+    )
+
+
+class _Remote:
+    """Turns each method call into a request."""
+
+    def __init__(self, send: Callable[[str, tuple[object, ...]], Any]) -> None:
+        self._send = send
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda *arguments: self._send(method, arguments)
+
+
+class Worker(Generic[_Service]):
+    """A child process. Calls on `service` run there, and may raise `WorkerLost`."""
+
     def __init__(self, launcher: Launcher, context: RunContext, label: str, preload: str) -> None:
         self.label = label
+        self.service = cast(_Service, _Remote(self._request))
         self.alive = True
         self.open_devices = 0
         self._context = context
@@ -55,8 +79,8 @@ class Worker:
                 raise InternalError(f"cannot start a worker: {error}") from error
             self._held = ours.pop_all()
         self._life, self._requests = life[0], requests[0]
-        self._events, self._chatter = events[0], output[0]
-        for descriptor in (self._life.fileno(), self._events, self._chatter):
+        self._events, self._printed = events[0], output[0]
+        for descriptor in (self._life.fileno(), self._events, self._printed):
             self._poll.register(descriptor, select.POLLIN)
 
     @staticmethod
@@ -73,20 +97,22 @@ class Worker:
         theirs.callback(os.close, far)
         return near, far
 
-    def call(self, method: str, *arguments: object) -> Any:
-        """Run a method of the agent. Raises what it raised, or `WorkerLost`."""
+    def _request(self, method: str, arguments: tuple[object, ...]) -> Any:
+        request = ipc.Request(method, arguments, _log.isEnabledFor(logging.DEBUG))
         with contextlib.suppress(OSError):  # a dead worker shows in the wait below
-            self._requests.sendall(ipc.pack((method, arguments)), socket.MSG_NOSIGNAL)
+            self._requests.sendall(ipc.pack(request), socket.MSG_NOSIGNAL)
         try:
             reply = self._await_reply()
         except WorkerLost as lost:
             lost.unkillable = not self.close()
             lost.exit_code = self._exit_code
             lost.output = self._output.decode(errors="replace").strip()
+            _log.debug("%s: the worker was lost: %s", self.label, vars(lost))
             raise
         finally:
             self._context.waiting.pop(self.label, None)
         if reply.error:
+            _log.debug("%s: %s raised %s %s", self.label, method, reply.error, vars(reply.error))
             raise reply.error
         return reply.value
 
@@ -95,24 +121,34 @@ class Worker:
         since = time.monotonic()
         while True:
             ready = dict(self._poll.poll(1000 * min(TICK, self._context.remaining())))
-            if self._chatter in ready:
-                self._output = (self._output + self._read(self._chatter))[-_OUTPUT_KEPT:]
+            if self._printed in ready:
+                printed = self._read(self._printed)
+                self._output = (self._output + printed)[-_OUTPUT_KEPT:]
+                _log.debug("%s: printed %r", self.label, printed)
             if self._events in ready:
                 self._received += self._read(self._events)
                 for message in ipc.unpack(self._received):
                     if isinstance(message, ipc.Reply):
                         return message
-                    call, since = message, time.monotonic()
+                    self._trace(message, call, since)
+                    if not isinstance(message, str):
+                        call, since = message, time.monotonic()
                 self._context.waiting[self.label] = call.name if call else "checking"
             waited = time.monotonic() - since
             if self._life.fileno() in ready and self._events not in ready:
                 raise WorkerLost("died", call, waited)
             if not self._context.remaining():
                 raise WorkerLost("stopped", call, waited)
-            deadline = CALL_DEADLINE if call and not call.slow else SLOW_DEADLINE
-            deadline = call.deadline if call and call.deadline else deadline
-            if waited > deadline:
-                raise WorkerLost("overran", call, deadline)
+            if waited > _deadline(call):
+                raise WorkerLost("overran", call, _deadline(call))
+
+    def _trace(self, message: ipc.Call | str | None, call: ipc.Call | None, since: float) -> None:
+        if isinstance(message, str):
+            _log.debug("%s: %s", self.label, message)
+        elif message:
+            _log.debug("%s: %s starts, deadline %g s", self.label, message.name, _deadline(message))
+        elif call:
+            _log.debug("%s: %s took %.4f s", self.label, call.name, time.monotonic() - since)
 
     def _read(self, descriptor: int) -> bytes:
         chunk = os.read(descriptor, 1 << 16)
@@ -135,7 +171,7 @@ class Worker:
                 # Without persistence, the last process to end shuts each device down in turn.
                 if waited > KILL_DEADLINE * max((1 + self.open_devices) / 2, 1):
                     return False
-                if waited > _HURRIED_KILL_DEADLINE and not self._context.remaining():
+                if waited > _LAST_KILL_DEADLINE and not self._context.remaining():
                     return True
             self._exit_code = int(self._life.recv(16))
         return True

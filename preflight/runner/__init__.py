@@ -1,1 +1,1 @@
-"""The supervisor: discovery, one worker a device, and the verdict."""
+"""The supervisor: it finds devices, runs checks in workers, and reaches the verdict."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import time
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from preflight.backends import OTHER_GPUS
 from preflight.backends.base.types import Driver, Identity, PresenceHints
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, skipped, warned
-from preflight.process.worker import Worker
+from preflight.core.vendors import BACKENDS, OTHER_GPUS
 from preflight.runner import failures
-from preflight.runner.worker_pool import WorkerPool
+from preflight.runner.worker_pool import Worker, WorkerPool
 
 WITHHELD = "Slurm gave this job no GPU, so those on the host belong to other jobs"
 _WAIT_POLL = 1.0
@@ -20,7 +20,7 @@ _WAIT_POLL = 1.0
 
 @dataclass
 class Target:
-    """A device to examine."""
+    """A device to check."""
 
     backend: str
     ordinal: int
@@ -35,6 +35,8 @@ class Target:
 
 @dataclass
 class Vendor:
+    """What discovery found of one back end."""
+
     backend: str
     finding: Finding = field(default_factory=lambda: passed(""))
     hints: PresenceHints | None = None  # None if even looking for them failed
@@ -46,15 +48,15 @@ class Vendor:
 
 
 def discover(pool: WorkerPool, backends: list[str], wait: float = 0) -> list[Vendor]:
-    """A fabric takes minutes to train after a boot, so `wait` applies to it too."""
+    """Start each driver. Within `wait`, try again after a failure that may end by itself."""
     end = time.monotonic() + wait
     vendors = _discover(pool, backends)
-    while any(vendor.finding.cause == "fabric-not-ready" for vendor in vendors):
+    while any(vendor.finding.is_temporary for vendor in vendors):
         if time.monotonic() > end or pool.context.remaining() < 3 * _WAIT_POLL:
             break
         for worker in filter(None, (vendor.worker for vendor in vendors)):
             worker.close()
-        pool.context.pause("fabric", "not ready", _WAIT_POLL)
+        pool.context.pause("driver", "not ready", _WAIT_POLL)
         vendors = _discover(pool, backends)
     return vendors
 
@@ -64,34 +66,34 @@ def discover_other_gpus(pool: WorkerPool) -> Vendor | None:
     vendor = Vendor(OTHER_GPUS)
     with contextlib.suppress(*failures.FAILURES):
         vendor.worker = pool.spawn(vendor.backend, vendor.backend)
-        vendor.hints = vendor.worker.call("hints")
+        vendor.hints = vendor.worker.service.hints()
     return _search(pool, vendor) if vendor.hints and vendor.hints.nodes else None
 
 
 def _discover(pool: WorkerPool, backends: list[str]) -> list[Vendor]:
     vendors = pool.context.parallel_map(lambda backend: _search(pool, Vendor(backend)), backends)
-    unequipped = [vendor for vendor in vendors if vendor.missing_environment]
-    for vendor in unequipped:
+    lacking = [vendor for vendor in vendors if vendor.missing_environment]
+    for vendor in lacking:
         pool.set_backend_env(vendor.backend, vendor.missing_environment)
-    pool.context.parallel_map(lambda vendor: _search(pool, vendor), unequipped)
+    pool.context.parallel_map(lambda vendor: _search(pool, vendor), lacking)
     return vendors
 
 
 def _search(pool: WorkerPool, vendor: Vendor) -> Vendor:
-    """Stops early if the vendor's environment is missing, to be called again with it."""
+    """List a vendor's devices. If variables are missing, return early, to be called again."""
     started = time.monotonic()
     try:
         worker = vendor.worker = pool.spawn(vendor.backend, vendor.backend)
         if vendor.hints is None:
-            vendor.hints = worker.call("hints")
+            vendor.hints = worker.service.hints()
             if vendor.hints and vendor.hints.withheld:
                 vendor.withheld, vendor.finding = True, skipped(WITHHELD)
                 return vendor
-            vendor.missing_environment = worker.call("missing_environment")
+            vendor.missing_environment = worker.service.missing_environment()
             if vendor.missing_environment:
                 worker.close()
                 return vendor
-        driver: Driver = worker.call("start")
+        driver = worker.service.start()
         vendor.finding = _started(vendor, driver)
         vendor.targets = _identify_all(pool, vendor.backend, worker, driver.devices)
     except failures.FAILURES as error:
@@ -101,18 +103,23 @@ def _search(pool: WorkerPool, vendor: Vendor) -> Vendor:
 
 
 def _started(vendor: Vendor, driver: Driver) -> Finding:
+    fields: dict[str, Any] = {
+        "data": {**driver.data, "version": driver.version},
+        "versions": {vendor.backend: driver.version},
+    }
     if not driver.devices:
-        return failed("no-device", driver.summary, data=driver.data)
+        return failed("no-device", driver.summary, **fields)
     if not vendor.missing_environment:
-        return passed(driver.summary, **driver.data)
+        return Finding("pass", driver.summary, **fields)
     names = text.listed(vendor.missing_environment)
     summary = f"{driver.summary}, but only after preflight set {names} for itself"
-    fix = "Source the toolkit's set_env.sh in the job, which will not find it otherwise."
-    return warned("library-missing", summary, fix, data=driver.data)
+    script = BACKENDS[vendor.backend].setup_script
+    fix = f"Source the toolkit's {script} in the job, which will not find the toolkit otherwise."
+    return warned("library-missing", summary, fix, **fields)
 
 
 def _with_variables(vendor: Vendor) -> Finding:
-    """A visibility variable is the commonest reason for finding nothing."""
+    """Add the visibility variables to a `no-device`, since they are its most common reason."""
     finding = vendor.finding
     if finding.cause != "no-device" or not vendor.hints or not vendor.hints.variables:
         return finding
@@ -126,7 +133,7 @@ def _identify_all(pool: WorkerPool, backend: str, worker: Worker, count: int) ->
         try:
             if using is None:
                 using = target.worker = pool.spawn(target.id, backend)
-            target.identity = using.call("identify", ordinal)
+            target.identity = using.service.identify(ordinal)
         except failures.FAILURES as error:
             target.failure = failures.describe(error, pool.context)
         return target
@@ -134,5 +141,6 @@ def _identify_all(pool: WorkerPool, backend: str, worker: Worker, count: int) ->
     targets: list[Target] = []
     while worker.alive and len(targets) < count:
         targets.append(identify(len(targets), worker))
-    # A device took the worker with it. Should the rest do so too, let it be all at once.
+    # If the worker died while identifying a device, identify the rest in parallel, one worker
+    # each, so that their time-outs overlap.
     return targets + pool.context.parallel_map(identify, range(len(targets), count))

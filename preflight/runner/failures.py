@@ -10,7 +10,7 @@ from preflight.process.worker import WorkerLost
 
 FAILURES = (DeviceError, InternalError, Unavailable, WorkerLost)
 
-# These concern one library, and leave the context as good as it was.
+# These concern one library, so the context still works and other checks can go on.
 _CONTAINED = ("library-missing", "arch-unsupported", "driver-mismatch")
 
 
@@ -44,7 +44,7 @@ def _lost_worker(lost: WorkerLost, context: RunContext) -> Finding:
     data = {"call": call, "output": lost.output}
     fix = None
     if lost.how == "died":
-        # With no call open, a stray signal or our own bug is as likely as the driver.
+        # Outside any vendor call, the reason is more likely a signal or our own bug.
         cause = "crash" if call else "internal"
         last_words = "".join(f": {text.clip(line, 200)}" for line in lost.output.splitlines()[-1:])
         summary = f"the worker {text.describe_exit(lost.exit_code)} in {where}{last_words}"
@@ -59,4 +59,4 @@ def _lost_worker(lost: WorkerLost, context: RunContext) -> Finding:
         cause = "hang" if stuck else "timeout"
         summary = f"{where} did not return within {text.duration(lost.waited)}"
         summary += ", and its worker cannot be killed" if lost.unkillable else ""
-    return failed(cause, summary, fix, data=data, halts=True)
+    return failed(cause, summary, fix, data=data, subject=call, halts=True)

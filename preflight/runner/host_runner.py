@@ -1,55 +1,47 @@
-"""Runs the checks of the host. They need a worker too: a dead mount hangs whoever reads it."""
+"""Runs the checks of the host and of the vendors' installations.
+
+Even these need a worker, since reading a dead network mount never returns.
+"""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from preflight.backends import BACKENDS
 from preflight.backends.base.installation import DriverStatus
-from preflight.checks import CHECKS, Check
+from preflight.core.check_spec import CheckSpec
 from preflight.core.finding import Finding, most_severe, skipped
 from preflight.core.options import Options
-from preflight.process.worker import Worker
-from preflight.runner import failures
-from preflight.runner.device_runner import require
+from preflight.runner import failures, plan
 from preflight.runner.discovery import Vendor
-from preflight.runner.worker_pool import WorkerPool
+from preflight.runner.worker_pool import Worker, WorkerPool
 
 
-def _ask(
-    pool: WorkerPool, worker: Worker | None, backend: str | None, method: str, *request: object
-) -> tuple[Worker | None, Finding]:
-    """Returns the worker too, since one that was lost is replaced."""
+def _timed(pool: WorkerPool, step: Callable[[], Finding]) -> Finding:
     started = time.monotonic()
     try:
-        worker = worker if worker and worker.alive else pool.spawn(backend or "host", backend)
-        finding: Finding = worker.call(method, *request)
+        finding = step()
     except failures.FAILURES as error:
         finding = failures.describe(error, pool.context)
-    return worker, replace(finding, seconds=time.monotonic() - started)
-
-
-def _conclude(check: Check, findings: list[Finding], options: Options) -> Finding:
-    if not findings:
-        findings = [skipped(options.why_not(check) or "no accelerator's driver is in use")]
-    return require(most_severe(findings)) if check.name in options.only else most_severe(findings)
+    return replace(finding, seconds=time.monotonic() - started)
 
 
 def check_host(pool: WorkerPool, options: Options) -> dict[str, Finding]:
-    findings: dict[str, Finding] = {}
     worker: Worker | None = None
-    for check in (check for check in CHECKS.values() if check.scope == "host"):
-        found = []
-        if not options.why_not(check):
-            worker, finding = _ask(pool, worker, None, "check_host", check.name, options)
-            found.append(finding)
-        findings[check.name] = _conclude(check, found, options)
-    return findings
+
+    def run(name: str) -> Finding:
+        nonlocal worker
+        worker = worker if worker and worker.alive else pool.spawn("host")
+        return worker.service.check_host(name, options)
+
+    names = (check.name for check in plan.planned(options) if check.scope == "host")
+    return {name: _timed(pool, partial(run, name)) for name in names}
 
 
-def _standing(vendor: Vendor, options: Options, others_work: bool) -> DriverStatus:
-    wants = [want for want in options.selector.wants if want.applies_to(vendor.backend)]
+def _status(vendor: Vendor, options: Options, others_work: bool) -> DriverStatus:
+    wants = [want for want in options.device.wants if want.applies_to(vendor.backend)]
     is_fine = vendor.targets or (vendor.absent and others_work)
     return DriverStatus(
         tuple(target.identity for target in vendor.targets),
@@ -62,20 +54,19 @@ def _standing(vendor: Vendor, options: Options, others_work: bool) -> DriverStat
 def check_vendors(
     pool: WorkerPool, vendors: list[Vendor], options: Options, others_work: bool
 ) -> dict[str, Finding]:
-    """Each check has one finding, for all the vendors. These often say why a driver failed."""
-    findings: dict[str, Finding] = {}
-    asked = [v for v in vendors if BACKENDS[v.backend].accelerator and not v.withheld]
-    for check in (check for check in CHECKS.values() if check.scope in ("bus", "driver")):
-        found = []
-        for vendor in asked if not options.why_not(check) else ():
-            if check.scope == "bus" or not vendor.absent:
-                request = (
-                    "check_setup",
-                    check.name,
-                    _standing(vendor, options, others_work),
-                    options,
-                )
-                vendor.worker, finding = _ask(pool, vendor.worker, vendor.backend, *request)
-                found.append(finding)
-        findings[check.name] = _conclude(check, found, options)
-    return findings
+    """Return one finding for each check, for all vendors. These often say why a driver failed."""
+
+    def run(name: str, vendor: Vendor) -> Finding:
+        if not (vendor.worker and vendor.worker.alive):
+            vendor.worker = pool.spawn(vendor.backend, vendor.backend)
+        return vendor.worker.service.check_driver(
+            name, _status(vendor, options, others_work), options
+        )
+
+    def run_for_all(check: CheckSpec) -> Finding:
+        asked = [v for v in vendors if v.backend in check.backends and not v.withheld]
+        asked = [vendor for vendor in asked if check.scope == "bus" or not vendor.absent]
+        found = [_timed(pool, partial(run, check.name, vendor)) for vendor in asked]
+        return most_severe(found or [skipped("it applies to no driver that is in use")])
+
+    return {c.name: run_for_all(c) for c in plan.planned(options) if c.scope in ("bus", "driver")}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from preflight.core.finding import Finding
-from preflight.runner.device_runner import DeviceResult
+from preflight.runner.device_result import DeviceResult
 
 _FIX = (
     "Suspect the driver, the libraries or preflight itself before the hardware: try another "
@@ -20,19 +20,19 @@ def _model(result: DeviceResult) -> tuple[str, str]:
 
 
 def _peer_findings(result: DeviceResult, name: str, results: list[DeviceResult]) -> list[Finding]:
-    """What the other devices of the same model found in a check."""
+    """Return what the other devices of the same model found in a check."""
     peers = (peer for peer in results if peer is not result and _model(peer) == _model(result))
     return [peer.findings[name] for peer in peers if name in peer.findings]
 
 
-def judge_by_peers(results: list[DeviceResult]) -> None:
-    _spare_common_failures(results)
-    _settle_doubts(results)
-    _warn_of_laggards(results)
+def compare(results: list[DeviceResult]) -> None:
+    _downgrade_common_failures(results)
+    _blame_if_peer_passes(results)
+    _flag_outliers(results)
 
 
-def _settle_doubts(results: list[DeviceResult]) -> None:
-    """A wrong answer that may be the software's is the device's if its twin gets it right."""
+def _blame_if_peer_passes(results: list[DeviceResult]) -> None:
+    """Fail a doubtful wrong answer if another device of the same model gets it right."""
     for result in results:
         for name, finding in result.findings.items():
             if not finding.fails_if_peer_passes:
@@ -45,7 +45,7 @@ def _settle_doubts(results: list[DeviceResult]) -> None:
                 result.findings[name] = replace(finding, summary=summary, fix=finding.fix or _FIX)
 
 
-def _spare_common_failures(results: list[DeviceResult]) -> None:
+def _downgrade_common_failures(results: list[DeviceResult]) -> None:
     """Where devices all fail a computation alike, keep the cause but make it an `error`.
 
     One device of the same model that computed something else shows that the software can work.
@@ -70,11 +70,11 @@ def _shortfalls(result: DeviceResult, name: str, results: list[DeviceResult]) ->
     peers = _peer_findings(result, name, results)
     for what, score in result.findings[name].scores.items():
         theirs = sorted(peer.scores[what].value for peer in peers if what in peer.scores)
-        if theirs and score.value < score.least_share * (usual := theirs[(len(theirs) - 1) // 2]):
+        if theirs and score.value < score.min_share * (usual := theirs[(len(theirs) - 1) // 2]):
             yield f"{what}: {score.value:.4g}, where its neighbours have {usual:.4g}"
 
 
-def _warn_of_laggards(results: list[DeviceResult]) -> None:
+def _flag_outliers(results: list[DeviceResult]) -> None:
     for result in results:
         for name, finding in result.findings.items():
             if (

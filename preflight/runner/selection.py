@@ -10,7 +10,7 @@ from preflight.core.errors import UsageError
 from preflight.core.finding import Finding, failed, passed, skipped, warned
 from preflight.core.options import Options
 from preflight.core.selector import Want
-from preflight.host import pci
+from preflight.core.vendors import VARIABLES
 from preflight.runner import discovery
 from preflight.runner.discovery import Target, Vendor
 from preflight.runner.host_runner import check_vendors
@@ -18,18 +18,20 @@ from preflight.runner.worker_pool import WorkerPool
 
 _MISSING = ("no-device", "driver-missing", "library-missing")
 _ASK_SLURM = (
-    "Ask Slurm for some (--gres=gpu:1), or pass --device auto. If the devices are this job's all "
-    "the same, name them in CUDA_VISIBLE_DEVICES or ASCEND_RT_VISIBLE_DEVICES."
+    "Ask Slurm for some (--gres=gpu:1), or pass --device auto. If the devices do belong to this "
+    f"job, name them in {text.listed(VARIABLES, 'or')}."
 )
 
 
 class Selection(NamedTuple):
+    """The devices to check, and the findings about the drivers and the count."""
+
     targets: list[Target]
     findings: dict[str, Finding]
 
 
 def _is_absent(vendor: Vendor) -> bool:
-    """Its software may be installed, but it has no hardware here that the job may use."""
+    """Whether the vendor has no hardware here that the job may use, even if it has software."""
     hints = vendor.hints
     if vendor.targets or hints is None:
         return False
@@ -43,21 +45,6 @@ def _has_sign(vendor: Vendor) -> bool:
     return not vendor.withheld and bool(
         vendor.targets or hints is None or hints.nodes or hints.driver or hints.named
     )
-
-
-def _matches(want: Want, target: Target) -> bool:
-    uuid = (target.identity.uuid or "").lower().partition("-")[2]
-    return (
-        want.applies_to(target.backend)
-        and want.ordinal in (None, target.ordinal)
-        and uuid.startswith(want.uuid or "")
-        and want.slot in (None, target.identity.pci and pci.slot_of(target.identity.pci))
-    )
-
-
-def _name(want: Want) -> str:
-    which = pci.address_of(want.slot) if want.slot else want.uuid or want.ordinal
-    return ":".join(str(part) for part in (want.backend, which) if part is not None) or "any"
 
 
 def _refuse_ambiguity(want: Want, vendors: list[Vendor], found: list[Target]) -> None:
@@ -76,7 +63,7 @@ def _count(options: Options, chosen: int, unmet: list[Want], visible: list[Targe
         return failed("no-device", "no accelerator was found", data=data)
     if unmet:
         wanted, seen = (
-            text.truncated_list([_name(want) for want in unmet]),
+            text.truncated_list(list(map(str, unmet))),
             text.truncated_list([t.id for t in visible]),
         )
         fix = "Choose among those: indices count from 0 after the visibility variables."
@@ -88,7 +75,7 @@ def _count(options: Options, chosen: int, unmet: list[Want], visible: list[Targe
 
 
 def _vendor_finding(vendor: Vendor, is_named: bool, others_work: bool) -> Finding:
-    """Only a vendor that was asked for, or that seems to be here, can fail the run."""
+    """Turn a failure into a skip, unless the vendor was asked for or seems to be here."""
     nothing_there = vendor.finding.cause in _MISSING and not _has_sign(vendor)
     if not is_named and _is_absent(vendor) and (others_work or nothing_there):
         return replace(skipped(vendor.finding.summary), data=vendor.finding.data)
@@ -121,19 +108,23 @@ def _widen_for_auto(
 
 
 def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
-    """With `judge`, each vendor's setup is checked too, while its worker is at hand."""
-    wants = options.selector.wants
-    vendors = discovery.discover(pool, options.selector.backends(), options.wait)
+    """Find the selected devices. With `judge`, also check each vendor's installation."""
+    wants = options.device.wants
+    vendors = discovery.discover(pool, options.device.backends(), options.wait)
     findings: dict[str, Finding] = {}
     is_withheld = any(vendor.withheld for vendor in vendors)
-    if options.selector.auto:
+    if options.device.auto:
         wants = _widen_for_auto(pool, vendors, findings)
 
     visible = [target for vendor in vendors for target in vendor.targets]
     chosen: set[str] = set()
     unmet = []
     for want in wants:
-        found = [target for target in visible if _matches(want, target)]
+        found = [
+            t
+            for t in visible
+            if want.matches(t.backend, t.ordinal, t.identity.uuid, t.identity.pci)
+        ]
         _refuse_ambiguity(want, vendors, found)
         chosen.update(target.id for target in found)
         unmet += [] if found else [want]
@@ -150,7 +141,7 @@ def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
     count = _count(options, len(chosen), unmet, visible)
     if is_withheld and count.cause and unmet:
         count = replace(count, summary=discovery.WITHHELD, fix=_ASK_SLURM)
-    # Beside the reason why a driver did not start, a missing device is only an echo.
+    # If a driver did not start, that is the finding, and the missing devices only follow from it.
     findings["device-count"] = skipped(count.summary) if explained and count.cause else count
 
     targets = [target for target in visible if target.id in chosen]
@@ -159,7 +150,7 @@ def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
 
 
 def _hand_over_workers(vendors: list[Vendor], chosen: set[str]) -> None:
-    """Starting a driver is the slowest step, so each vendor's first device reuses that start."""
+    """Give each vendor's worker to its first device, since starting a driver is slow."""
     for vendor in vendors:
         first = next((t for t in vendor.targets if t.id in chosen and not t.worker), None)
         if first:

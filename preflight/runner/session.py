@@ -2,75 +2,93 @@
 
 from __future__ import annotations
 
+import logging
 import os
+from typing import NamedTuple
 
 from preflight import __version__
-from preflight.core import report
-from preflight.core.causes import worst
-from preflight.core.finding import Finding
+from preflight.checks import INIT
+from preflight.core.finding import Finding, failed
+from preflight.core.listing import Listing
 from preflight.core.options import Options
-from preflight.core.report import CheckResult, DeviceReport, Report
+from preflight.core.report import Report, all_checks, host_name, time_stamp
+from preflight.core.severity import worst
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
-from preflight.runner import peer_comparison, selection
-from preflight.runner.device_runner import DeviceResult, examine
-from preflight.runner.group_runner import check_pairs
+from preflight.runner import peer_comparison, plan, selection
+from preflight.runner.device_result import DeviceResult
+from preflight.runner.device_runner import check_device
+from preflight.runner.group_runner import check_groups
 from preflight.runner.host_runner import check_host
 from preflight.runner.worker_pool import WorkerPool
 
+_log = logging.getLogger(__name__)
 
-def examine_all(
-    options: Options, launcher: Launcher, context: RunContext
-) -> tuple[dict[str, Finding], list[DeviceResult]]:
-    with WorkerPool(launcher, context) as pool:
-        host = check_host(pool, options)
-        targets, discovered = selection.select(pool, options)
-        results = context.parallel_map(lambda target: examine(pool, target, options), targets)
-        check_pairs(pool, results, options)
-    peer_comparison.judge_by_peers(results)
-    return {**host, **discovered}, results
+
+class Results(NamedTuple):
+    """Everything that a run found."""
+
+    host: dict[str, Finding]
+    devices: list[DeviceResult]
+
+    def report(self, options: Options, context: RunContext) -> Report:
+        verdicts = [finding.verdict(options.strict) for finding in self.host.values()]
+        verdicts += [device.verdict_for_run(options.strict) for device in self.devices]
+        versions = (pair for finding in self.host.values() for pair in finding.versions.items())
+        report = Report(
+            version=__version__,
+            verdict=worst(verdicts),
+            host=host_name(),
+            started=time_stamp(context.elapsed()),
+            seconds=round(context.elapsed(), 3),
+            level=options.level,
+            seed=options.seed,
+            checks=tuple(finding.result(name) for name, finding in self.host.items()),
+            devices=tuple(device.report(options.strict) for device in self.devices),
+            kernel=os.uname().release,
+            replay=options.replay_command(),
+            versions={name: version for name, version in versions if version},
+        )
+        for owner, check in all_checks(report):
+            _log.debug("%s: %s", owner, check)
+        return report
+
+
+def conclude(results: Results, options: Options) -> Results:
+    """Account for every check and every device, and compare the devices with each other."""
+    reads_devices = any(not check.on_host for check in plan.planned(options))
+    for device in results.devices:
+        device.findings = plan.complete(
+            device.findings, options, device.target.backend, device.halt_reason
+        )
+        is_green = device.verdict_for_run() == "healthy" and not device.skip_reason
+        if reads_devices and is_green and not device.has_evidence:
+            reasons = (
+                device.findings[c.name].summary for c in plan.planned(options) if not c.on_host
+            )
+            summary = f"every check of the device was skipped: {next(reasons)}"
+            device.findings["evidence"] = failed("not-checked", summary)
+    peer_comparison.compare(results.devices)
+    return results._replace(host=plan.complete(results.host, options))
+
+
+def check_all(pool: WorkerPool, options: Options) -> Results:
+    host = check_host(pool, options)
+    targets, discovered = selection.select(pool, options)
+    devices = pool.context.parallel_map(lambda target: check_device(pool, target, options), targets)
+    check_groups(pool, devices, options)
+    return conclude(Results({**host, **discovered}, devices), options)
 
 
 def run(options: Options, launcher: Launcher, context: RunContext) -> Report:
-    return assemble(options, context, *examine_all(options, launcher, context))
+    with WorkerPool(launcher, context) as pool:
+        results = check_all(pool, options)
+    return results.report(options, context)
 
 
-def survey(options: Options, launcher: Launcher, context: RunContext) -> Report:
-    """Discovery alone. Its devices have no checks, so their verdicts mean nothing."""
+def list_devices(options: Options, launcher: Launcher, context: RunContext) -> Listing:
+    """Find the devices, and check none of them."""
     with WorkerPool(launcher, context) as pool:
         targets, discovered = selection.select(pool, options, judge=False)
-    results = [DeviceResult(t, {"init": t.failure} if t.failure else {}) for t in targets]
-    return assemble(options, context, discovered, results)
-
-
-def _results(findings: dict[str, Finding]) -> tuple[CheckResult, ...]:
-    return tuple(finding.result(name) for name, finding in findings.items())
-
-
-def _device(result: DeviceResult, strict: bool) -> DeviceReport:
-    name, uuid, pci, *_ = result.target.identity
-    verdict, checks = result.verdict(strict), _results(result.findings)
-    return DeviceReport(
-        result.target.id, name, uuid, pci, verdict, result.probed, checks, **result.labels
-    )
-
-
-def assemble(
-    options: Options, context: RunContext, host: dict[str, Finding], results: list[DeviceResult]
-) -> Report:
-    verdicts = [finding.verdict(options.strict) for finding in host.values()]
-    verdicts += [result.verdict_for_run(options.strict) for result in results]
-    seconds = context.elapsed()
-    return Report(
-        version=__version__,
-        verdict=worst(verdicts),
-        host=report.host_name(),
-        started=report.time_stamp(seconds),
-        seconds=round(seconds, 3),
-        level=options.level,
-        seed=options.seed,
-        checks=_results(host),
-        devices=tuple(_device(result, options.strict) for result in results),
-        kernel=os.uname().release,
-        replay=options.replay_command(),
-    )
+    devices = [DeviceResult(t, {INIT.name: t.failure} if t.failure else {}) for t in targets]
+    return Listing(Results(discovered, devices).report(options, context), plan.planned(options))

@@ -1,4 +1,4 @@
-"""The rounds of the deep level: how many, with which seeds, and what they came to."""
+"""The rounds of the deep level: their number, their seeds, and their summary."""
 
 from __future__ import annotations
 
@@ -14,25 +14,27 @@ from preflight.process.run_context import RunContext
 
 
 class Soak:
+    """Counts the rounds on one device."""
+
     def __init__(self, context: RunContext, options: Options) -> None:
         self._context = context
         self._options = options
         self._started = time.monotonic()
-        self._hottest: int | None = None
-        self.round = 1  # the first was the run's own
+        self._hottest: float | None = None
+        self.round = 1  # the first round is the ordinary run
         context.span = context.span or (self._started, options.duration)
 
     def rounds(self, may_go_on: Callable[[], bool]) -> Iterator[Options]:
         seeds, longest = random.Random(self._options.seed), 0.0
         while may_go_on() and (now := time.monotonic()) < self._started + self._options.duration:
-            if 0 < self._context.remaining() < 2 * longest:  # better a short soak than a timeout
+            if 0 < self._context.remaining() < 2 * longest:  # end early, and avoid a timeout
                 return
             self.round += 1
             yield replace(self._options, seed=seeds.getrandbits(32))
             longest = max(longest, time.monotonic() - now)
 
     def note(self, readings: list[Finding]) -> None:
-        seen = [self._hottest, *(reading.data.get("celsius") for reading in readings)]
+        seen = [self._hottest, *(reading.metrics.get("celsius") for reading in readings)]
         self._hottest = max(filter(None, seen), default=None)
 
     def finding(self, interruption: Finding | None) -> Finding:

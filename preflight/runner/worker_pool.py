@@ -1,18 +1,26 @@
-"""Hands out workers, and makes sure that none outlives the run."""
+"""Starts workers, and makes sure that none outlives the run."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from preflight.backends import module_of
-from preflight.process import serve
+from preflight.core.vendors import module_of
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
-from preflight.process.worker import Worker
+from preflight.process.worker import Worker as AnyWorker
+from preflight.worker import SERVICE
+
+if TYPE_CHECKING:
+    from preflight.worker.service import Service  # noqa: F401
+
+Worker = AnyWorker["Service"]
 
 
 class WorkerPool(contextlib.ExitStack):
+    """Leaving it kills every worker that it started."""
+
     def __init__(self, launcher: Launcher, context: RunContext) -> None:
         super().__init__()
         self.context = context
@@ -20,17 +28,19 @@ class WorkerPool(contextlib.ExitStack):
         self._own_launchers: dict[str | None, Launcher] = {}
 
     def set_backend_env(self, backend: str, environment: Mapping[str, str]) -> None:
-        """Give a back end's workers more variables. The loader reads its own only at exec.
+        """Give a back end's workers more variables, through a fork server of their own.
 
-        Call it from the thread that owns the run, since a helper dies with its thread.
+        The loader reads its variables only when a program starts. Call this from the thread
+        that owns the run, since a fork server dies with the thread that started it.
         """
-        self._own_launchers[backend] = self.enter_context(Launcher(environment))
+        self._own_launchers[backend] = self.enter_context(Launcher(SERVICE, environment))
 
     def spawn(self, label: str, backend: str | None = None) -> Worker:
         launcher = self._own_launchers.get(backend, self._launcher)
-        preload = module_of(backend) if backend else serve.SERVICE
-        worker = Worker(launcher, self.context, label, preload)
+        worker: Worker = AnyWorker(
+            launcher, self.context, label, module_of(backend) if backend else SERVICE
+        )
         self.callback(worker.close)
         if backend:
-            worker.open_devices = worker.call("use", backend)
+            worker.open_devices = worker.service.load_backend(backend)
         return worker

@@ -11,11 +11,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from preflight import checks
 from preflight.backends.base.memory_errors import MemoryErrors
 from preflight.backends.base.pattern import Pattern
 from preflight.backends.base.protocol import Array, Device, Distribution, Operation, Tensor, fetch
 from preflight.backends.base.units import LANES, Chain, Format, InjectedFault, UnitResults
-from preflight.checks import CHECKS
 from preflight.checks.support.chains import CHAINS
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding
@@ -154,11 +154,14 @@ class _Plant:
 
 
 def plant(fault: str, device: Device, options: Options) -> Finding:
-    """The check's finding. Its data says where the fault was, and whether it named that place."""
+    """Plant a fault, and return the check's finding.
+
+    Its subject is the fault's place, and the metric `located` says whether the check named it.
+    """
     planted = _Plant(device, options.seed)
     altered = cast(Device, _Altered(device, **getattr(planted, fault)()))
-    finding: Finding = CHECKS[str(FAULTS[fault].check)].load()(altered, options)
+    finding: Finding = checks.load(str(FAULTS[fault].check))(altered, options)
     if planted.where is None:
         raise Unavailable("the device does not run what this fault is planted in")
     is_located = finding.status == "fail" and planted.shows(finding.data)
-    return replace(finding, data={"planted": planted.where, "located": is_located})
+    return replace(finding, subject=planted.where, metrics={"located": is_located})

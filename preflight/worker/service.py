@@ -1,34 +1,37 @@
-"""What a worker does on the supervisor's behalf: one back end, and usually one device."""
+"""Everything that the supervisor can ask of a worker. It serves one back end."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
+from collections.abc import Callable
 
-from preflight.backends import module_of
+from preflight import checks
 from preflight.backends.base import occupancy
-from preflight.backends.base.installation import DriverStatus
+from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.backends.base.protocol import Backend, Device
+from preflight.backends.base.sensors import Labels
 from preflight.backends.base.types import Driver, Identity, PresenceHints
-from preflight.checks import CHECKS
+from preflight.checks.support.group import Work
 from preflight.core import text
 from preflight.core.errors import DeviceError, Unavailable
-from preflight.core.finding import Finding, passed
+from preflight.core.finding import Finding
 from preflight.core.options import Options
-from preflight.host.device_lock import DeviceLock
+from preflight.core.vendors import module_of
 
 
 class Service:
+    """The supervisor calls these methods through `Worker.service`, so mypy checks both sides."""
+
     _backend: Backend
-    _device: Device
+    _device: Device  # the one that was attached last
 
     def __init__(self) -> None:
         self._driver: Driver | None = None
         self._devices: dict[int, Device] = {}
         self._is_open = False
-        self._turn = DeviceLock()
 
-    def use(self, backend: str) -> int:
+    def load_backend(self, backend: str) -> int:
         """Load a back end. Returns how many of its devices this process may come to hold open."""
         self._backend = importlib.import_module(module_of(backend)).create()
         return len(self._backend.installation.device_nodes())
@@ -51,14 +54,11 @@ class Service:
         self.start()
         self._device = self._devices[ordinal] = self._backend.device(ordinal, identity)
 
-    def labels(self) -> Finding:
-        return passed("", **self._device.sensors.labels()._asdict())
-
-    def take_turn(self, key: str) -> bool:
-        return self._turn.take(key)
+    def labels(self) -> Labels:
+        return self._device.sensors.labels()
 
     def in_use(self) -> bool | None:
-        """Whether anyone else uses any of the devices, or None where that cannot be told."""
+        """Tell whether anyone else uses any attached device, or None if that is not known."""
         try:
             seen = [occupancy.in_use(device.occupancy()) for device in self._devices.values()]
         except Unavailable:
@@ -66,34 +66,32 @@ class Service:
         return any(seen) or (None if None in seen else False)
 
     def check_host(self, name: str, options: Options) -> Finding:
-        finding: Finding = CHECKS[name].load()(options)
-        return finding
+        run: Callable[[Options], Finding] = checks.load(name)
+        return run(options)
 
-    def check_setup(self, name: str, status: DriverStatus, options: Options) -> Finding:
-        finding: Finding = CHECKS[name].load()(self._backend.installation, status, options)
-        return finding
+    def check_driver(self, name: str, status: DriverStatus, options: Options) -> Finding:
+        run: Callable[[Installation, DriverStatus, Options], Finding] = checks.load(name)
+        return run(self._backend.installation, status, options)
 
     def check_framework(
         self, name: str, backend: str, identity: Identity, options: Options
     ) -> Finding:
-        finding: Finding = CHECKS[name].load()(name, backend, identity, options)
-        return finding
+        run: Callable[[str, str, Identity, Options], Finding] = checks.load(name)
+        return run(name, backend, identity, options)
 
     def check_device(self, name: str, options: Options, with_context: bool) -> Finding:
+        run: Callable[[Device, Options], Finding] = checks.load(name)
         try:
             if with_context:
                 self._open()
-            finding: Finding = CHECKS[name].load()(self._device, options)
+            return run(self._device, options)
         except DeviceError as error:
             if error.cause == "out-of-memory":
                 self._add_free_memory(error)
             raise
-        return finding
 
-    def check_pair(self, name: str, sender: int, receiver: int, options: Options) -> Finding:
-        devices = self._devices[sender], self._devices[receiver]
-        finding: Finding = CHECKS[name].load()(*devices, options)
-        return finding
+    def run_on(self, work: Work, ordinals: list[int], options: Options) -> Finding:
+        return work([self._devices[ordinal] for ordinal in ordinals], options)
 
     def plant(self, fault: str, options: Options) -> Finding:
         from preflight.worker import faults

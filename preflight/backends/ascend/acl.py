@@ -10,7 +10,7 @@ from preflight.backends.ascend._ffi import ffi
 from preflight.backends.base import codes, libraries
 from preflight.core import text
 from preflight.core.errors import DeviceError
-from preflight.process.watchdog import guard
+from preflight.process import watchdog
 
 _STARTING = ("aclInit", "aclrtGetDeviceCount", "aclrtSetDevice")
 _MAX_MESSAGE_LENGTH = 400
@@ -45,9 +45,7 @@ class Acl:
 
     def check(self, name: str, function: Any, *arguments: object, slow: bool = False) -> None:
         """Call a function of any CANN library that returns a status."""
-        with guard(name, slow=slow):
-            code = function(*arguments)
-        if code:
+        if code := watchdog.call(name, function, *arguments, slow=slow):
             raise self._error(name, code)
 
     def get(self, kind: str, name: str, *arguments: object) -> Any:
@@ -63,8 +61,7 @@ class Acl:
         return int(ffi.cast("uintptr_t", address))
 
     def text(self, name: str) -> str:
-        with guard(name):
-            result = getattr(self.library.handle, name)()
+        result = watchdog.call(name, getattr(self.library.handle, name))
         return str(ffi.string(result).decode(errors="replace")) if result else ""
 
     def _error(self, name: str, code: int) -> DeviceError:

@@ -13,7 +13,7 @@ from preflight.backends.ascend.acl import Acl
 from preflight.backends.base import libraries
 from preflight.backends.base.protocol import Device, Tensor
 from preflight.core.errors import DeviceError
-from preflight.process.watchdog import guard
+from preflight.process import watchdog
 
 # NumPy has no bfloat16, so such tensors are held as uint16.
 _TYPES = {"float32": "ACL_FLOAT", "float16": "ACL_FLOAT16", "uint16": "ACL_BF16"}
@@ -90,9 +90,7 @@ class Operators:
 
     def _create(self, kind: str, parts: tuple[object, ...]) -> Any:
         name = f"aclCreate{kind}"
-        create = self.home(name).symbol(name)
-        with guard(name, on_device=False):
-            descriptor = create(*parts)
+        descriptor = watchdog.call(name, self.home(name).symbol(name), *parts, on_device=False)
         if not descriptor:
             raise DeviceError(name, "driver-error", f"{name} returned NULL")
         return descriptor

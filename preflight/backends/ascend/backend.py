@@ -66,8 +66,8 @@ class AscendBackend(Backend):
             raise
         release = paths.release(acl.root)
         summary = f"{text.pluralize(count, 'NPU')}, through {acl.library.path}"
-        data = {**acl.library.data(), "version": release}
-        return Driver(count, summary + (f" (CANN {release})" if release else ""), data)
+        summary += f" (CANN {release})" if release else ""
+        return Driver(count, summary, acl.library.data(), release)
 
     def _logic_id(self, ordinal: int) -> int:
         if convert := self._acl.library.symbol("aclrtGetLogicDevIdByUserDevId"):

@@ -9,7 +9,7 @@ from preflight.backends.ascend import errors, paths
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.base import codes, libraries
 from preflight.core.errors import DeviceError, Unavailable
-from preflight.process.watchdog import guard
+from preflight.process import watchdog
 
 _RESOURCE_OCCUPIED, _NOT_SUPPORTED = -8020, -8255
 _MAX_CARDS = 64
@@ -37,9 +37,8 @@ def _invoke(library: libraries.Library, name: str, *arguments: object) -> None:
     function = library.symbol(name)
     if function is None:
         raise Unavailable(f"{library.path} lacks {name}")
-    with guard(name, slow=name.endswith("_init"), deadline=_DEADLINES.get(name)):
-        code = function(*arguments)
-    if code:
+    slow, deadline = name.endswith("_init"), _DEADLINES.get(name)
+    if code := watchdog.call(name, function, *arguments, slow=slow, deadline=deadline):
         raise codes.Refused(errors.DCMI, name, code)
 
 

@@ -26,15 +26,9 @@ def translate(
     codes: Mapping[int, Code], call: str, code: int, text: str = "", *, starting: bool = False
 ) -> DeviceError:
     """While the driver is `starting`, even a vague code says that it cannot start."""
-    known = codes.get(code)
-    cause = known.cause if known else VAGUE
+    name, cause, fix = codes.get(code, (None, VAGUE, None))
     return DeviceError(
-        call,
-        "init-failed" if starting and cause == VAGUE else cause,
-        text,
-        code=code,
-        name=known.name if known else None,
-        fix=known.fix if known else None,
+        call, "init-failed" if starting and cause == VAGUE else cause, text, code, name, fix
     )
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from preflight.backends.base.types import Identity
-from preflight.core.errors import Unavailable
-from preflight.host.pci import Function, Slot
+from preflight.core.pci_address import Slot
+from preflight.host.pci import Function
 
 
 class DriverStatus(NamedTuple):
@@ -68,36 +68,32 @@ class Inventory(NamedTuple):
     unlisted: list[Unlisted]
 
 
-def _absent() -> Unavailable:
-    return Unavailable("this kind of device has no such setting")
-
-
 class Installation:
-    """A back end overrides what applies to it."""
+    """A vendor's software. A back end overrides the methods whose checks name it in `backends`."""
 
     def functions(self) -> list[Function]:
         """The vendor's accelerators on the PCI bus."""
-        raise _absent()
+        raise NotImplementedError
 
     def nodes(self, status: DriverStatus) -> Nodes:
-        raise _absent()
+        raise NotImplementedError
 
     def versions(self) -> Versions:
-        raise _absent()
+        raise NotImplementedError
 
     def stubs(self) -> list[Stub]:
-        raise _absent()
+        raise NotImplementedError
 
     def visibility(self) -> Visibility:
-        raise _absent()
+        raise NotImplementedError
 
     def debug_variables(self) -> list[str]:
         """Those that are set, and that attach a debugger or a profiler to every process."""
-        raise _absent()
+        raise NotImplementedError
 
     def operator_package(self, chip: str) -> tuple[str, bool]:
         """Where this chip's operator binaries belong, and whether they are there."""
-        raise _absent()
+        raise NotImplementedError
 
     def device_nodes(self) -> list[str]:
         """One for each device that this process can see in /dev."""
@@ -105,7 +101,7 @@ class Installation:
 
     def inventory(self, status: DriverStatus, compare: bool) -> Inventory:
         """With `compare`, a device that answers but that `status` lacks is unlisted too."""
-        raise _absent()
+        raise NotImplementedError
 
     def logged_losses(self) -> list[Unlisted]:
         """The devices that the kernel log says were lost or did not start, oldest first."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from _cffi_backend import FFI
 
 from preflight.core import text
-from preflight.process.watchdog import guard
+from preflight.process import watchdog
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 LOADER = "the loader's defaults"
@@ -97,13 +97,14 @@ def mapped(name: str) -> str | None:
 
 
 def open_file(ffi: Any, path: str) -> Any:
-    with guard(f"dlopen({os.path.basename(path)})", slow=True, on_device=False):
+    with watchdog.guard(f"dlopen({os.path.basename(path)})", slow=True, on_device=False):
         return ffi.dlopen(path, ffi.RTLD_LAZY)
 
 
 def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
     """Each copy in turn: loaded, or with the reason why it could not be."""
     for path, how in candidates(search):
+        watchdog.trace(f"trying {path}, from {how}")
         try:
             handle = open_file(ffi, path)
         except OSError as error:
@@ -113,7 +114,9 @@ def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
             if not absent and "wrong ELF class" not in reason:
                 yield NotLoaded(f"{path} cannot be loaded: {reason}", path, how)
         else:
-            yield Library(handle, (mapped(path) or path) if how == LOADER else path, how)
+            path = (mapped(path) or path) if how == LOADER else path
+            watchdog.trace(f"loaded {path}, the first that loads of {search.places()}")
+            yield Library(handle, path, how)
 
 
 def load(ffi: Any, search: Search) -> Library:

@@ -140,43 +140,39 @@ def if_readable(read: Callable[..., _Value], *arguments: object) -> _Value | Non
         return None
 
 
-def _absent() -> Unavailable:
-    return Unavailable("this kind of device has no such reading")
-
-
 class Sensors:
-    """A back end overrides what its devices have."""
+    """A device's readings. A back end overrides those whose checks name it in `backends`."""
 
     def labels(self) -> Labels:
         return Labels()
 
     def health(self) -> Health:
-        raise _absent()
+        raise NotImplementedError
 
     def ecc(self) -> Ecc:
-        raise _absent()
+        raise NotImplementedError
 
     def repairs(self) -> Repairs:
-        raise _absent()
+        raise NotImplementedError
 
     def thermals(self) -> Thermals:
-        raise _absent()
+        raise NotImplementedError
 
     def pcie(self) -> Pcie:
-        raise _absent()
+        raise Unavailable("this kind of device does not report its PCIe link")
 
     def links(self) -> Links:
-        raise _absent()
+        raise NotImplementedError
 
     def fabric(self) -> Fabric:
-        raise _absent()
+        raise NotImplementedError
 
     def modes(self) -> Modes:
-        raise _absent()
+        raise NotImplementedError
 
     def inforom_is_valid(self) -> bool:
-        raise _absent()
+        raise NotImplementedError
 
     def events(self) -> list[Event]:
         """Oldest first."""
-        raise _absent()
+        raise NotImplementedError

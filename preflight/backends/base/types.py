@@ -20,6 +20,7 @@ class Driver(NamedTuple):
     devices: int
     summary: str
     data: dict[str, Any]
+    version: str | None = None  # of the toolkit that it offers
 
 
 class Identity(NamedTuple):

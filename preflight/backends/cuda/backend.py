@@ -42,7 +42,7 @@ class CudaBackend(Backend):
             raise
         release = f"{version // 1000}.{version % 1000 // 10}"
         summary = f"{text.pluralize(count, 'GPU')}, through {cuda.library.path} (CUDA {release})"
-        return Driver(count, summary, {**cuda.library.data(), "version": release})
+        return Driver(count, summary, cuda.library.data(), release)
 
     def identify(self, ordinal: int) -> Identity:
         handle = self._cuda.get("CUdevice", "cuDeviceGet", ordinal)

@@ -8,7 +8,7 @@ from preflight.backends.cuda import errors
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Cuda
 from preflight.core.errors import Unavailable
-from preflight.process.watchdog import guard
+from preflight.process import watchdog
 
 SEARCH = libraries.Search(
     "libcurand.so.10",
@@ -35,8 +35,7 @@ def _find(driver_version: int, chip: int) -> libraries.Library:
             refused.append(str(attempt))
             continue
         version = ffi.new("int *")
-        with guard("curandGetVersion", on_device=False):
-            attempt.handle.curandGetVersion(version)
+        watchdog.call("curandGetVersion", attempt.handle.curandGetVersion, version, on_device=False)
         if (needed := _driver_needed(version[0])) > driver_version:
             refused.append(f"{attempt.path} needs a driver for CUDA {needed // 1000}")
         elif needed >= 13000 and chip < _OLDEST_CUDA_13_CHIP:
@@ -55,8 +54,9 @@ class Curand:
 
     def _call(self, name: str, *arguments: object, allow: int = 0) -> None:
         # The first calls start its built-in runtime, and may compile its kernels.
-        with guard(name, slow=not self._has_drawn):
-            status = getattr(self.library.handle, name)(*arguments)
+        status = watchdog.call(
+            name, self.library.symbol(name), *arguments, slow=not self._has_drawn
+        )
         if status not in (0, allow):
             error = codes.translate(errors.CURAND, name, status)
             error.data.update(self.library.data())

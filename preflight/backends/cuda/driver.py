@@ -9,7 +9,7 @@ from preflight.backends.base import codes, libraries
 from preflight.backends.cuda import errors
 from preflight.backends.cuda._ffi import ffi
 from preflight.core.errors import DeviceError
-from preflight.process.watchdog import guard
+from preflight.process import watchdog
 
 # The job gets the driver from the loader alone, so a copy anywhere else would prove nothing.
 SEARCH = libraries.Search("libcuda.so.1")
@@ -33,9 +33,7 @@ class Cuda:
         if function is None:
             message = f"{self.library.path} lacks {name}, so it is older than R470"
             raise DeviceError(name, "driver-mismatch", message, fix="Upgrade the NVIDIA driver.")
-        with guard(name, slow=name in _SLOW):
-            code = function(*arguments)
-        if code:
+        if code := watchdog.call(name, function, *arguments, slow=name in _SLOW):
             message = self._message(code)
             raise codes.translate(errors.DRIVER, name, code, message, starting=name in _STARTING)
 
@@ -69,6 +67,6 @@ class Cuda:
     def _message(self, code: int) -> str:
         result = ffi.new("const char **")
         describe = self.library.symbol("cuGetErrorString")
-        with guard("cuGetErrorString", on_device=False):
+        with watchdog.guard("cuGetErrorString", on_device=False):
             known = describe is not None and describe(code, result) == 0 and result[0]
         return str(ffi.string(result[0]).decode(errors="replace")) if known else ""

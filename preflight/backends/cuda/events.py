@@ -7,7 +7,8 @@ import re
 from preflight.backends.base.installation import Unlisted
 from preflight.backends.base.sensors import Event
 from preflight.backends.cuda import xids
-from preflight.host import kernel_log, pci
+from preflight.core.pci_address import Slot, slot_of
+from preflight.host import kernel_log
 
 _DRIVER_LOADED = "NVRM: loading NVIDIA"
 _SWITCH = re.compile(r"SXid \([^)]*\): (\d{1,6}), Fatal,? ?(.*)")
@@ -25,7 +26,7 @@ def logged() -> list[Event]:
     """The Xids and fatal SXids, oldest first. An SXid concerns all GPUs: its `pci` is ""."""
     events: list[Event] = []
     reloaded_before = 0
-    cleared_before: dict[pci.Slot, int] = {}
+    cleared_before: dict[Slot, int] = {}
     for age, line in kernel_log.messages():
         if line.startswith(_DRIVER_LOADED):
             reloaded_before = len(events)
@@ -33,7 +34,7 @@ def logged() -> list[Event]:
             number, address, detail = int(match["number"]), match["pci"], match["detail"]
             xid = xids.classify(number, detail)
             if xid is xids.ALL_CLEAR:
-                cleared_before[pci.slot_of(address)] = len(events)
+                cleared_before[slot_of(address)] = len(events)
             name = f"Xid {number} ({xid.meaning})"
             partition = int(match["instance"]) if match["instance"] else None
             event = Event(number, name, xid.kind, xid.cause, age, address, detail, None, partition)
@@ -45,7 +46,7 @@ def logged() -> list[Event]:
     def with_outcome(index: int, event: Event) -> Event:
         if index < reloaded_before:
             return event._replace(cleared="The driver has been loaded again since")
-        if event.pci and index < cleared_before.get(pci.slot_of(event.pci), 0):
+        if event.pci and index < cleared_before.get(slot_of(event.pci), 0):
             return event._replace(cleared="The driver has since said that no recovery is needed")
         return event
 

@@ -11,7 +11,7 @@ from preflight.backends.base.installation import DriverStatus, Inventory, Unlist
 from preflight.backends.base.sensors import optional
 from preflight.backends.cuda import nvml, xids
 from preflight.core.errors import DeviceError
-from preflight.host import pci
+from preflight.core.pci_address import address_of, slot_of
 
 _ADD_INSTANCE = "Create one with `nvidia-smi mig -cgi <profile> -C`, or turn MIG off."
 
@@ -50,16 +50,16 @@ def read(status: DriverStatus, compare: bool) -> Inventory:
                 unknown.append(Unlisted(str(refused), name=name, cause=cause))
         else:
             address = info.busId.decode() if isinstance(info.busId, bytes) else info.busId
-            boards[pci.address_of(pci.slot_of(address))] = name, board
+            boards[address_of(slot_of(address))] = name, board
 
-    offered = {pci.slot_of(device.pci) for device in status.devices if device.pci}
+    offered = {slot_of(device.pci) for device in status.devices if device.pci}
     # If CUDA offers as many GPUs as gave an unknown error, none of them is missing.
-    if len(offered - set(map(pci.slot_of, boards))) < len(unknown):
+    if len(offered - set(map(slot_of, boards))) < len(unknown):
         unlisted += unknown
     # Once any GPU is split, CUDA may offer one MIG instance and nothing else.
     has_mig = any(nvml.is_partitioned(board) for _, board in boards.values())
     may_be_omitted = has_mig or not compare or len(boards) + len(unlisted) <= len(offered)
     for address, (name, board) in boards.items():
-        if pci.slot_of(address) not in offered and (why := _why_not_offered(board, may_be_omitted)):
+        if slot_of(address) not in offered and (why := _why_not_offered(board, may_be_omitted)):
             unlisted.append(why._replace(pci=address, name=name))
     return Inventory(list(boards), unlisted)

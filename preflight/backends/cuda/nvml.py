@@ -14,7 +14,7 @@ from preflight.backends.base.codes import Refused
 from preflight.backends.base.sensors import if_readable, optional
 from preflight.backends.cuda import errors
 from preflight.core.errors import Unavailable
-from preflight.process.watchdog import guard
+from preflight.process import watchdog
 
 _Result = TypeVar("_Result", bound="ctypes.Structure | ctypes.c_uint")
 
@@ -26,11 +26,10 @@ _RESET_STATUS, _DRAIN_AND_RESET_STATUS, RECOVERY_ACTION = 226, 227, 230
 _VALUE_MEMBERS = {1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "uiVal"}  # by value type
 
 
-def _invoke(name: str, function: Callable[[], Any]) -> Any:
+def _invoke(name: str, function: Callable[..., Any], *arguments: object) -> Any:
     """Raises `DeviceError` for a lost GPU, which must not pass for a missing reading."""
     try:
-        with guard(name, slow=name in _SLOW):
-            return function()
+        return watchdog.call(name, function, *arguments, slow=name in _SLOW)
     except pynvml.NVMLError as error:
         refused = Refused(errors.NVML, name, error.value)
         is_lost = refused.error.cause == "device-lost" and name not in _ABOUT_ANY_GPU
@@ -41,7 +40,7 @@ def call(name: str, *arguments: object) -> Any:
     """Call pynvml's function of this name."""
     if not hasattr(pynvml, name):
         raise Refused(errors.NVML, name, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
-    return _invoke(name, functools.partial(getattr(pynvml, name), *arguments))
+    return _invoke(name, getattr(pynvml, name), *arguments)
 
 
 def fill(name: str, handle: Any, result: _Result) -> _Result:

@@ -13,6 +13,7 @@ from preflight.backends.cuda import events, nvlink, nvml, xids
 from preflight.backends.cuda import nvml_structs as structs
 from preflight.backends.cuda.telemetry import Telemetry
 from preflight.core.errors import Unavailable
+from preflight.core.pci_address import slot_of
 from preflight.host import pci
 
 # Bits of the reasons for a low clock. A power cap and an administrator's clocks are no fault.
@@ -185,7 +186,10 @@ class NvidiaSensors(sensors.Sensors):
 
     def modes(self) -> sensors.Modes:
         mode, persistent = self._gpu.compute_mode(), self._maybe("PersistenceMode")
-        now, after_reset = self._maybe("MigMode") or (0, 0)
+        now, after_reset = optional(nvml.call, "nvmlDeviceGetMigMode", self._telemetry.board) or (
+            0,
+            0,
+        )
         return sensors.Modes(
             "prohibited"
             if mode == pynvml.NVML_COMPUTEMODE_PROHIBITED
@@ -216,8 +220,8 @@ class NvidiaSensors(sensors.Sensors):
     def events(self) -> list[sensors.Event]:
         if not self._address:
             raise Unavailable("the GPU has no PCI address to find in the kernel log")
-        slot = pci.slot_of(self._address)
-        found = [each for each in events.logged() if not each.pci or pci.slot_of(each.pci) == slot]
+        slot = slot_of(self._address)
+        found = [each for each in events.logged() if not each.pci or slot_of(each.pci) == slot]
         if any(event.partition is not None for event in found):
             own = if_readable(self._telemetry.instance_id)
             # A hardware fault needs a reset of the whole GPU, whichever instance met it.

@@ -8,7 +8,7 @@ from preflight.backends.base import codes, libraries
 from preflight.backends.opencl import errors
 from preflight.backends.opencl._ffi import ffi
 from preflight.core.errors import DeviceError
-from preflight.process.watchdog import guard
+from preflight.process import watchdog
 
 _SEARCH = libraries.Search(
     "libOpenCL.so.1",
@@ -38,8 +38,8 @@ class OpenCl:
         if function is None:
             message = f"{self.library.path} lacks {name}, so it is older than OpenCL 1.2"
             raise DeviceError(name, "library-missing", message, fix=_INSTALL)
-        with guard(name, slow=slow or self.on_cpu or name in _STARTING, on_device=not self.on_cpu):
-            return function(*arguments)
+        slow = slow or self.on_cpu or name in _STARTING
+        return watchdog.call(name, function, *arguments, slow=slow, on_device=not self.on_cpu)
 
     @staticmethod
     def _check(name: str, code: int) -> None:

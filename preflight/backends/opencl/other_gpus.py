@@ -7,6 +7,7 @@ import os
 
 from preflight.backends.base import detection
 from preflight.backends.base.sensors import optional
+from preflight.core.pci_address import slot_of
 from preflight.host import pci, processes, procfs
 
 _KFD = "/dev/kfd"
@@ -38,7 +39,7 @@ def _intel() -> list[str]:
         return []
     functions = optional(pci.functions, ("0x8086",), ("0x03",)) or []
     # Intel's integrated graphics is always on bus 0.
-    discrete = [function for function in functions if pci.slot_of(function.address)[1]]
+    discrete = [function for function in functions if slot_of(function.address)[1]]
     return [f"an Intel GPU at {function.address}" for function in discrete]
 
 

@@ -1,1 +1,27 @@
-"""The subcommands. Each is the function `command` in the file of its name."""
+"""The registry of commands. Each is the function `command` in the file of its name.
+
+This is read before anything slow is imported, so it imports nothing slow itself.
+"""
+
+import enum
+
+
+class Needs(enum.Flag):
+    """What has to be arranged around a command."""
+
+    NOTHING = 0
+    WORKERS = enum.auto()  # the fork server
+    REPORT = enum.auto()  # older `--report` files are taken down, and signals wait for the run
+    EVAL = enum.auto()  # a shell evaluates its output, so a failure has to print `(exit N)`
+
+
+MAIN = "check"
+COMMANDS = {
+    MAIN: (Needs.WORKERS | Needs.REPORT, ""),
+    "list": (Needs.WORKERS, "Show the devices and checks that a run would use."),
+    "pick": (Needs.WORKERS | Needs.REPORT | Needs.EVAL, "Choose N healthy devices for a job."),
+    "explain": (Needs.NOTHING, "Name the root cause in a failed job's log."),
+    "fleet": (Needs.NOTHING, "Check many hosts, and compare them."),
+    "selftest": (Needs.WORKERS, "Plant faults, and show that each is caught."),
+}
+SUBCOMMANDS = [name for name in COMMANDS if name != MAIN]

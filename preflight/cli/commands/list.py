@@ -1,30 +1,24 @@
 """`preflight list`."""
 
-import sys
+from typing import Annotated
 
 import typer
 
-from preflight.cli import console, flags, progress
-from preflight.core import values
-from preflight.formats import Style, list_table
+from preflight.cli import flags, progress
+from preflight.cli.outputs import Outputs
 from preflight.process.run_context import RunContext
-from preflight.runner import session
+from preflight.runner import plan, session
 
 
 @flags.with_run_options("device", "level", "expect", "timeout", "only", "skip", "framework")
 def command(
-    context: typer.Context,
-    form: flags.TableOrJson = "table",
-) -> None:
+    given: dict[str, object],
+    cli: typer.Context,
+    format: Annotated[str, flags.format_option("list")] = "table",
+) -> int:
     """Show the devices and checks that a run would use, without probing."""
-    chosen = flags.options_of(context)
-    as_json = values.choice("--format", form, ("table", "json")) == "json"
-    watch = RunContext(chosen.timeout)
-    with progress.progress(watch):
-        survey = session.survey(chosen, context.obj, watch)
-    if as_json:
-        console.out(list_table.as_json(survey, chosen.plan()))
-    else:
-        style = Style(console.wants_colour(sys.stdout))
-        console.out(list_table.as_table(survey, chosen.plan(), style))
-    raise typer.Exit(survey.exit_code)
+    options, outputs = plan.make_options(given), Outputs("list", format)
+    with progress.shown(context := RunContext(options.timeout)):
+        listing = session.list_devices(options, cli.obj, context)
+    outputs.show(listing)
+    return listing.report.exit_code

@@ -1,30 +1,27 @@
 """`preflight selftest`."""
 
-import sys
+from typing import Annotated
 
 import typer
 
-from preflight.checks import CHECKS
-from preflight.cli import console, flags, progress
+from preflight.cli import flags, progress
+from preflight.cli.outputs import Outputs
 from preflight.commands import selftest
-from preflight.core import values
-from preflight.formats import Style, selftest_table
 from preflight.process.run_context import RunContext
+from preflight.runner import plan
 
 
 @flags.with_run_options("device", "min_free", "timeout", "seed")
 def command(
-    context: typer.Context,
-    form: flags.TableOrJson = "table",
+    given: dict[str, object],
+    cli: typer.Context,
+    format: Annotated[str, flags.format_option("selftest")] = "table",
     verbose: flags.Verbose = False,
-) -> None:
+) -> int:
     """Plant faults in preflight's own work on the devices, and show that each is caught."""
-    unused = [name for name, check in CHECKS.items() if name not in selftest.CHECKS]
-    chosen = flags.options_of(context, level="standard", memory="64MiB", skip=unused)
-    as_json = values.choice("--format", form, ("table", "json")) == "json"
-    watch = RunContext(chosen.timeout)
-    with progress.progress(watch):
-        test = selftest.run(chosen, context.obj, watch)
-    style = Style(console.wants_colour(sys.stdout), verbose)
-    console.out(selftest_table.as_json(test) if as_json else selftest_table.as_table(test, style))
-    raise typer.Exit(test.exit_code)
+    options = plan.make_options({**given, **selftest.FIXED_OPTIONS})
+    outputs = Outputs("selftest", format, verbose=verbose)
+    with progress.shown(context := RunContext(options.timeout)):
+        result = selftest.run(options, cli.obj, context)
+    outputs.show(result)
+    return result.exit_code

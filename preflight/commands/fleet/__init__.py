@@ -1,1 +1,1 @@
-"""`preflight fleet`: reports (gather or stored) -> hosts -> one summary -> a format."""
+"""`preflight fleet`: gathers the reports of many hosts or reads them, and merges them."""

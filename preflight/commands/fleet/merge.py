@@ -1,102 +1,66 @@
-"""A fleet as a whole: its verdict, and its hosts folded by diagnosis."""
+"""Merges the reports of many hosts into one summary."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 from preflight.commands.fleet import outliers
-from preflight.commands.fleet.host import Finding, Host
-from preflight.core import text
-from preflight.core.causes import EXIT_CODES, Verdict, worst
-from preflight.formats.summary import severity, spans
-
-_NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.DOTALL)
+from preflight.core.fleet import Diagnosis, Fleet, name_order, problems_of
+from preflight.core.report import HOST, CheckResult, Report, error_report
+from preflight.core.severity import severity, verdict_of, worst
 
 
-class Diagnosis(NamedTuple):
-    """The hosts that have the same cause in the same check, each with its first such finding."""
-
-    first: Finding
-    hosts: dict[str, Finding]
-
-
-class Fleet(NamedTuple):
-    verdict: Verdict
-    hosts: list[Host]  # the gravest first
-    diagnoses: list[Diagnosis]  # likewise
-
-    @property
-    def ok(self) -> bool:
-        return self.verdict == "healthy"
-
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES[self.verdict]
-
-    def by_verdict(self) -> dict[Verdict, list[Host]]:
-        groups: dict[Verdict, list[Host]] = {}
-        for host in self.hosts:
-            groups.setdefault(host.verdict, []).append(host)
-        return groups
-
-    def verdict_line(self) -> str:
-        healthy = sum(host.verdict == "healthy" for host in self.hosts)
-        devices = text.pluralize(sum(len(host.devices) for host in self.hosts), "device")
-        share = f"{healthy} of {text.pluralize(len(self.hosts), 'host')} healthy"
-        return f"{self.verdict.upper()}: {share}; {devices} seen (exit {self.exit_code})"
-
-
-def _order(name: str) -> tuple[str, str, int, int]:
-    match = _NUMBERED.fullmatch(name)
-    return (match[1], match[3], len(match[2]), int(match[2])) if match else (name, "", 0, 0)
-
-
-def fold_names(names: Iterable[str]) -> str:
-    """As in `gpu[01-03,07] login1`."""
-    groups: dict[tuple[str, str, int], list[int]] = {}
-    for head, tail, width, number in sorted(map(_order, names)):
-        groups.setdefault((head, tail, width), []).append(number)
-
-    def fold(head: str, tail: str, width: int, numbers: list[int]) -> str:
-        inner = spans(numbers, width) if width else ""
-        return f"{head}[{inner}]{tail}" if numbers[1:] else f"{head}{inner}{tail}"
-
-    return " ".join(fold(*key, numbers) for key, numbers in groups.items())
-
-
-def _named_apart(hosts: Sequence[Host]) -> list[Host]:
-    """Two reports under one name both count: the newer may be another container's."""
+def _with_unique_names(reports: Sequence[Report]) -> list[Report]:
+    """Number the reports that share a name. Both count, since they may be two containers'."""
     seen: Counter[str] = Counter()
-    apart = []
-    for host in hosts:
-        seen[host.name] += 1
-        nth = seen[host.name]
-        apart.append(host._replace(name=f"{host.name} (report {nth})") if nth > 1 else host)
-    return apart
+    unique = []
+    for report in reports:
+        seen[report.host] += 1
+        nth = seen[report.host]
+        unique.append(replace(report, host=f"{report.host} (report {nth})") if nth > 1 else report)
+    return unique
 
 
-def summarise(given: Sequence[Host], strict: bool = False) -> Fleet:
-    hosts = _named_apart(given)
-    for index, finding in list(outliers.find(hosts)):
-        host = hosts[index]
-        hosts[index] = host._replace(findings=(*host.findings, finding))
-    for index, host in enumerate(hosts if strict else ()):
-        skip_reason = {device.id for device in host.devices if device.verdict == "busy"}
-        warnings = (finding for finding in host.findings if finding.status == "warn")
-        if any(
-            each.device not in skip_reason or each.cause != "device-occupied" for each in warnings
-        ):
-            hosts[index] = host._replace(verdict=worst([host.verdict, "environment"]))
-    hosts.sort(key=lambda host: (-EXIT_CODES[host.verdict], not host.findings, _order(host.name)))
-    diagnoses: dict[tuple[str, ...], Diagnosis] = {}
-    for host in hosts:
-        for finding in host.findings:
-            key = (finding.check, finding.status, finding.cause)
-            diagnoses.setdefault(key, Diagnosis(finding, {})).hosts.setdefault(host.name, finding)
-    ranked = sorted(
-        diagnoses.values(), key=lambda each: -severity(each.first.status, each.first.cause)
+def _with_check(report: Report, owner: str, check: CheckResult) -> Report:
+    if owner == HOST:
+        return replace(report, checks=(*report.checks, check))
+    devices = (
+        replace(d, checks=(*d.checks, check)) if d.id == owner else d for d in report.devices
     )
-    return Fleet(worst(host.verdict for host in hosts), hosts, ranked)
+    return replace(report, devices=tuple(devices))
+
+
+def _judged_strictly(report: Report) -> Report:
+    """Let warnings count, but not the one about a device that was skipped as busy."""
+    busy = {(device.id, "device-occupied") for device in report.devices if device.verdict == "busy"}
+    counted = (check for owner, check in problems_of(report) if (owner, check.cause) not in busy)
+    verdicts = (verdict_of(check, strict=True) for check in counted if check.status == "warn")
+    return replace(report, verdict=worst([report.verdict, *verdicts]))
+
+
+def missing(reports: Sequence[Report], nodes: str) -> list[Report]:
+    """Make an error report for each expected host that has no report."""
+    from preflight.commands.fleet.ssh import expand
+
+    heard = {name for report in reports for name in (report.host, report.host.partition(".")[0])}
+    silent = (name for name in expand(nodes) if name not in heard)
+    return [error_report(name, "fleet", "unreachable", "no file has its report") for name in silent]
+
+
+def merge(reports: Sequence[Report], strict: bool = False) -> Fleet:
+    hosts = _with_unique_names(reports)
+    for index, owner, warning in list(outliers.find(hosts)):
+        hosts[index] = _with_check(hosts[index], owner, warning)
+    hosts = list(map(_judged_strictly, hosts)) if strict else hosts
+    hosts.sort(key=lambda h: (-h.exit_code, not problems_of(h), name_order(h.host)))
+    diagnoses: dict[object, Diagnosis] = {}
+    for report in hosts:
+        for owner, check in problems_of(report):
+            known = diagnoses.setdefault(
+                (check.name, check.status, check.cause), Diagnosis(check, {})
+            )
+            known.hosts.setdefault(report.host, (owner, check))
+    ranked = sorted(diagnoses.values(), key=lambda each: severity(each.first), reverse=True)
+    return Fleet(worst(report.verdict for report in hosts), hosts, ranked)

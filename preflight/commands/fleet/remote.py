@@ -1,4 +1,4 @@
-"""What to run on each host, and what to make of its answer."""
+"""What to run on each host, and how to read its answer."""
 
 from __future__ import annotations
 
@@ -7,36 +7,58 @@ import os
 import re
 import shlex
 import sys
+import sysconfig
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
-from preflight.commands.fleet.host import Host, Unreadable, hosts_in, without_report
+from preflight.commands.fleet.report_files import reports_in
 from preflight.core import text
+from preflight.core.options import to_arguments
+from preflight.core.report import Report, error_report
+from preflight.process.run_context import RunContext
 
 MAX_BYTES = 16 << 20  # of one host's output
+_REPORT_START = re.compile(r'\{\s*"(schema|checks)"')  # the second, if something sorted the keys
 _ROUTINE = re.compile(r"^preflight: (\[.*%, )?\d+ s;|: task 0: Exited")
 
 
+class Launch(NamedTuple):
+    """How to start the check on every host."""
+
+    command: list[str]
+    options: list[str]  # for ssh or srun
+    fanout: int
+    seconds: float  # that one host may take
+    context: RunContext
+
+    def no_answer(self, name: str) -> Report:
+        """Make the report of a host that had not answered when we stopped waiting."""
+        ran_out = f"{text.duration(self.seconds)} ran out"
+        return report_of(
+            name, b"", b"", "the run was interrupted" if self.context.interrupted else ran_out
+        )
+
+
 def command_line(program: str | None, given: Mapping[str, object], timeout: float) -> list[str]:
-    """It has a timeout of its own, since it would outlive a connection that we gave up on."""
-    words = ["--format=json", f"--timeout={timeout:.3f}"]
-    for name, value in given.items():
-        if name != "timeout":
-            words.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
+    """Build the command. It has its own timeout, since it would outlive a dropped connection."""
+    words = ["--format=json", *to_arguments({**given, "timeout": f"{timeout:.3f}"})]
     # A shell that ssh starts rarely has the user's virtual environment on its path.
-    ours = shlex.quote(os.path.dirname(os.path.abspath(sys.argv[0])))
+    ours = shlex.quote(
+        f"{os.path.dirname(os.path.abspath(sys.argv[0]))}:{sysconfig.get_path('scripts')}"
+    )
     return ["/bin/sh", "-c", f'PATH="$PATH":{ours}; {program or "preflight"} {shlex.join(words)}']
 
 
-def host_of(name: str, out: bytes, err: bytes, ending: str) -> Host:
-    """Under the name that was asked for, since hosts may share their own."""
+def report_of(name: str, out: bytes, err: bytes, ending: str) -> Report:
+    """Read a host's answer. It gets the name that was asked for, since hosts may share a name."""
     said = out.decode(errors="replace")
-    start = said.find('{\n  "schema"')  # a login script may have printed before it
-    with contextlib.suppress(Unreadable):
-        if start >= 0:
-            return next(hosts_in(said[start:]))._replace(name=name)
+    if start := _REPORT_START.search(said):  # a login script may have printed before it
+        with contextlib.suppress(ValueError):
+            return replace(next(reports_in(said[start.start() :])), host=name)
     lines = [line for line in err.decode(errors="replace").splitlines() if line.strip()]
-    # The last words that are not a progress line or srun's own note of the end.
+    # The last line that is neither a progress line nor srun's own note of the end.
     words = [line for line in lines if not _ROUTINE.search(line)][-1:]
-    what = "its report was cut short" if start >= 0 else "no report"
+    what = "its report was cut short" if start else "no report"
     summary = ": ".join([f"{what}, and {ending}", *(text.clip(line, 200) for line in words)])
-    return without_report(name, "unreachable", summary)
+    return error_report(name, "fleet", "unreachable", summary)

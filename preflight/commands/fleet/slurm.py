@@ -9,15 +9,16 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from preflight.commands.fleet import remote
-from preflight.commands.fleet.host import Host
+from preflight.commands.fleet.remote import Launch, report_of
 from preflight.core import text
 from preflight.core.errors import UsageError
-from preflight.process.run_context import TICK, RunContext
+from preflight.core.report import Report
+from preflight.process.run_context import TICK
 
 _ASKING_SECONDS = 60
 _QUEUE_SECONDS = 10
 _CANCEL_SECONDS = 5
+_SRUN = ("srun", "--job-name=preflight", "--nodes=1", "--ntasks=1", f"--immediate={_QUEUE_SECONDS}")
 _CARDS = re.compile(r"(?:^|,)([gn]pu:[^,( ]+)", re.IGNORECASE)
 
 
@@ -36,7 +37,7 @@ def _ask(*command: str) -> list[str]:
 
 
 def nodes(pattern: str | None) -> dict[str, list[str]]:
-    """Each node, with what srun needs to get all of it: those of this job, or else every one."""
+    """Return this job's nodes, or else all, each with the flags by which srun gets all of it."""
     in_job = "SLURM_JOB_ID" in os.environ
     partitions: dict[str, list[str]] = {}
     cards: dict[str, list[str]] = {}
@@ -56,42 +57,31 @@ def nodes(pattern: str | None) -> dict[str, list[str]]:
     return {name: flags(name) for name in names}
 
 
-def _run(name: str, command: list[str], limit: float, context: RunContext) -> Host:
-    end = time.monotonic() + limit
+def _run(name: str, flags: list[str], launch: Launch) -> Report:
+    if launch.context.interrupted:
+        return launch.no_answer(name)
+    end = time.monotonic() + launch.seconds + _QUEUE_SECONDS
+    command = [*_SRUN, f"--nodelist={name}", *flags, *launch.options, *launch.command]
+    # srun passes the environment on. Our variables have become flags, or are about our own output.
+    env = {key: value for key, value in os.environ.items() if not key.startswith("PREFLIGHT_")}
     nothing, pipe = subprocess.DEVNULL, subprocess.PIPE
     try:
         srun = subprocess.Popen(
-            command, stdin=nothing, stdout=pipe, stderr=pipe, start_new_session=True
+            command, stdin=nothing, stdout=pipe, stderr=pipe, env=env, start_new_session=True
         )
     except OSError as error:
-        return remote.host_of(name, b"", b"", f"srun cannot be run: {error.strerror}")
-    while time.monotonic() < end and not context.interrupted:
+        return report_of(name, b"", b"", f"srun cannot be run: {error.strerror}")
+    while time.monotonic() < end and not launch.context.interrupted:
         with contextlib.suppress(subprocess.TimeoutExpired):
             out, err = srun.communicate(timeout=TICK)
-            return remote.host_of(name, out, err, f"srun {text.describe_exit(srun.returncode)}")
-    srun.terminate()  # on which it cancels its job
+            return report_of(name, out, err, f"srun {text.describe_exit(srun.returncode)}")
+    srun.terminate()  # which makes it cancel its job
     with contextlib.suppress(subprocess.TimeoutExpired):
         srun.communicate(timeout=_CANCEL_SECONDS)
     srun.kill()
-    why = "the run was interrupted" if context.interrupted else f"{text.duration(limit)} ran out"
-    return remote.host_of(name, b"", b"", why)
+    return launch.no_answer(name)
 
 
-def gather(
-    nodes: dict[str, list[str]],
-    command: list[str],
-    more: list[str],
-    fanout: int,
-    limit: float,
-    context: RunContext,
-) -> list[Host]:
-    common = ["--job-name=preflight", "--nodes=1", "--ntasks=1", f"--immediate={_QUEUE_SECONDS}"]
-
-    def run(name: str) -> Host:
-        if context.interrupted:
-            return remote.host_of(name, b"", b"", "the run was interrupted")
-        line = ["srun", *common, f"--nodelist={name}", *nodes[name], *more, *command]
-        return _run(name, line, limit + _QUEUE_SECONDS, context)
-
-    with ThreadPoolExecutor(fanout) as pool:
-        return list(pool.map(run, nodes))
+def gather(nodes: dict[str, list[str]], launch: Launch) -> list[Report]:
+    with ThreadPoolExecutor(launch.fanout) as pool:
+        return list(pool.map(lambda name: _run(name, nodes[name], launch), nodes))

@@ -6,10 +6,10 @@ import shlex
 from collections import defaultdict
 from typing import Any
 
-from preflight.commands.fleet import remote
-from preflight.commands.fleet.host import Host
+from preflight.commands.fleet.remote import MAX_BYTES, Launch, report_of
 from preflight.core import text, values
 from preflight.core.errors import UsageError
+from preflight.core.report import Report
 from preflight.process.run_context import TICK, RunContext
 
 _MAX_NODES = 1 << 20
@@ -38,45 +38,31 @@ class _Listener(Event.EventHandler):  # type: ignore[misc]
         self._context = context
         self._total = total
         self._said: dict[tuple[str, str], bytearray] = defaultdict(bytearray)
-        self.hosts: dict[str, Host] = {}
+        self.hosts: dict[str, Report] = {}
 
     def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
-        if len(said := self._said[node, sname]) < remote.MAX_BYTES:
+        if len(said := self._said[node, sname]) < MAX_BYTES:
             said += msg + b"\n"
 
-    def conclude(self, node: str, ending: str) -> None:
-        out, err = (bytes(self._said.pop((node, name), b"")) for name in ("stdout", "stderr"))
-        self.hosts[node] = remote.host_of(node, out, err, ending)
-        self._context.waiting["hosts:"] = f"{len(self.hosts)} of {self._total}"
-
     def ev_hup(self, worker: Any, node: str, rc: int) -> None:
-        self.conclude(node, f"ssh {text.describe_exit(rc)}")
+        out, err = (bytes(self._said.pop((node, name), b"")) for name in ("stdout", "stderr"))
+        self.hosts[node] = report_of(node, out, err, f"ssh {text.describe_exit(rc)}")
+        self._context.waiting["hosts:"] = f"{len(self.hosts)} of {self._total}"
 
     def ev_timer(self, timer: Any) -> None:
         if self._context.interrupted:
             self._task.abort()
 
 
-def gather(
-    nodes: list[str],
-    command: list[str],
-    more: list[str],
-    fanout: int,
-    limit: float,
-    context: RunContext,
-) -> list[Host]:
+def gather(nodes: list[str], launch: Launch) -> list[Report]:
     task = Task.task_self()
     for stream in ("stdout", "stderr"):  # or it would keep every host's output
         task.set_default(f"{stream}_msgtree", False)
-    task.set_info("fanout", fanout)
-    task.set_info("ssh_options", shlex.join(more))
-    listener = _Listener(task, context, len(nodes))
+    task.set_info("fanout", launch.fanout)
+    task.set_info("ssh_options", shlex.join(launch.options))
+    listener = _Listener(task, launch.context, len(nodes))
     task.timer(TICK, listener, interval=TICK, autoclose=True)
-    settings = {"handler": listener, "timeout": limit, "stderr": True, "stdin": False}
-    task.shell(shlex.join(command), nodes=NodeSet.NodeSet.fromlist(nodes), **settings)
+    settings = {"handler": listener, "timeout": launch.seconds, "stderr": True, "stdin": False}
+    task.shell(shlex.join(launch.command), nodes=NodeSet.NodeSet.fromlist(nodes), **settings)
     task.resume()
-    why = "the run was interrupted" if context.interrupted else f"{text.duration(limit)} ran out"
-    for node in nodes:
-        if node not in listener.hosts:
-            listener.conclude(node, why)
-    return [listener.hosts[node] for node in nodes]
+    return [listener.hosts[n] if n in listener.hosts else launch.no_answer(n) for n in nodes]

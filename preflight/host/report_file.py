@@ -8,7 +8,7 @@ import stat
 
 
 def is_stream(path: str) -> bool:
-    """A pipe or a device such as /dev/stderr, which can be written to but not replaced."""
+    """Whether it is a pipe or a device such as /dev/stderr, which cannot be replaced."""
     try:
         mode = os.stat(path).st_mode
     except OSError:
@@ -24,37 +24,20 @@ def _overwrite(path: str, content: bytes, flags: int) -> None:
         file.write(content)
 
 
-def _fill(descriptor: int, content: bytes, like: str) -> None:
-    with open(descriptor, "wb", closefd=False) as file:
-        file.write(content)
-    with contextlib.suppress(OSError):
-        os.fchmod(descriptor, stat.S_IMODE(os.stat(like).st_mode))
-
-
-def _create(scratch: str, content: bytes, like: str) -> None:
-    """It gets its name only once it is whole, where that can be done: a kill leaves no litter."""
-    with contextlib.suppress(OSError), contextlib.ExitStack() as opened:
-        opened.callback(os.close, own := os.open("/proc/self/fd", os.O_PATH))
-        flags = os.O_WRONLY | os.O_TMPFILE
-        opened.callback(os.close, unnamed := os.open(os.path.dirname(scratch), flags, 0o666))
-        _fill(unnamed, content, like)
-        os.link(str(unnamed), scratch, src_dir_fd=own)
-        return
-    with open(scratch, "xb") as file:
-        _fill(file.fileno(), content, like)
-
-
 def _replace(path: str, content: bytes) -> None:
     folder, name = os.path.split(path)
     os.makedirs(folder, exist_ok=True)
+    # Not mkstemp, whose file only its owner can read: a new report has to follow the umask.
     scratch = os.path.join(folder, f".{name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
-        _create(scratch, content, path)
+        with open(scratch, "xb") as file:
+            file.write(content)
+        with contextlib.suppress(OSError):
+            os.chmod(scratch, stat.S_IMODE(os.stat(path).st_mode))
         os.replace(scratch, path)
-    except BaseException:
+    finally:
         with contextlib.suppress(OSError):
             os.unlink(scratch)
-        raise
 
 
 def append(path: str, words: str) -> None:

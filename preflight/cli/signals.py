@@ -1,0 +1,33 @@
+"""Lets SIGINT, SIGTERM and SIGHUP stop a run in order, so that it still reports."""
+
+from __future__ import annotations
+
+import signal
+
+TYPE_CHECKING = False  # importing `typing` would delay the fork server
+if TYPE_CHECKING:
+    from preflight.process.run_context import RunContext
+
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+received: list[int] = []
+
+
+def prepare(hold: bool) -> None:
+    """Make Ctrl-C end the process with no traceback. With `hold`, signals wait for `stop_run`."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS if hold else ())
+
+
+def stop_run(context: RunContext) -> None:
+    """From now on the first signal stops this run, and a second one ends the process at once."""
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        context.interrupted = True
+        signal.signal(number, signal.SIG_DFL)
+
+    for number in _STOPS:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, stop)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)

@@ -1,0 +1,39 @@
+"""How a check declares what it needs."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+LEVELS = ("passive", "quick", "standard", "deep")
+
+# The scope says when a check runs, and what its function `run` is given before the options:
+#   host       once: nothing
+#   bus        for each vendor, even one with no working driver: its installation and status
+#   driver     the same, but only for the vendors that this host has
+#   device     for each device: the device
+#   framework  for each device, once our own context is gone: the check's name, back end, identity
+#   group      for each vendor, in the supervisor: its healthy devices, as a `Group`
+Scope = Literal["host", "bus", "driver", "device", "framework", "group"]
+HOST_SCOPES = ("host", "bus", "driver")
+
+
+class CheckSpec(NamedTuple):
+    """A row of the registry of checks. The runner infers none of these fields from another."""
+
+    name: str
+    about: str
+    folder: str  # in `checks/`; the file has the name of the check
+    scope: Scope
+    needs_context: bool  # it does work on the device, so it is a probe and takes the lock
+    level: str  # the lowest that includes it
+    column: str | None  # in the table of devices
+    backends: tuple[str, ...]  # on the others it is skipped
+    again: str | None = None  # the lowest level at which it is read again after the probes
+    only_warns: bool = False  # no job needs its reading, so a stall in it blames no device
+    halts: bool = False  # if it fails, nothing more is tried on the device
+    shows_skip: tuple[str, ...] = ()  # the back ends on which the table says why it was skipped
+    cell: str | None = None  # a metric, in percent, that the table shows in place of "ok"
+
+    @property
+    def on_host(self) -> bool:
+        return self.scope in HOST_SCOPES

@@ -1,0 +1,76 @@
+"""The summary of many hosts, and its JSON form."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from preflight import __version__
+from preflight.core.causes import Verdict
+from preflight.core.report import CheckResult, Report, all_checks
+from preflight.core.severity import HasVerdict, is_problem
+
+SCHEMA = 1
+_NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.DOTALL)
+
+
+class Diagnosis(NamedTuple):
+    """The hosts that have the same cause in the same check."""
+
+    first: CheckResult
+    hosts: dict[str, tuple[str, CheckResult]]  # each host's first such result, and its owner
+
+
+@dataclass(frozen=True)
+class Fleet(HasVerdict):
+    """Hosts and diagnoses, the most severe first. The reports keep few checks that passed."""
+
+    verdict: Verdict
+    hosts: list[Report]
+    diagnoses: list[Diagnosis]
+
+    def by_verdict(self) -> dict[Verdict, list[str]]:
+        groups: dict[Verdict, list[str]] = {}
+        for report in self.hosts:
+            groups.setdefault(report.verdict, []).append(report.host)
+        return groups
+
+    def to_dict(self) -> dict[str, Any]:
+        diagnoses = [
+            {"check": first.name, "status": first.status, "cause": first.cause, "hosts": [*hosts]}
+            for first, hosts in self.diagnoses
+        ]
+        head = {"schema": SCHEMA, "version": __version__, "verdict": self.verdict}
+        body = {"diagnoses": diagnoses, "hosts": list(map(_host_to_dict, self.hosts))}
+        return {**head, "exit_code": self.exit_code, **body}
+
+
+def problems_of(report: Report) -> list[tuple[str, CheckResult]]:
+    """Return the warnings, failures and errors, each with the id of its device or `HOST`."""
+    return [(owner, check) for owner, check in all_checks(report) if is_problem(check)]
+
+
+def versions_of(report: Report) -> str:
+    return ", ".join(f"{name} {version}" for name, version in report.versions.items())
+
+
+def name_order(name: str) -> tuple[str, str, int, int]:
+    """Split a host's name into (prefix, suffix, digits, number), which also sorts naturally."""
+    match = _NUMBERED.fullmatch(name)
+    return (match[1], match[3], len(match[2]), int(match[2])) if match else (name, "", 0, 0)
+
+
+def _host_to_dict(report: Report) -> dict[str, object]:
+    keys = ("device", "check", "status", "cause", "summary", "fix")
+    findings = [
+        dict(zip(keys, (owner, c.name, c.status, c.cause or "", c.summary, c.fix or "")))
+        for owner, c in problems_of(report)
+    ]
+    return {
+        "host": report.host,
+        "verdict": report.verdict,
+        "started": report.started or None,
+        "devices": [{"id": d.id, "name": d.name, "verdict": d.verdict} for d in report.devices],
+        "findings": findings,
+    }

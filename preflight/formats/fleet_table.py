@@ -1,0 +1,41 @@
+"""One screen for a fleet: its hosts by verdict, then each diagnosis once."""
+
+from __future__ import annotations
+
+from preflight.core import text
+from preflight.core.fleet import Diagnosis, Fleet
+from preflight.core.report import HOST
+from preflight.formats import PLAIN, Style, summary, table
+from preflight.formats.layout import paint, paragraph
+
+_EXAMPLES = 3
+_MAX_NAMES_LENGTH = 200
+
+
+def _names(names: list[str], style: Style) -> str:
+    folded = summary.fold_names(names)
+    return folded if style.verbose else text.clip(folded, _MAX_NAMES_LENGTH)
+
+
+def _diagnosis(diagnosis: Diagnosis, style: Style) -> list[str]:
+    first, hosts = diagnosis
+    mark, colour = table.MARKS[first.status]
+    title = paragraph(f"{mark} {_names(list(hosts), style)}, {first.name}: {first.cause}", "", "  ")
+    lines = [paint(line, colour, style) for line in title]
+    # Every bad file is listed, since each one may be bad in another way.
+    most = len(hosts) if style.verbose or first.cause == "bad-report" else _EXAMPLES
+    for name, (owner, check) in list(hosts.items())[:most]:
+        where = name if owner == HOST else f"{name} {owner}"
+        lines += paragraph(f"{where}: {check.summary}", "  ", "    ")
+    if len(hosts) > most:
+        lines.append(f"  and {len(hosts) - most} more, which -v shows")
+    return lines + paragraph(first.fix or "", "  Fix: ", "       ")
+
+
+def render(fleet: Fleet, style: Style = PLAIN) -> str:
+    rows = [f"{'verdict':<12}{'hosts':>6}  which"]
+    for verdict, names in fleet.by_verdict().items():
+        lead = f"{verdict:<12}{len(names):>6}  "
+        rows += paragraph(_names(names, style) or "-", lead, " " * len(lead))
+    diagnoses = (_diagnosis(diagnosis, style) for diagnosis in fleet.diagnoses)
+    return table.join([rows, *diagnoses, paragraph(summary.fleet_line(fleet), "", "  ")])

@@ -1,0 +1,32 @@
+"""Fills in an HTML template. Every value is escaped, also against CI runners' commands."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+
+import jinja2
+from markupsafe import Markup
+
+from preflight.core.text import escape_ci_commands
+
+_escape = functools.lru_cache(maxsize=4096)(escape_ci_commands)
+
+
+def page(template: str, helpers: Iterable[Callable[..., object]], **values: object) -> str:
+    """Render a file of `templates/`, in ASCII. The template can call the helpers by their names."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("preflight.formats"),
+        autoescape=True,
+        finalize=lambda value: value if isinstance(value, Markup) else _escape(str(value)),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    values.update({helper.__name__: helper for helper in helpers})
+    return (
+        environment.get_template(template)
+        .render(values)
+        .encode("ascii", "xmlcharrefreplace")
+        .decode()
+        + "\n"
+    )

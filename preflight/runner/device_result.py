@@ -1,0 +1,69 @@
+"""What the checks found on one device, and the verdict that follows from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from preflight.backends.base.sensors import Labels
+from preflight.checks import CHECKS
+from preflight.core.causes import Verdict
+from preflight.core.finding import Finding
+from preflight.core.report import DeviceReport
+from preflight.core.severity import worst
+from preflight.runner.discovery import Target
+
+
+@dataclass
+class DeviceResult:
+    """The findings of one device, by the name of their check."""
+
+    target: Target
+    findings: dict[str, Finding] = field(default_factory=dict)
+    skip_reason: str | None = None  # why `--on-busy skip` did not probe it
+    halt_reason: str | None = None  # why nothing more is tried on it
+    labels: Labels = field(default_factory=Labels)
+
+    def _checks_that_ran(self) -> list[str]:
+        return [name for name, finding in self.findings.items() if finding.ran and name in CHECKS]
+
+    @property
+    def has_evidence(self) -> bool:
+        return bool(self._checks_that_ran())
+
+    @property
+    def probed(self) -> bool:
+        ran = self._checks_that_ran()
+        return not self.skip_reason and any(CHECKS[name].needs_context for name in ran)
+
+    def verdict_for_run(self, strict: bool = False) -> Verdict:
+        """Return what the device adds to the run's verdict. Being skipped as busy adds nothing."""
+        return worst(
+            finding.verdict(strict)
+            for finding in self.findings.values()
+            if not (self.skip_reason and finding.cause == "device-occupied")
+        )
+
+    def verdict(self, strict: bool = False) -> Verdict:
+        """Return the device's own verdict. It is healthy only if something was read from it."""
+        unless: Verdict = (
+            "busy" if self.skip_reason else "healthy" if self.has_evidence else "error"
+        )
+        return worst([self.verdict_for_run(strict), unless])
+
+    def may_pass_later(self) -> bool:
+        failing = [finding for finding in self.findings.values() if finding.verdict() != "healthy"]
+        return bool(failing or self.skip_reason) and all(each.is_temporary for each in failing)
+
+    def report(self, strict: bool) -> DeviceReport:
+        identity = self.target.identity
+        return DeviceReport(
+            self.target.id,
+            identity.name,
+            identity.uuid,
+            identity.pci,
+            self.verdict(strict),
+            self.probed,
+            tuple(finding.result(name) for name, finding in self.findings.items()),
+            key=identity.key,
+            **self.labels._asdict(),
+        )

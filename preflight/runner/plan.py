@@ -1,0 +1,122 @@
+"""Decides which checks a run includes, and makes sure that each of them has a result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from preflight.checks import CHECKS
+from preflight.core import options as option_rows
+from preflight.core import values
+from preflight.core.check_spec import LEVELS, CheckSpec
+from preflight.core.errors import UsageError
+from preflight.core.finding import Finding, failed, skipped
+from preflight.core.options import Options
+
+
+def make_options(given: Mapping[str, object]) -> Options:
+    """Parse the options, and refuse those that contradict each other or leave nothing to do."""
+    options = option_rows.parse(given)
+    for flag, names in (("--only", options.only), ("--skip", options.skip)):
+        for name in sorted(names):
+            values.choice(flag, name, CHECKS)
+    if "level" not in options.given:
+        needed = (CHECKS[name].level for name in options.only if CHECKS[name].needs_context)
+        options = replace(options, level=max([options.level, *needed], key=LEVELS.index))
+    _refuse_conflicts(options)
+    _refuse_empty_plan(options)
+    return options
+
+
+def _refuse_conflicts(options: Options) -> None:
+    given, memory = options.given, options.memory
+    if options.timeout == 0:
+        raise values.usage_error("--timeout", given["timeout"], "give a time above zero")
+    if "only" in given and not options.only:
+        raise values.usage_error("--only", given["only"], "name a check, or leave it out")
+    if options.framework and options.level == "passive":
+        raise UsageError("--level passive runs nothing on a device; drop one", "--framework")
+    if options.python and not options.framework:
+        raise UsageError("it is for --framework; name a framework, or leave it out", "--python")
+    if memory and memory.value < (0.001 if memory.is_percent else 1 << 20):
+        raise values.usage_error("--memory", given["memory"], "give at least 1MiB")
+    if memory and not options.reaches("standard"):
+        raise UsageError("it is for the memory sweep; pass --level standard too", "--memory")
+    if "duration" in given and options.level != "deep":
+        raise UsageError("it is for --level deep; pass that too, or use --timeout", "--duration")
+    if options.level == "deep" and options.duration >= (options.timeout or math.inf):
+        raise values.usage_error("--timeout", given["timeout"], "give more than --duration")
+
+
+def _refuse_empty_plan(options: Options) -> None:
+    for name in sorted(options.only):
+        if reason := why_not(CHECKS[name], options):
+            raise UsageError(f"{name} cannot run ({reason}); drop one of the two", "--only")
+    on_devices = [check for check in planned(options) if not check.on_host]
+    probes = [check for check in on_devices if check.needs_context]
+    if options.level == "deep" and not any(check.scope == "device" for check in probes):
+        raise UsageError("deep has no probe left to repeat; name one, or use standard", "--level")
+    if options.only:
+        return
+    if not any(set(check.backends) & set(options.device.backends()) for check in on_devices):
+        raise UsageError("no check of these devices is left to run; skip fewer", "--skip")
+    if options.level != "passive" and not probes:
+        raise UsageError("no probe is left to run; skip fewer, or pass --level passive", "--skip")
+
+
+def why_not(check: CheckSpec, options: Options, backend: str | None = None) -> str | None:
+    """Say why a check is left out of this run, or off this back end. None means that it is in."""
+    if check.name in options.skip:
+        return "left out by --skip"
+    if check.scope == "framework" and check.name not in options.framework:
+        return "not named in --framework"
+    if options.only and check.name not in options.only:
+        return "not named in --only"
+    if check.needs_context and options.level == "passive":
+        return "--level passive runs nothing on a device"
+    if not options.reaches(check.level) and (check.needs_context or not options.only):
+        return f"it is part of --level {check.level}"
+    return None if backend in (None, *check.backends) else f"it does not apply to {backend} devices"
+
+
+def planned(options: Options, backend: str | None = None) -> list[CheckSpec]:
+    return [check for check in CHECKS.values() if not why_not(check, options, backend)]
+
+
+def _is_listed(check: CheckSpec, options: Options) -> bool:
+    """Whether a report names the check even if it is skipped."""
+    if check.scope == "framework":
+        return check.name in options.framework
+    return check.level == "quick" or not check.needs_context or options.reaches(check.level)
+
+
+def complete(
+    findings: dict[str, Finding],
+    options: Options,
+    backend: str | None = None,
+    halt_reason: str | None = None,
+) -> dict[str, Finding]:
+    """Return the findings of a device of this back end, or of the host, in the report's order.
+
+    A check that was left out becomes a skip. A planned check with no result becomes an error.
+    A check that had to run, but could not, fails.
+    """
+    checks = [check for check in CHECKS.values() if check.on_host == (backend is None)]
+    probes = {check.name for check in planned(options) if check.needs_context}
+    required = {*options.only, *options.framework}
+    if not any(findings[name].ran for name in probes & set(findings)):
+        required |= probes
+    ordered = {}
+    for check in checks:
+        finding = findings.get(check.name)
+        if finding is None and (reason := why_not(check, options, backend) or halt_reason):
+            if not _is_listed(check, options):
+                continue
+            finding = skipped(reason)
+        finding = finding or failed("internal", "it was planned, but gave no result", ran=False)
+        is_required = check.name in required and not halt_reason and not why_not(check, options)
+        if is_required and not finding.ran and finding.verdict() == "healthy":
+            finding = replace(finding, status="fail", cause=finding.cause or "check-unavailable")
+        ordered[check.name] = finding
+    return {**ordered, **{name: findings[name] for name in findings if name not in ordered}}
