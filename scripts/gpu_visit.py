@@ -75,7 +75,7 @@ def run(wheels: str, results_folder: str) -> int:
             "nvidia-smi": ["nvidia-smi", "-q", "-x"],
             "report": [python.with_name("preflight"), "--device=all", "--format=json"],
             "survey": [python, "scripts/hardware_survey.py", results / "survey.json"],
-            "tests": [python, "-m", "pytest", "-v", "-m", "hardware", "tests/test_hardware.py"],
+            "tests": [python, "-m", "pytest", "-v", "-m", "hardware", "tests/hardware"],
             "bench": [python, "-m", "benchmarks", "gpu"],
         }
         summary = {name: _run_step(name, command, results) for name, command in steps.items()}

@@ -2,10 +2,13 @@ import sys
 
 from benchmarks.reliability.false_alarms import false_alarms
 from benchmarks.reliability.leaks import leaks
+from benchmarks.reliability.mutations import mutations
 from benchmarks.reliability.signals import signals
 from benchmarks.reliability.vendor_faults import vendor_faults
 
-TRIALS = {trial.__name__: trial for trial in (signals, leaks, vendor_faults, false_alarms)}
+TRIALS = {
+    trial.__name__: trial for trial in (signals, leaks, vendor_faults, false_alarms, mutations)
+}
 
 if unknown := set(sys.argv[1:]) - set(TRIALS):
     sys.exit(f"no trial {', '.join(unknown)}; choose from {', '.join(TRIALS)}")

@@ -26,7 +26,7 @@ def explain(text: str | bytes) -> Explanation:
     if isinstance(text, str):
         chunks = reader.of_text(text)
     elif isinstance(text, (bytes, bytearray)):
-        chunks = reader.of_stream(io.BufferedReader(io.BytesIO(text)), "the input", warnings.warn)
+        chunks = reader.of_stream(io.BytesIO(text), "the input", warnings.warn)
     else:
         raise UsageError(f"explain takes a log's text or bytes, not {type(text).__name__}")
     return explain_all([(None, chunks)])

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import bz2
 import codecs
+import functools
 import gzip
+import io
+import lzma
 import re
+import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import Any, Protocol
 
 from preflight.core.errors import UsageError
 
 CHUNK = 128 * 1024
 _SNIFF = 8192
-_ARCHIVES = {rb"PK\x03\x04": "zip", rb"(?s).{257}ustar[\0 ]": "tar"}
+_MAX_LAYERS = 3
+
+_PACKED: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d(1AY|\x17rE)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_ARCHIVES = {rb"PK\x03\x04": "zip", rb"\x28\xb5\x2f\xfd": "zstd", rb"(?s).{257}ustar[\0 ]": "tar"}
 # Formats that may open with a long stretch of text or zeros.
 _BINARY = re.compile(rb"\x7fELF|%PDF-|\x89PNG|\x93NUMPY|GGUF[\0-\x09]|SQLite format 3\0")
 # UTF-32's little-endian mark starts with UTF-16's.
@@ -25,20 +37,37 @@ _MARKS = {
 _CONTROLS = bytes([*range(1, 7), *range(16, 27), *range(28, 32)])
 
 
-def _decompressed(stream: IO[bytes], name: str, warn: Callable[[str], None]) -> Iterator[bytes]:
-    """Yield chunks. A killed job leaves its compressed log cut short, and what is there counts."""
-    from xopen import xopen
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
 
-    chunk = b""
-    try:
-        unpacked: Any = xopen(stream, "rb", threads=0)
-        while more := unpacked.read1(CHUNK):
-            if len(chunk := chunk + more) >= _SNIFF:
-                yield chunk
-                chunk = b""
-    except (EOFError, gzip.BadGzipFile):
-        warn(f"{name} is cut short or damaged; reading what is there")
-    yield chunk
+
+class _Rewound:
+    """A stream, such as a pipe, with its first bytes put back."""
+
+    def __init__(self, head: bytes, rest: Readable) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def read(self, size: int, /) -> bytes:
+        return self._head.read(size) or self._rest.read(size)
+
+
+class _Unpacked:
+    """A killed job leaves its compressed log cut short, and the part before the cut counts."""
+
+    def __init__(self, stream: io.BufferedIOBase, on_cut: Callable[[], None]) -> None:
+        self._stream, self._on_cut, self._cut = stream, on_cut, False
+
+    def read(self, size: int, /) -> bytes:
+        data = bytearray()
+        try:
+            while not self._cut and len(data) < size:
+                if not (more := self._stream.read1(size - len(data))):
+                    break
+                data += more
+        except (EOFError, gzip.BadGzipFile):
+            self._cut = True
+            self._on_cut()
+        return bytes(data)
 
 
 def _wide_encoding(head: bytes) -> str | None:
@@ -58,32 +87,40 @@ def _is_binary(head: bytes) -> bool:
     return bool(_BINARY.match(head)) or odd > 2 + len(rest) / 25
 
 
-def _text(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    head = next(chunks)
+def _text(stream: Readable, name: str, warn: Callable[[str], None]) -> Iterator[bytes]:
+    head = stream.read(_SNIFF)
+    for _ in range(_MAX_LAYERS):
+        for magic, unpack in _PACKED.items():
+            if re.match(magic, head):
+                on_cut = functools.partial(
+                    warn, f"{name} is cut short or damaged; reading what is there"
+                )
+                stream = _Unpacked(unpack(_Rewound(head, stream)), on_cut)
+                head = stream.read(_SNIFF)
+                break
     for magic, kind in _ARCHIVES.items():
         if re.match(magic, head):
             raise UsageError(f"{name} is a {kind} archive; unpack it, and pass the logs in it")
     refusal = UsageError(f"{name} is a binary file, not a log")
     zeros = bool(head) and not head.strip(b"\0")
     while zeros and not (head := head.lstrip(b"\0")):
-        if not (head := next(chunks, b"")):
+        if not (head := stream.read(CHUNK)):
             raise refusal
-    if encoding := _wide_encoding(head[:_SNIFF]):
+    chunks: Iterator[bytes] = iter(lambda: stream.read(CHUNK), b"")
+    if encoding := _wide_encoding(head):
         decoder = codecs.getincrementaldecoder(encoding)("replace")
         head = decoder.decode(head).encode()
         chunks = (decoder.decode(chunk).encode() for chunk in chunks)
-    if _is_binary(head[:_SNIFF]):
+    if _is_binary(head):
         raise refusal
     yield head.removeprefix(codecs.BOM_UTF8)
     yield from chunks
 
 
-def of_stream(stream: IO[bytes], name: str, warn: Callable[[str], None]) -> Iterator[bytes]:
+def of_stream(stream: Readable, name: str, warn: Callable[[str], None]) -> Iterator[bytes]:
     try:
-        yield from _text(_decompressed(stream, name, warn), name)
-    except UsageError:
-        raise
-    except Exception as error:  # each decompressor has an exception class of its own
+        yield from _text(stream, name, warn)
+    except (OSError, zlib.error, lzma.LZMAError) as error:
         reason = getattr(error, "strerror", None) or f"it is damaged ({error})"
         raise UsageError(f"cannot read {name}: {reason}") from None
 

@@ -1,0 +1,242 @@
+"""The standard and deep levels."""
+
+import json
+import signal
+
+import pytest
+
+from tests.fakes.machine import GIB, MIB
+from tests.support import until
+
+DEPTH = ["memory-sweep", "compute-units", "matmul", "bandwidth"]
+SMALL = ("--memory", "8MiB")
+CHUNKS_START = 32 * MIB  # on a stand-in's card, after what the sweep holds back
+
+
+def only(machine, name, *more, device="all", **run):
+    return machine.run("-d", device, "--only", name, *more, **run)
+
+
+def test_the_cpu_passes_the_standard_level(machine):
+    run = machine.run("-d", "cpu", "--level", "standard", "--memory", "64M", "--strict")
+    assert (run.code, {run.check(name, "cpu:0")["status"] for name in DEPTH}) == (0, {"pass"})
+    data = run.check("memory-sweep", "cpu:0")["data"]
+    assert data["bytes"] == 64 * MIB
+    assert data["gb_per_s"] > 0
+    units = run.check("compute-units", "cpu:0")["data"]
+    assert units["reached"] == units["units"] >= run.check("discover-cpu")["data"]["cores"]
+
+
+def test_healthy_accelerators_pass_it_and_leak_nothing(machine, vendor):
+    machine.add(vendor, 2, sms=8)
+    run = machine.run("-d", vendor, "--level", "standard", *SMALL, "--skip", "fused-reduce")
+    assert (run.code, run.warnings) == (0, set()), run
+    statuses = {n: run.check(n, f"{vendor}:1")["status"] for n in (*DEPTH, "peer-copy")}
+    assert [name for name, status in statuses.items() if status != "pass"] == (
+        ["compute-units"] if vendor == "ascend" else []
+    )
+    assert "leak" not in machine.called()
+
+
+@pytest.mark.thorough
+def test_the_sweep_takes_nine_tenths_in_chunks_that_back_off(machine, vendor):
+    machine.add(vendor, total=GIB, reserved=300 * MIB, largest_block=50 * MIB, sms=8)
+    run = only(machine, "memory-sweep")
+    data = run.check("memory-sweep", f"{vendor}:0")["data"]
+    assert (run.code, data["bytes"]) == (0, pytest.approx(0.9 * data["free_bytes"], abs=MIB))
+
+
+@pytest.mark.parametrize(("given", "status"), [(48, "warn"), (32, "fail")])
+def test_a_sweep_that_is_refused_its_memory_says_so(machine, given, status):
+    run = only(machine.nvidia(allocatable=given * MIB, sms=8), "memory-sweep", "--memory", "1G")
+    check = run.check("memory-sweep", "cuda:0")
+    assert (check["status"], check["cause"]) == (status, "out-of-memory")
+
+
+def test_the_cpus_sweep_stays_within_its_cgroup(machine):
+    machine.file("/proc/self/cgroup", "0::/\n")
+    machine.file("/sys/fs/cgroup/memory.max", f"{201 * MIB}\n")
+    machine.file("/sys/fs/cgroup/memory.current", f"{MIB}\n")
+    for more, covered in (((), 50), (("--memory", "10%"), 20), (("--memory", "1T"), 180)):
+        run = only(machine, "memory-sweep", *more, device="cpu")
+        assert run.check("memory-sweep", "cpu:0")["data"]["bytes"] == covered * MIB
+
+
+@pytest.mark.parametrize("value", [0, 1])
+def test_a_stuck_bit_is_found(machine, vendor, value):
+    machine.add(vendor, sms=8, largest_block=32 * MIB, stuck=[CHUNKS_START + 0x2BCDEF5, 6, value])
+    run = only(machine, "memory-sweep", "--memory", "64M")
+    assert (run.code, run.failures) == (5, {(f"{vendor}:0", "memory-sweep", "memory-fault")})
+    data = run.check("memory-sweep", f"{vendor}:0")["data"]
+    assert (data["offsets"], data["bad_bits"]) == ([0x2BCDEF0], "0x0000400000000000")
+
+
+def test_addresses_that_are_aliased_across_chunks_are_found(machine, vendor):
+    alias = [CHUNKS_START + MIB, CHUNKS_START + 41 * MIB, 1 << 16]
+    machine.add(vendor, sms=8, largest_block=32 * MIB, alias=alias)
+    run = only(machine, "memory-sweep", "--memory", "64M")
+    assert (run.code, run.failures) == (5, {(f"{vendor}:0", "memory-sweep", "memory-fault")})
+    assert "Offset 0x100000 held the address of 0x2900000" in run.words
+
+
+@pytest.mark.parametrize(
+    ("kernel", "check", "kind"),
+    [
+        ("pf_chain_fp32", "compute-units", "fp32"),
+        ("pf_chain_special", "compute-units", "special functions"),
+        ("pf_chain_shuffles", "compute-units", "shuffles"),
+        ("pf_matmul_tf32", "matmul", "tf32"),
+    ],
+)
+def test_one_bad_sm_is_named(machine, kernel, check, kind):
+    run = only(machine.nvidia(sms=40, bad_sm=37, bad_kernel=kernel), check)
+    assert (run.code, run.failures) == (5, {("cuda:0", check, "wrong-result")})
+    assert f"1 of 40 SMs gave wrong answers: SM 37, {kind}." in run.words
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"), [({}, "132 of 132"), ({"sms": 9, "sms_reached": 4}, "4 of 9")]
+)
+@pytest.mark.thorough
+def test_a_pass_says_how_many_sms_it_reached(machine, settings, words):
+    run = only(machine.nvidia(**settings), "compute-units", "-v")
+    assert run.code == 0
+    assert f"{words} SMs" in run.words
+
+
+@pytest.mark.parametrize("kernel", ["pf_sweep", "pf_chain_int32", "pf_matmul_int8"])
+@pytest.mark.thorough
+def test_a_kernel_that_does_nothing_never_passes(machine, kernel):
+    run = only(machine.nvidia(sms=4, idle_kernel=kernel), ",".join(DEPTH[:3]), *SMALL, "--strict")
+    assert run.code in (1, 5)
+
+
+def test_sms_that_are_all_wrong_alike_fail_only_beside_a_twin_that_passes(machine):
+    machine.nvidia(2, sms=8).set("cuda:0", bad_sm=-1, bad_kernel="pf_matmul_bf16")
+    alone = only(machine, "matmul", device="cuda:0")
+    assert alone.code == 1
+    assert alone.found("error") == {("cuda:0", "matmul", "wrong-result")}
+    assert "all SMs agree with each other in bf16" in alone.words
+    assert only(machine, "matmul").verdicts == {"cuda:0": "faulty", "cuda:1": "healthy"}
+
+
+def test_one_wrong_tile_fails_an_npu(machine):
+    run = only(machine.ascend(wrong="aclnnMatmul", wrong_every=3), "matmul")
+    assert run.code == 5
+    assert "tile 511, tf32" in run.words
+
+
+@pytest.mark.parametrize(
+    ("vendor", "settings", "kinds"),
+    [
+        ("cuda", {"chip": 70, "ptx": "7.4"}, ["fp16"]),
+        ("cuda", {"chip": 75, "ptx": "7.4"}, ["fp16", "int8"]),
+        ("cuda", {"chip": 52, "ptx": "7.4"}, None),
+        ("ascend", {"first_generation": 1}, ["fp16"]),
+    ],
+)
+@pytest.mark.thorough
+def test_a_chip_skips_the_units_that_it_lacks(machine, vendor, settings, kinds):
+    machine.add(vendor, sms=4, **settings)
+    run = machine.run("--level", "standard", *SMALL, "--skip", "fused-reduce", "--strict")
+    assert (run.code, run.check("matmul", f"{vendor}:0")["data"].get("kinds")) == (0, kinds)
+    assert "leak" not in machine.called()
+
+
+@pytest.mark.parametrize("way", ["within", "download", "upload"])
+@pytest.mark.thorough
+def test_bandwidth_verifies_its_copies(machine, vendor, way):
+    run = only(machine.add(vendor, sms=4, drops=way), "bandwidth", *SMALL)
+    # An NPU's memory is written and read over its link, so the two cannot be told apart.
+    cause = "link-fault" if vendor == "cuda" and way != "within" else "memory-fault"
+    assert (run.code, run.failures) == (5, {(f"{vendor}:0", "bandwidth", cause)})
+
+
+def test_slowness_only_warns(machine):
+    run = only(machine.nvidia(sms=4, memory_khz=10**9), "bandwidth", "--memory", "64M")
+    assert (run.code, run.warnings) == (0, {("cuda:0", "bandwidth", "degraded")})
+    assert "of its rating" in run.words
+
+
+@pytest.mark.thorough
+def test_a_device_far_behind_its_neighbours_warns(machine):
+    machine.nvidia(2, sms=4).set("cuda:1", on={"cuMemcpyDtoD_v2": "sleep 200"})
+    run = only(machine.set("cuda", memory_khz=0, lacks="pcie"), "bandwidth", "--memory", "64M")
+    assert run.code == 0
+    assert ("cuda:1", "bandwidth", "degraded") in run.warnings
+
+
+def test_a_device_whose_links_corrupt_is_named(machine, vendor):
+    machine.add(vendor, 4, sms=4).set(f"{vendor}:2", bad_link=[0, 1, 3])
+    run = only(machine, "peer-copy")
+    assert (run.code, run.failures) == (5, {(f"{vendor}:2", "peer-copy", "link-fault")})
+
+
+def test_two_bad_devices_do_not_condemn_the_rest(machine):
+    machine.nvidia(4, sms=4).set("cuda:0", bad_link=[1, 2, 3]).set("cuda:1", bad_link=[0, 2, 3])
+    assert list(only(machine, "peer-copy").verdicts.values()) == ["faulty"] * 2 + ["healthy"] * 2
+
+
+@pytest.mark.thorough
+def test_a_path_that_there_was_no_time_for_is_no_pass(machine):
+    run = only(machine.nvidia(4, sms=4, dead_link=[0]), "init,peer-copy", "--timeout", "4s")
+    assert (run.code, set(run.verdicts.values())) == (1, {"error"})
+
+
+def test_one_bad_link_names_both_its_ends(machine):
+    run = only(machine.nvidia(3, sms=4).set("cuda:2", bad_link=[0]), "peer-copy")
+    assert run.verdicts == {"cuda:0": "faulty", "cuda:1": "healthy", "cuda:2": "faulty"}
+    assert "Either end" in run.words
+
+
+@pytest.mark.thorough
+def test_a_host_where_every_link_hangs_blames_no_device(machine):
+    run = only(machine.nvidia(2, sms=4, dead_link=[0, 1]), "peer-copy", short_deadlines=True)
+    assert (run.code, run.found("error")) == (1, {(f"cuda:{i}", "peer-copy", "hang") for i in "01"})
+    assert "ACS" in run.words
+
+
+def test_copies_without_peer_access(machine):
+    run = only(machine.nvidia(2, sms=4, peer_access=0).ascend(2, peer_access=0), "peer-copy")
+    assert run.check("peer-copy", "cuda:0")["data"] == {"peers": ["cuda:1"], "direct": 0}
+    assert run.check("peer-copy", "ascend:0")["cause"] == "check-unavailable"
+
+
+def test_a_busy_device_takes_no_part_in_peer_copies(machine):
+    machine.nvidia(3, sms=4).set("cuda:1", hidden=70 * GIB)
+    run = only(machine, "free-memory,peer-copy")
+    assert (run.code, run.check("peer-copy", "cuda:0")["data"]["peers"]) == (3, ["cuda:2"])
+    assert "cuDevicePrimaryCtxRetain" not in machine.called("cuda:1")
+
+
+def test_counters_are_read_again_after_the_load(machine, vendor):
+    run = only(machine.add(vendor, uncorrected_under_load=1), "init,ecc")
+    assert (run.code, run.failures) == (5, {(f"{vendor}:0", "ecc", "memory-fault")})
+    assert "after the load" in run.words
+
+
+def test_deep_repeats_with_fresh_seeds_and_stops_at_a_fault(machine):
+    machine.nvidia(wrong="pf_add", wrong_every=7, celsius=71)
+    run = only(machine, "init,thermal", "--level", "deep")
+    assert (run.code, run.check("soak", "cuda:0")["data"]["rounds"]) == (5, 7)
+    assert run.check("soak", "cuda:0")["data"]["hottest_celsius"] == 71
+    summary = run.check("init", "cuda:0")["summary"]
+    assert summary.startswith("in round 7, with seed ")
+    assert str(run.report["seed"]) not in summary
+
+
+def test_deep_ends_after_its_duration(machine):
+    machine.nvidia(sms=1, celsius=71)
+    run = only(machine, "matmul,thermal", "--level", "deep", "--duration", "1s")
+    assert (run.code, run.check("soak", "cuda:0")["data"]["hottest_celsius"]) == (0, 71)
+
+
+def test_an_interrupted_soak_reports_what_it_has(machine):
+    arguments = ("--level", "deep", "--only", "memory-sweep", *SMALL, "--format", "json")
+    with machine.nvidia(sms=4).start(*arguments) as process:
+        until(lambda: "%, " in process.stderr.readline())  # the bar
+        process.send_signal(signal.SIGTERM)
+        out, _ = process.communicate()
+    checks = {check["name"]: check for check in json.loads(out)["devices"][0]["checks"]}
+    assert (checks["memory-sweep"]["status"], checks["soak"]["cause"]) == ("pass", "interrupted")
+    assert checks["soak"]["data"]["rounds"] > 1

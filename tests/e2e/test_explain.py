@@ -1,0 +1,33 @@
+"""`preflight explain`, through the command."""
+
+import gzip
+import json
+
+import pytest
+
+
+def test_the_command_reads_files_and_stdin(machine):
+    (machine.cwd / "0.log").write_text("Watchdog caught collective operation timeout\n")
+    (machine.cwd / "1.log.gz").write_bytes(
+        gzip.compress(b"RuntimeError: CUDA error: out of memory")
+    )
+    run = machine.command("explain", "0.log", "1.log.gz", "--format", "json")
+    document = json.loads(run.out)
+    assert (run.code, document["schema"], document["cause"]) == (0, 1, "out-of-memory")
+    assert document["findings"][0]["echoes"][0]["file"] == "0.log"
+    with open(machine.cwd / "0.log") as log:
+        assert machine.command("explain", stdin=log).out.startswith("hang: probably the job's")
+    (machine.cwd / "empty").touch()
+    run = machine.command("explain", "empty")
+    assert (run.code, run.out) == (0, "no device or environment fault found\n")
+
+
+@pytest.mark.parametrize(
+    ("path", "words"), [("/bin/sh", "binary"), (".", "folder"), ("gone", "No such")]
+)
+def test_what_is_no_log_gets_one_line(machine, path, words):
+    run = machine.command("explain", path)
+    assert run.code == 2
+    assert run.out == ""
+    assert run.err.count("\n") == 1
+    assert words in run.err

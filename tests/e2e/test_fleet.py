@@ -1,0 +1,130 @@
+"""Merging reports."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.netns import script
+from tests.samples import node, sample
+
+
+def store(machine, *made):
+    for index, report in enumerate(made):
+        (machine.cwd / f"{index}.json").write_text(json.dumps(report.to_dict()))
+    return machine
+
+
+def merged(machine, *arguments):
+    run = machine.command("fleet", *arguments, "--report", f"json={machine.folder}/fleet")
+    return run, json.loads((machine.folder / "fleet").read_text())
+
+
+def test_hosts_are_folded_by_diagnosis(machine):
+    bad = {2: "wrong-result", 3: "wrong-result", 7: "device-occupied"}
+    run, fleet = merged(
+        store(machine, *(sample(bad.get(i), host=f"gpu{i:02}") for i in range(12))), "."
+    )
+    assert (run.code, fleet["verdict"]) == (5, "faulty")
+    assert [(d["cause"], d["hosts"]) for d in fleet["diagnoses"]] == [
+        ("wrong-result", ["gpu02", "gpu03"]),
+        ("device-occupied", ["gpu07"]),
+    ]
+    assert "healthy 9 gpu[00-01,04-06,08-11]" in run.words
+
+
+def test_what_is_odd_among_the_same_model_warns(machine):
+    rates = [2900 + 7 * (i % 5) for i in range(8)]
+    usual = [node(f"n{i}", rates) for i in range(6)]
+    odd = [
+        node("slow", [*rates[:7], 2300]),
+        node("seven", rates[:7]),
+        node("older", rates, driver="535.104.05"),
+        node("another-model", [300] * 4, driver="470.256.02", model="T4"),
+        replace(node("forgotten", rates), started="2026-12-01T00:00:00Z"),
+    ]
+    run, fleet = merged(store(machine, *usual, *odd), ".")
+    assert (run.code, {d["check"]: d["hosts"] for d in fleet["diagnoses"]}) == (
+        0,
+        {"slow": ["slow"], "odd-count": ["seven"], "odd-driver": ["older"], "stale": ["forgotten"]},
+    )
+    assert "slow cuda:7: memory-sweep: 2300 GB/s" in run.words
+    assert machine.command("fleet", ".", "--strict").code == 4
+
+
+def test_a_bad_file_is_named_and_the_rest_are_merged(machine):
+    whole = json.dumps(sample(None).to_dict())
+    lie = whole.replace('"verdict": "healthy", "probed"', '"verdict": "faulty", "probed"')
+    files = {"cut": whole[:300], "empty": "", "foreign": "[1]", "text": "hello", "lie": lie}
+    files["newer"] = whole.replace('"schema": 1', '"schema": 2')
+    for name, content in files.items():
+        (machine.cwd / name).write_text(content)
+    run, fleet = merged(store(machine, sample(None)), "0.json", "absent", *files)
+    verdicts = {each["host"]: each["verdict"] for each in fleet["hosts"]}
+    assert (run.code, verdicts) == (
+        1,
+        {"ci-07": "healthy", **dict.fromkeys([*files, "absent"], "error")},
+    )
+    assert all(f" {name}: it" in run.words for name in files)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_reports_in_a_row_under_one_name_all_count(machine, encoding):
+    both = "\r\n".join(json.dumps(sample(cause).to_dict()) for cause in ("hang", None))
+    (machine.cwd / "both").write_text(both, encoding)
+    run, fleet = merged(machine, "both")
+    assert (run.code, len(fleet["hosts"])) == (5, 2)
+
+
+def test_an_expected_host_with_no_report_is_an_error(machine):
+    store(machine, sample(None, host="gpu1.example.org"))
+    run, fleet = merged(machine, ".", "--nodes", "gpu[1-3]")
+    assert (run.code, fleet["diagnoses"][0]["hosts"]) == (1, ["gpu2", "gpu3"])
+
+
+def test_a_summary_may_lie_among_the_reports_but_replaces_none(machine):
+    store(machine, sample(None))
+    for _ in range(2):
+        assert machine.command("fleet", ".", "--report", "json=fleet.json").code == 0
+    assert "1 of 1 host healthy" in machine.command("fleet", ".", "0.json").out
+    assert machine.command("fleet", "0.json", "--report", "json=0.json").code == 2
+    assert json.loads((machine.cwd / "0.json").read_text()) == sample(None).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("", "name reports to merge"),
+        ("--nodes gpu[1-", "write hosts as in"),
+        ("--nodes=-x", "write hosts as in"),
+        ("a --level deep", "merged as they are"),
+        ("--nodes a --wait x", "--wait: cannot use"),
+    ],
+)
+def test_bad_usage_is_one_line(machine, arguments, words):
+    run = machine.command("fleet", *arguments.split())
+    assert (run.code, run.out, run.err.count("\n")) == (2, "", 1)
+    assert words in run.err
+
+
+def test_a_summary_is_recognised_however_it_is_formatted(machine):
+    _, summary = merged(store(machine, sample(None)), ".")
+    (machine.cwd / "summary.json").write_text(json.dumps(summary, sort_keys=True))
+    assert machine.command("fleet", ".").code == 0
+
+
+def test_our_own_variables_do_not_reach_the_hosts_through_srun(machine):
+    script(machine.folder / "sinfo", "echo n1 p gpu:1")
+    script(machine.folder / "srun", 'while [ "$1" != /bin/sh ]; do shift; done; exec "$@"')
+    env = {"PATH": f"{machine.folder}:/bin", "PREFLIGHT_QUIET": "1", "PREFLIGHT_STRICT": "1"}
+    machine.env.update(env, STANDIN_ROOM="/dev/shm 64 64")  # which warns
+    arguments = ["fleet", "--slurm", "--no-strict", "-d", "cpu", "--only", "init,shm"]
+    start = f"import runpy, sys; sys.argv[1:] = {arguments}; runpy.run_module('preflight')"
+    run = machine.python(start)  # as `python -m preflight`, with preflight not on the path
+    assert run.code == 0, run
+
+
+def test_strict_excuses_a_device_that_its_host_excused(machine, holder):
+    machine.nvidia(holders=[holder, 1 << 30])
+    machine.command("--on-busy", "skip", "--strict", "--report", "json=0.json")
+    assert machine.command("fleet", "0.json", "--strict").code == 0

@@ -1,0 +1,56 @@
+"""`preflight pick`, as a shell uses it."""
+
+import pytest
+
+from tests.fakes.machine import GIB
+from tests.support import ADD
+
+VARIABLE = {"cuda": "CUDA_VISIBLE_DEVICES", "ascend": "ASCEND_RT_VISIBLE_DEVICES"}
+
+
+def evaluated(machine, vendor, *arguments, **more):
+    shell = ("sh", "-c", f'eval "$("$@")"; echo "$? ${VARIABLE[vendor]}"', "-")
+    return machine.command("pick", *arguments, "--only", "init,free-memory", through=shell, **more)
+
+
+@pytest.mark.thorough
+def test_it_passes_over_bad_and_shared_cards(machine, vendor, holder):
+    machine.add(vendor, 5).set(f"{vendor}:0", wrong=ADD[vendor])
+    machine.set(f"{vendor}:1", holders=[holder, GIB])
+    run = evaluated(machine, vendor, 2)
+    assert (run.out) == ("0 2,3\n")
+    assert "wrong-result" in run.err
+    assert evaluated(machine, vendor, 4).out == "0 1,2,3,4\n"
+    assert evaluated(machine, vendor, 5).out == "5 \n"
+
+
+@pytest.mark.parametrize(
+    ("vendor", "before", "after"),
+    [("cuda", "5,3,1", "5,1"), ("cuda", "{5},{3},{1}", "{5},{1}"), ("ascend", "1,3,5", "1,5")],
+)
+def test_it_composes_with_the_variable_that_is_set(machine, vendor, before, after):
+    machine.add(vendor, 6).set(f"{vendor}:3", wrong=ADD[vendor])
+    uuids = [f"GPU-{machine.get(f'{vendor}:{index}', 'uuid')}" for index in range(6)]
+    run = evaluated(machine, vendor, 2, env={VARIABLE[vendor]: before.format(*uuids)})
+    assert run.out == f"0 {after.format(*uuids)}\n"
+
+
+def test_a_card_that_dropped_out_does_not_stop_it(machine):
+    run = evaluated(
+        machine.nvidia(3).set("cuda:0", dropped=15), "cuda", 2, "--only", "lost-devices"
+    )
+    assert (run.out) == ("0 0,1\n")
+    assert "device-lost" in run.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [((2,), 4), ((0,), 2), ((), 2), ((1, "--typo"), 2), ((1, "-d", "cpu"), 2)],
+)
+def test_every_failure_fails_the_eval(machine, arguments, code):
+    assert evaluated(machine.nvidia(), "cuda", *arguments).out == f"{code} \n"
+
+
+def test_an_unfit_host_gets_no_device(machine):
+    run = machine.nvidia().command("pick", 1, "--min-shm", "900T", "--level", "passive")
+    assert (run.code, run.out) == (4, "(exit 4)\n")

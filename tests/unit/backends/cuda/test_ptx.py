@@ -1,0 +1,70 @@
+"""The committed PTX, against its source and against real drivers' compilers."""
+
+import re
+import subprocess
+
+import pytest
+
+from scripts import generate
+from tests.fakes.build import VENDOR
+from tests.ptx_compiler import statuses
+from tests.support import need
+
+CHIPS = {
+    "r470": [50, 60, 70, 75, 80, 86],
+    "r535": [50, 70, 75, 80, 89, 90],
+    "r595": [75, 80, 90, 100, 120],
+}
+
+
+def committed(module):
+    return (generate.BACKENDS / f"cuda/ptx/{module}.ptx").read_text()
+
+
+@pytest.mark.parametrize("module", generate.PTX_MODULES)
+def test_the_ptx_is_current(module):
+    need(generate.NVRTC)
+    assert generate.ptx_module(module) == committed(module), "run scripts/generate.py"
+
+
+@pytest.mark.parametrize("module", generate.PTX_MODULES)
+@pytest.mark.parametrize("release", CHIPS)
+@pytest.mark.thorough
+def test_real_driver_compilers_accept_it(release, module):
+    chips = [chip for chip in CHIPS[release] if chip >= generate.PTX_MODULES[module][1]]
+    assert statuses(release, committed(module), chips) == [0] * len(chips)
+
+
+def test_an_old_driver_would_refuse_newer_ptx():
+    assert statuses("r470", committed("kernels").replace(".version 6.0", ".version 7.8"), [80]) != [
+        0
+    ]
+
+
+def assembled(module, chip, folder):
+    """(what the assembler said, the machine code)."""
+    ptxas, nvdisasm = VENDOR / "nvcc/bin/ptxas", VENDOR / "nvdisasm/bin/nvdisasm"
+    need(ptxas, nvdisasm)
+    source, cubin = generate.BACKENDS / f"cuda/ptx/{module}.ptx", folder / "out.cubin"
+    options = {"capture_output": True, "text": True, "check": True}
+    said = subprocess.run([ptxas, "-v", f"-arch=sm_{chip}", source, "-o", cubin], **options).stderr
+    return said, subprocess.run([nvdisasm, cubin], **options).stdout
+
+
+@pytest.mark.parametrize("chip", [80, 90])
+@pytest.mark.parametrize(
+    ("module", "instructions"),
+    [
+        ("kernels", "LDG.E.128 STG.E.128"),
+        ("units_50", "IMAD FFMA DFMA MUFU.EX2 MUFU.SIN LDS STS SHFL ATOMS"),
+        ("units_53", "HFMA2"),
+        ("units_70", "HMMA.16816.F32"),
+        ("units_72", "IMMA"),
+        ("units_80", ".F32.BF16 .F32.TF32"),
+    ],
+)
+@pytest.mark.thorough
+def test_the_machine_code_uses_its_units_and_spills_nothing(tmp_path, module, instructions, chip):
+    said, code = assembled(module, chip, tmp_path)
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", said)) == {"0"}
+    assert [name for name in instructions.split() if name not in code] == []

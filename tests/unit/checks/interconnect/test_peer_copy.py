@@ -1,0 +1,50 @@
+"""Which end of a failed copy is to blame."""
+
+import itertools
+
+import pytest
+
+from preflight.core.finding import failed, skipped
+from tests.fakes.pool import FakePool, checks_of
+
+BAD = failed("link-fault", "bad words")
+HUNG = failed("hang", "", halts=True)
+
+
+def paths(finding, *links):
+    return {(path, "copy"): finding for link in links for path in (link, link[::-1])}
+
+
+def around(device, count=4):
+    return [(device, other) for other in range(count) if other != device]
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ({}, "healthy healthy healthy healthy"),
+        (paths(BAD, (0, 2)), "faulty healthy faulty healthy"),
+        (paths(BAD, *around(2)), "healthy healthy faulty healthy"),
+        (paths(BAD, (1, 0), (1, 2)), "healthy faulty healthy healthy"),
+        (paths(BAD, *around(0), *around(1)), "faulty faulty healthy healthy"),
+        (paths(HUNG, *around(0)), "faulty healthy healthy healthy"),
+        (paths(BAD, *itertools.combinations(range(4), 2)), "error error error error"),
+        ({(1, "ecc"): BAD, **paths(BAD, (0, 1))}, "healthy faulty healthy healthy"),
+    ],
+)
+def test_the_blame(script, expected):
+    report = FakePool(script, cuda=4).run(level="standard")
+    assert [device.verdict for device in report.devices] == expected.split()
+
+
+def test_it_stops_after_three_hangs_and_an_untried_path_is_no_pass():
+    pool = FakePool({"copy": HUNG}, cuda=8)
+    report = pool.run(only="peer-copy")
+    assert sum(name == "copy" for _, name in pool.calls) == 3
+    assert {device.verdict for device in report.devices} == {"error"}
+
+
+@pytest.mark.parametrize(("count", "script"), [(1, {}), (2, {"copy": skipped("no path")})])
+def test_with_no_path_it_is_skipped(count, script):
+    report = FakePool(script, cuda=count).run(level="standard")
+    assert checks_of(report.devices[0])["peer-copy"].status == "skip"

@@ -1,0 +1,29 @@
+"""The check `links`."""
+
+import pytest
+
+from preflight.backends.base.sensors import Links
+from tests.fakes.readings import judge
+
+
+@pytest.mark.parametrize(
+    ("reading", "status", "cause"),
+    [
+        (Links("NVLink", 12, 18), "pass", None),
+        (Links("NVLink", 18, 18, new_corrected=1000), "pass", None),
+        (Links("HCCS", 1, 1, ping_answered=False), "pass", None),
+        (Links("NVLink", 18, 18, new_corrected=1001), "warn", "link-fault"),
+        (Links("NVLink", 18, 18, failures=1), "warn", "link-fault"),
+        (Links("NVLink", 18, 18, new_recoveries=1), "warn", "link-fault"),
+        (Links("HCCS", 0, 1, broken="a fault"), "warn", "link-fault"),
+    ],
+)
+def test_a_reading_gets_its_status(reading, status, cause):
+    finding = judge("links", "links", reading)
+    assert (finding.status, finding.cause) == (status, cause)
+
+
+def test_links_are_compared_with_the_neighbours_unless_they_may_differ():
+    [score] = judge("links", "links", Links("NVLink", 0, 18)).scores.values()
+    assert score == (0, 1)
+    assert not judge("links", "links", Links("NVLink", 0, 18, comparable=False)).scores

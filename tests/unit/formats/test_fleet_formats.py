@@ -1,0 +1,71 @@
+"""A fleet's formats, with text from outside at its worst."""
+
+import json
+import re
+from html.parser import HTMLParser
+
+from ClusterShell.NodeSet import NodeSet
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from preflight import formats
+from preflight.commands.fleet.merge import merge
+from preflight.commands.fleet.report_files import reports_in
+from preflight.formats.summary import fold_names
+from tests.samples import hostile_reports, node, sample
+
+
+@given(st.sets(st.from_regex(r"(gpu|r[12]n)[0-9]{0,3}(-ib)?", fullmatch=True), min_size=1))
+def test_clustershell_unfolds_what_we_fold(names):
+    assert set(NodeSet(fold_names(names).replace(" ", ","))) == names
+
+
+@given(st.data(), st.sampled_from([None, -1, 10**400, "x", [], [1], {}, {"a": 1}]))
+def test_a_report_with_any_field_changed_is_merged_or_refused(data, value):
+    document = owner = node("n", [1.0]).to_dict()
+    while True:
+        key = data.draw(
+            st.sampled_from(list(owner) if isinstance(owner, dict) else range(len(owner)))
+        )
+        if not (
+            isinstance(owner[key], (dict, list)) and owner[key] and data.draw(st.integers(0, 5))
+        ):
+            break
+        owner = owner[key]
+    owner[key] = value
+    try:
+        hosts = list(reports_in(json.dumps(document)))
+    except ValueError:
+        return
+    assert all(rendered(name, merge(hosts)) for name in formats.FORMATS["fleet"])
+
+
+def rendered(name, fleet):
+    return formats.load(name, "fleet").render(fleet, formats.PLAIN)
+
+
+class Markup(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.seen = set()
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.seen.update({tag, *(f"{name}=" for name, _ in attributes)})
+
+
+def fleet_of(report):
+    return merge(list(reports_in(json.dumps(report.to_dict()))))
+
+
+@settings(max_examples=20)
+@given(hostile_reports())
+def test_outside_text_stays_text(report):
+    fleet = fleet_of(report)
+    assert Markup(rendered("html", fleet)).seen <= Markup(rendered("html", fleet_of(sample()))).seen
+    assert json.loads(rendered("json", fleet))["hosts"][0]["host"] == report.host
+    for name in formats.FORMATS["fleet"]:
+        for line in rendered(name, fleet).split("\n"):
+            assert line.isprintable()
+            assert not re.search(r"^\s*::|##(vso)?\[", line)
+            assert name != "table" or len(line) <= 80
