@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import io
-import locale
 import re
 import tempfile
 from pathlib import Path
@@ -56,10 +55,7 @@ def ptx_module(name: str) -> str:
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, file.encode(), 0, None, None)
     words = (f"--gpu-architecture=compute_{chip}", f"-DPF_CHIP={chip}", f"-I{NATIVE / 'cuda'}")
     flags = [word.encode() for word in (*words, "--std=c++17")]
-    before = locale.setlocale(locale.LC_ALL)
-    status = nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
-    locale.setlocale(locale.LC_ALL, before)  # NVRTC changes it for the whole process
-    if status:
+    if nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
         raise SystemExit(fetch("ProgramLog"))
     return re.sub(r"(?m)^\.version .*", f".version {version}", fetch("PTX"))
 

@@ -92,9 +92,7 @@ def _text(stream: Readable, name: str, warn: Callable[[str], None]) -> Iterator[
     for _ in range(_MAX_LAYERS):
         for magic, unpack in _PACKED.items():
             if re.match(magic, head):
-                on_cut = functools.partial(
-                    warn, f"{name} is cut short or damaged; reading what is there"
-                )
+                on_cut = functools.partial(warn, f"{name} is cut short; reading what is there")
                 stream = _Unpacked(unpack(_Rewound(head, stream)), on_cut)
                 head = stream.read(_SNIFF)
                 break

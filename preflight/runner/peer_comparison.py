@@ -77,11 +77,7 @@ def _shortfalls(result: DeviceResult, name: str, results: list[DeviceResult]) ->
 def _flag_outliers(results: list[DeviceResult]) -> None:
     for result in results:
         for name, finding in result.findings.items():
-            if (
-                finding.status == "pass"
-                and finding.scores
-                and (behind := list(_shortfalls(result, name, results)))
-            ):
+            if finding.status == "pass" and (behind := list(_shortfalls(result, name, results))):
                 summary = "; ".join(behind)
                 result.findings[name] = replace(
                     finding, status="warn", cause="degraded", summary=summary

@@ -5,6 +5,7 @@ import pytest
 from tests.fakes.machine import GIB, HEAP_POISON, MIB
 from tests.recordings import store
 
+pytestmark = pytest.mark.thorough
 PASSIVE = ("--level", "passive")
 INIT = ("--only", "init,free-memory")
 
@@ -25,7 +26,6 @@ def test_an_npu_under_another_vendor_id_is_counted(machine):
     assert ("host", "pci-driver", "driver-missing") in machine.run(*PASSIVE).failures
 
 
-@pytest.mark.thorough
 def test_two_chips_of_one_card_do_not_wait_for_each_other(machine):
     recorded(machine, "ascend-310p", on={"aclrtSetDevice": "sleep 3000"})
     machine.set("ascend:1", pci=machine.get("ascend:0", "pci"))
@@ -33,7 +33,6 @@ def test_two_chips_of_one_card_do_not_wait_for_each_other(machine):
     assert run.code == 0, run
 
 
-@pytest.mark.thorough
 def test_a_slow_first_operator_is_no_hang(machine):
     recorded(machine, on={"aclrtSynchronizeStream": "sleep 2600"})
     run = machine.run(*INIT, short_deadlines=True)
@@ -98,7 +97,6 @@ def test_a_broken_hccs_link_warns(machine):
     assert run.warnings == {("ascend:1", "links", "link-fault")}
 
 
-@pytest.mark.thorough
 def test_a_stall_in_the_ping_blames_no_npu(machine):
     recorded(machine).set("ascend:1", on={"dcmi_get_device_network_health": "hang"})
     run = machine.run("--skip", "fused-reduce")

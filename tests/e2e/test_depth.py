@@ -47,12 +47,14 @@ def test_the_sweep_takes_nine_tenths_in_chunks_that_back_off(machine, vendor):
 
 
 @pytest.mark.parametrize(("given", "status"), [(48, "warn"), (32, "fail")])
+@pytest.mark.thorough
 def test_a_sweep_that_is_refused_its_memory_says_so(machine, given, status):
     run = only(machine.nvidia(allocatable=given * MIB, sms=8), "memory-sweep", "--memory", "1G")
     check = run.check("memory-sweep", "cuda:0")
     assert (check["status"], check["cause"]) == (status, "out-of-memory")
 
 
+@pytest.mark.thorough
 def test_the_cpus_sweep_stays_within_its_cgroup(machine):
     machine.file("/proc/self/cgroup", "0::/\n")
     machine.file("/sys/fs/cgroup/memory.max", f"{201 * MIB}\n")
@@ -63,6 +65,7 @@ def test_the_cpus_sweep_stays_within_its_cgroup(machine):
 
 
 @pytest.mark.parametrize("value", [0, 1])
+@pytest.mark.thorough
 def test_a_stuck_bit_is_found(machine, vendor, value):
     machine.add(vendor, sms=8, largest_block=32 * MIB, stuck=[CHUNKS_START + 0x2BCDEF5, 6, value])
     run = only(machine, "memory-sweep", "--memory", "64M")
@@ -71,6 +74,7 @@ def test_a_stuck_bit_is_found(machine, vendor, value):
     assert (data["offsets"], data["bad_bits"]) == ([0x2BCDEF0], "0x0000400000000000")
 
 
+@pytest.mark.thorough
 def test_addresses_that_are_aliased_across_chunks_are_found(machine, vendor):
     alias = [CHUNKS_START + MIB, CHUNKS_START + 41 * MIB, 1 << 16]
     machine.add(vendor, sms=8, largest_block=32 * MIB, alias=alias)
@@ -88,6 +92,7 @@ def test_addresses_that_are_aliased_across_chunks_are_found(machine, vendor):
         ("pf_matmul_tf32", "matmul", "tf32"),
     ],
 )
+@pytest.mark.thorough
 def test_one_bad_sm_is_named(machine, kernel, check, kind):
     run = only(machine.nvidia(sms=40, bad_sm=37, bad_kernel=kernel), check)
     assert (run.code, run.failures) == (5, {("cuda:0", check, "wrong-result")})
@@ -111,6 +116,7 @@ def test_a_kernel_that_does_nothing_never_passes(machine, kernel):
     assert run.code in (1, 5)
 
 
+@pytest.mark.thorough
 def test_sms_that_are_all_wrong_alike_fail_only_beside_a_twin_that_passes(machine):
     machine.nvidia(2, sms=8).set("cuda:0", bad_sm=-1, bad_kernel="pf_matmul_bf16")
     alone = only(machine, "matmul", device="cuda:0")
@@ -152,6 +158,7 @@ def test_bandwidth_verifies_its_copies(machine, vendor, way):
     assert (run.code, run.failures) == (5, {(f"{vendor}:0", "bandwidth", cause)})
 
 
+@pytest.mark.thorough
 def test_slowness_only_warns(machine):
     run = only(machine.nvidia(sms=4, memory_khz=10**9), "bandwidth", "--memory", "64M")
     assert (run.code, run.warnings) == (0, {("cuda:0", "bandwidth", "degraded")})
@@ -166,12 +173,14 @@ def test_a_device_far_behind_its_neighbours_warns(machine):
     assert ("cuda:1", "bandwidth", "degraded") in run.warnings
 
 
+@pytest.mark.thorough
 def test_a_device_whose_links_corrupt_is_named(machine, vendor):
     machine.add(vendor, 4, sms=4).set(f"{vendor}:2", bad_link=[0, 1, 3])
     run = only(machine, "peer-copy")
     assert (run.code, run.failures) == (5, {(f"{vendor}:2", "peer-copy", "link-fault")})
 
 
+@pytest.mark.thorough
 def test_two_bad_devices_do_not_condemn_the_rest(machine):
     machine.nvidia(4, sms=4).set("cuda:0", bad_link=[1, 2, 3]).set("cuda:1", bad_link=[0, 2, 3])
     assert list(only(machine, "peer-copy").verdicts.values()) == ["faulty"] * 2 + ["healthy"] * 2
@@ -183,6 +192,7 @@ def test_a_path_that_there_was_no_time_for_is_no_pass(machine):
     assert (run.code, set(run.verdicts.values())) == (1, {"error"})
 
 
+@pytest.mark.thorough
 def test_one_bad_link_names_both_its_ends(machine):
     run = only(machine.nvidia(3, sms=4).set("cuda:2", bad_link=[0]), "peer-copy")
     assert run.verdicts == {"cuda:0": "faulty", "cuda:1": "healthy", "cuda:2": "faulty"}
@@ -196,6 +206,7 @@ def test_a_host_where_every_link_hangs_blames_no_device(machine):
     assert "ACS" in run.words
 
 
+@pytest.mark.thorough
 def test_copies_without_peer_access(machine):
     run = only(machine.nvidia(2, sms=4, peer_access=0).ascend(2, peer_access=0), "peer-copy")
     assert run.check("peer-copy", "cuda:0")["data"] == {"peers": ["cuda:1"], "direct": 0}
@@ -225,12 +236,14 @@ def test_deep_repeats_with_fresh_seeds_and_stops_at_a_fault(machine):
     assert str(run.report["seed"]) not in summary
 
 
+@pytest.mark.thorough
 def test_deep_ends_after_its_duration(machine):
     machine.nvidia(sms=1, celsius=71)
     run = only(machine, "matmul,thermal", "--level", "deep", "--duration", "1s")
     assert (run.code, run.check("soak", "cuda:0")["data"]["hottest_celsius"]) == (0, 71)
 
 
+@pytest.mark.thorough
 def test_an_interrupted_soak_reports_what_it_has(machine):
     arguments = ("--level", "deep", "--only", "memory-sweep", *SMALL, "--format", "json")
     with machine.nvidia(sms=4).start(*arguments) as process:

@@ -82,6 +82,7 @@ def test_an_expected_host_with_no_report_is_an_error(machine):
     assert (run.code, fleet["diagnoses"][0]["hosts"]) == (1, ["gpu2", "gpu3"])
 
 
+@pytest.mark.thorough
 def test_a_summary_may_lie_among_the_reports_but_replaces_none(machine):
     store(machine, sample(None))
     for _ in range(2):

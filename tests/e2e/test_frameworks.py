@@ -52,6 +52,7 @@ def test_a_device_that_alone_miscomputes_is_faulty(machine):
     assert run.verdicts == {"cuda:0": "healthy", "cuda:1": "faulty"}
 
 
+@pytest.mark.thorough
 def test_a_missing_compiler_only_warns(machine):
     run = with_torch(machine.nvidia(), fault="no compiler")
     assert (run.code, run.warnings) == (0, {("cuda:0", "torch", "framework-failed")})

@@ -8,6 +8,7 @@ from tests.support import CORE
 DELETE_WORKDIR = ("sh", "-c", 'rmdir "$PWD"; exec "$@"', "sh")
 
 
+@pytest.mark.thorough
 def test_eight_healthy_devices_pass_and_leave_nothing(machine, vendor):
     run = machine.add(vendor, 8).run("--device", "all", "--expect", 8, "--strict")
     assert run.code == 0, run
@@ -63,6 +64,7 @@ def test_fused_reduce_wrong_on_some_runs(machine):
     assert data["observed"] == pytest.approx(1.5 * data["expected"] + 1, rel=1e-4)
 
 
+@pytest.mark.thorough
 def test_fused_reduce_wrong_in_the_sum_that_both_paths_use(machine):
     machine.ascend(wrong="aclnnReduceSum", wrong_size=47, wrong_from=8, wrong_every=2)
     run = machine.run("--device", "ascend")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.recordings import store
 
+pytestmark = pytest.mark.thorough
 PASSIVE = ("--level", "passive")
 LOST = {("host", "lost-devices", "device-lost")}
 FELL_OFF = "NVRM: Xid (PCI:{cuda:1}): 79, pid='<unknown>', GPU has fallen off the bus."
@@ -27,7 +28,6 @@ def node(machine):
     return store.replay(machine, {**recording, "cards": recording["cards"][:3]})
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("way", WAYS)
 def test_a_missing_gpu_is_named_by_its_address(node, way):
     settings, line = WAYS[way]
@@ -90,7 +90,6 @@ RELOADED = "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  580.105.08"
 DID_NOT_START = WAYS["did not start"][1]
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("code", "lines", "env"),
     [
@@ -106,7 +105,6 @@ def test_a_line_that_does_not_explain_a_failed_driver_blames_no_card(node, code,
     assert node.run(*PASSIVE, env=env).code == 4
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("how", ["UUIDs", "MIG elsewhere", "a second loss"])
 def test_a_logged_loss_counts_where_the_lists_cannot_be_compared(node, how):
     node.set("cuda:1", unlisted=1).kernel_says(FELL_OFF)

@@ -47,6 +47,7 @@ def test_a_broken_install_is_unknown(machine):
     assert "gone" in run.out
 
 
+@pytest.mark.thorough
 def test_quiet_prints_only_trouble(machine):
     run = machine.nvidia(on={"cuInit": "sleep 2300"}, celsius=95).command("--quiet", *INIT)
     assert (run.code, run.out, run.err) == (0, "", "")

@@ -8,6 +8,7 @@ from tests.fakes.machine import GIB, MIB
 from tests.recordings import store
 from tests.support import CONTEXT, RELEASE, until
 
+pytestmark = pytest.mark.thorough
 PASSIVE = ("--level", "passive")
 PROBED = ("--skip", "malloc,rng-uniform,rng-normal,fused-reduce")
 H100, B200, GB200, MIG, A10G = "8x-h100", "8x-b200", "4x-gb200", "h100-mig", "a10g-aws"
@@ -75,7 +76,6 @@ HEALTHY = {
 }  # fmt: skip
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_is_named_on_its_card(machine, name):
     recording, settings, check, cause, code = FAULTS[name]
@@ -85,7 +85,6 @@ def test_a_fault_is_named_on_its_card(machine, name):
     assert run.code == code
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("name", WARNINGS)
 def test_a_doubtful_state_warns_on_its_card(machine, name):
     recording, shared, settings, check, words = WARNINGS[name]
@@ -95,7 +94,6 @@ def test_a_doubtful_state_warns_on_its_card(machine, name):
     assert words in run.words
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_harmless_state_gives_no_warning(machine, name):
     recording, settings = HEALTHY[name]
@@ -128,7 +126,6 @@ def test_link_counters_that_no_field_gives_are_unknown(machine):
 NVLINK5 = "NETIR_LINK_EVT {} XC0 i0 Link 02 (0x02580c86 0x00000000 0x00000000 0x00000000)"
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("line", "code", "found"),
     [
@@ -157,7 +154,6 @@ def test_the_all_clear_line_lowers_earlier_xids(machine):
     assert machine.kernel_says(xid(95)).run(*PASSIVE).code == 5
 
 
-@pytest.mark.thorough
 def test_a_clean_state_long_after_an_xid_lowers_it(machine):
     until(lambda: time.monotonic() > 302, 302)  # no line can be older than the kernel
     recorded(machine, H100, 2).kernel_says(xid(48), age=301)
@@ -191,7 +187,6 @@ def test_cuda_13s_curand_is_passed_over_on_volta(bare):
     assert "no code for compute capability 7.0" in run.words
 
 
-@pytest.mark.thorough
 def test_a_stall_in_the_inforom_blames_no_card(machine):
     recorded(machine, H100, 1, on={"nvmlDeviceValidateInforom": "hang"})
     assert machine.run(*PROBED).code == 0
@@ -204,7 +199,6 @@ def test_a_stall_in_the_inforom_blames_no_card(machine):
     assert run.warnings == {("cuda:0", "inforom", "timeout")}
 
 
-@pytest.mark.thorough
 def test_a_slow_shutdown_of_many_gpus_is_no_hang(machine):
     """The worker takes 4 s to end, which is past the deadline for one GPU and within that for 8."""
     recorded(machine, B200, 8).set("cuda:0", on={RELEASE["cuda"]: "linger"})

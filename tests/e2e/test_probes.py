@@ -21,12 +21,14 @@ def test_malloc_catches_a_bit_stuck_either_way(machine, vendor, value):
 
 
 @pytest.mark.parametrize("way", ["upload", "download"])
+@pytest.mark.thorough
 def test_malloc_catches_a_copy_that_is_dropped(machine, vendor, way):
     run = machine.add(vendor, drops=way).run("-d", vendor, "--only", "malloc")
     assert (run.code, run.failures) == (5, {(f"{vendor}:0", "malloc", "memory-fault")})
 
 
 @pytest.mark.parametrize("fault", ["constant", "wide", "narrow", "unwritten"])
+@pytest.mark.thorough
 def test_both_generators_catch_a_bad_stream(machine, vendor, fault):
     run = machine.add(vendor, rng=fault).run("-d", vendor, *BRIEF)
     assert run.code == 5
@@ -96,6 +98,7 @@ def test_a_prohibited_gpu_is_not_called_broken(machine):
 
 
 @pytest.mark.parametrize("setup", [{"curand": False}, {"curand_version": 10400}])
+@pytest.mark.thorough
 def test_without_a_usable_curand_the_generators_warn(bare, setup):
     run = bare.nvidia(**setup).run("-d", "cuda", *BRIEF)
     assert run.code == 0
@@ -109,6 +112,7 @@ def test_without_a_usable_curand_the_generators_warn(bare, setup):
 @pytest.mark.parametrize(
     "selection", [("--only", "init,rng-normal"), ("--skip", "init,malloc,fused-reduce")]
 )
+@pytest.mark.thorough
 def test_a_check_that_has_to_run_fails_if_it_cannot(bare, selection):
     run = bare.nvidia(curand=False).run("-d", "cuda", *selection)
     assert run.code == 4
@@ -123,6 +127,7 @@ def test_an_inference_chip_may_lack_operators(machine):
     assert "aclnnAddcmul" in run.check("fused-reduce", "ascend:0")["summary"]
 
 
+@pytest.mark.thorough
 def test_devices_that_all_fail_alike_are_not_blamed(machine, vendor):
     run = machine.add(vendor, 3, wrong=ADD[vendor]).run("-d", vendor)
     assert run.code == 1
@@ -130,6 +135,7 @@ def test_devices_that_all_fail_alike_are_not_blamed(machine, vendor):
     assert "out of service" not in run.words
 
 
+@pytest.mark.thorough
 def test_two_that_fail_alike_beside_a_good_one_are_faulty(machine):
     machine.nvidia(3, wrong="pf_add").set("cuda:1", wrong="none")
     run = machine.run("-d", "cuda", "--only", "init")

@@ -16,6 +16,7 @@ def others_pass(run, bad, verdict):
 
 
 @pytest.mark.parametrize("fault", ["crash", "exit"])
+@pytest.mark.thorough
 def test_a_crash_names_its_call_and_spares_the_rest(machine, vendor, fault):
     machine.add(vendor, 8).set(f"{vendor}:5", on={SYNC[vendor]: fault})
     run = machine.run("-d", vendor, "--only", "init,malloc")
@@ -24,6 +25,7 @@ def test_a_crash_names_its_call_and_spares_the_rest(machine, vendor, fault):
     assert others_pass(run, f"{vendor}:5", "environment")
 
 
+@pytest.mark.thorough
 def test_one_device_that_miscomputes_is_named(machine, vendor):
     machine.add(vendor, 8).set(f"{vendor}:0", wrong=ADD[vendor])
     run = machine.run("-d", vendor, "--only", "init")
@@ -32,6 +34,7 @@ def test_one_device_that_miscomputes_is_named(machine, vendor):
     assert machine.get(f"{vendor}:0", "pci") in run.words
 
 
+@pytest.mark.thorough
 def test_a_hang_is_confirmed_in_a_fresh_worker(machine, vendor):
     machine.add(vendor, 8).set(f"{vendor}:2", on={SYNC[vendor]: "hang"})
     run = machine.run("-d", vendor, "--only", "init", short_deadlines=True)
@@ -72,6 +75,7 @@ def test_a_stuck_driver_does_not_stop_the_other_vendor(machine):
     assert run.verdicts == {"ascend:0": "healthy"}
 
 
+@pytest.mark.thorough
 def test_a_crash_while_naming_one_device_spares_the_rest(machine):
     machine.nvidia(8).set("cuda:1", on={"cuDeviceGetName": "crash"})
     run = machine.run("-d", "cuda", "--only", "init")

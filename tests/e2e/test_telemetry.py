@@ -74,6 +74,7 @@ ODD_BUT_HEALTHY = {
 
 
 @pytest.mark.parametrize(("vendor", "settings", "check", "cause", "code", "words"), FAULTS)
+@pytest.mark.thorough
 def test_a_fault_is_named_on_its_device(machine, vendor, settings, check, cause, code, words):
     run = machine.add(vendor, 2).set(f"{vendor}:1", **settings).run("-d", vendor, *PASSIVE)
     assert (run.code, run.failures - {("host", "lost-devices", cause)}) == (
@@ -122,6 +123,7 @@ def test_a_narrow_slot_is_no_fault(machine):
 
 
 @pytest.mark.parametrize("cann", ["8.1", "8.5"])
+@pytest.mark.thorough
 def test_only_the_jobs_own_npus_count(machine, cann):
     machine.ascend(4, cann=cann).set("ascend:3", health=3)
     for visible, failures in (("0,2", set()), ("2,3", {("ascend:1", "health", "hardware-alarm")})):
@@ -141,6 +143,7 @@ def test_on_busy_skip_still_reads_a_busy_device(machine, holder):
     ("fault", "call"),
     [({"fabric": 2}, "nvmlDeviceGetGpuFabricInfoV"), ({"on": {"cuInit": "error 802"}}, "cuInit")],
 )
+@pytest.mark.thorough
 def test_wait_gives_the_fabric_time(machine, fault, call):
     with machine.nvidia(**fault).start("-d", "cuda", "--wait", "1m", *PASSIVE) as process:
         until(lambda: call in machine.called())
@@ -153,6 +156,7 @@ def xid(number, card="cuda:1", detail="pid=4121, name=python, Ch 00000008"):
     return f"NVRM: Xid (PCI:{{{card}}}): {number}, {detail}"
 
 
+@pytest.mark.thorough
 def test_the_window_and_the_ignore_list(machine):
     machine.nvidia(2).kernel_says(xid(48), age=20)
     codes = [

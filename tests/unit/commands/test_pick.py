@@ -2,6 +2,7 @@
 
 import pytest
 
+from preflight.backends.base.types import Identity
 from preflight.commands import pick
 from preflight.core.finding import failed, warned
 from preflight.runner import plan
@@ -21,6 +22,7 @@ BAD, BUSY = failed("memory-fault", ""), failed("device-occupied", "")
         ({"free-memory": BUSY}, {"on_busy": "skip"}, 3),
         ({"disk": failed("disk-full", "")}, {}, 4),
         ({}, {"expect": 4}, 4),
+        ({(0, "identify"): Identity("no visibility variable can name it")}, {}, "1,2"),
         ({}, {"only": "workdir,disk"}, 4),
     ],
 )

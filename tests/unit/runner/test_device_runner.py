@@ -90,6 +90,7 @@ def test_an_interrupted_soak_keeps_what_was_found():
     [
         {"free-memory": BUSY},
         {"free-memory": SHARED},
+        {"free-memory": failed("device-occupied", "less than --min-free", in_use=False)},
         {"free-memory": Unavailable(""), "in_use": True},
         {"free-memory": Unavailable(""), "in_use": None},
     ],
@@ -151,3 +152,31 @@ def test_only_probes_need_the_lock(monkeypatch, options, verdict):
 )
 def test_the_steps_around_the_checks_are_reported(script, expected):
     assert problems(FakePool(script).run().devices[0]) == expected
+
+
+@pytest.mark.parametrize(
+    "finding", [warned("device-occupied", ""), failed("device-lost", "", halts=True)]
+)
+def test_on_busy_skip_asks_no_more_once_it_has_its_answer(finding):
+    pool = FakePool({"free-memory": finding})
+    pool.run(on_busy="skip")
+    assert "in_use" not in pool.called()
+
+
+def test_readings_alone_make_no_context():
+    pool = FakePool()
+    pool.run(only="ecc")
+    assert pool.called()[-2:] == ["labels", "ecc"]
+
+
+def test_an_interruption_outside_a_soak_belongs_to_its_check():
+    [device] = FakePool({"ecc": [passed(""), failed("interrupted", "", halts=True)]}).run().devices
+    assert problems(device) == {"ecc": ("error", "interrupted")}
+
+
+def test_a_soak_keeps_each_probes_first_result_and_repeats_none_that_cannot_run():
+    pool = FakePool({"init": [passed("first"), passed("later")], "matmul": Unavailable("")})
+    [device] = pool.run(level="deep", duration=0.2).devices
+    assert checks_of(device)["init"].summary == "first"
+    assert pool.called().count("init") > 1
+    assert pool.called().count("matmul") == 1

@@ -42,7 +42,8 @@ def test_a_stall_in_a_reading_that_no_job_needs_only_warns():
 
 
 def test_a_driver_that_hangs_before_such_a_reading_is_not_excused():
-    assert not FakePool({"attach": stall()}).run().ok
+    [device] = FakePool({"attach": stall()}).run().devices
+    assert list(problems(device).values()) == [TIMEOUT]
 
 
 def test_a_shared_device_is_not_given_the_work_again():

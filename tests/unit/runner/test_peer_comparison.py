@@ -1,5 +1,7 @@
 """Devices of the same model are each other's control."""
 
+from dataclasses import replace
+
 import pytest
 
 from preflight.backends.base.types import Identity
@@ -35,7 +37,10 @@ def statuses(findings, **script):
         ([DOUBTFUL, GOOD], "fail pass"),
         ([rate(70), rate(100), rate(100)], "pass pass pass"),
         ([rate(69), rate(100), rate(100)], "warn pass pass"),
+        ([rate(69), rate(100)], "warn pass"),
         ([rate(1), GOOD], "pass pass"),
+        ([replace(WRONG, scores=rate(1).scores), rate(100)], "fail pass"),
+        ([replace(WRONG, status="warn")] * 2, "warn warn"),
     ],
 )
 def test_neighbours_decide_whose_fault_it_is(findings, expected):

@@ -93,3 +93,8 @@ def test_a_report_has_each_devices_key_and_labels():
     [device] = pool.run().devices
     assert (device.key, device.serial) == (f"{pool.name}/0", "123")
     assert list(checks_of(device))[:3] == ["init", "free-memory", "malloc"]
+
+
+def test_a_device_that_was_skipped_as_busy_needs_no_evidence():
+    script = {**dict.fromkeys(READINGS, Unavailable("no DCMI")), "in_use": None}
+    assert FakePool(script).run(on_busy="skip").ok

@@ -1,5 +1,6 @@
 """The committed PTX, against its source and against real drivers' compilers."""
 
+import locale
 import re
 import subprocess
 
@@ -15,6 +16,14 @@ CHIPS = {
     "r535": [50, 70, 75, 80, 89, 90],
     "r595": [75, 80, 90, 100, 120],
 }
+
+
+@pytest.fixture(autouse=True)
+def _keep_the_locale():
+    """NVRTC changes it for the whole process."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
 
 
 def committed(module):

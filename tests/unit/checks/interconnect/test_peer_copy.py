@@ -48,3 +48,18 @@ def test_it_stops_after_three_hangs_and_an_untried_path_is_no_pass():
 def test_with_no_path_it_is_skipped(count, script):
     report = FakePool(script, cuda=count).run(level="standard")
     assert checks_of(report.devices[0])["peer-copy"].status == "skip"
+
+
+def test_a_single_bad_link_is_not_pinned_on_one_end():
+    def summary(script):
+        return checks_of(FakePool(script, cuda=4).run(only="peer-copy").devices[2])[
+            "peer-copy"
+        ].summary
+
+    assert "Either end" in summary(paths(BAD, (0, 2)))
+    assert "Either end" not in summary(paths(BAD, *around(2)))
+
+
+def test_a_device_that_has_failed_takes_no_part():
+    report = FakePool({(1, "ecc"): BAD}, cuda=3).run(level="standard")
+    assert checks_of(report.devices[1])["peer-copy"].status == "skip"

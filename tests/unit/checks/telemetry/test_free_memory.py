@@ -15,6 +15,7 @@ idle = Occupancy(79 * GIB, 80 * GIB, "NVML", GIB, ())._replace
     ("reading", "status", "cause"),
     [
         (idle(), "pass", None),
+        (idle(holders=None), "pass", None),
         (idle(free=79 * GIB - 100 * MIB), "pass", None),
         (idle(free=78 * GIB, holders=(Holder(NOBODY, GIB, background=True),)), "pass", None),
         (idle(free=GIB, system_memory=True), "pass", None),

@@ -27,3 +27,14 @@ def test_links_are_compared_with_the_neighbours_unless_they_may_differ():
     [score] = judge("links", "links", Links("NVLink", 0, 18)).scores.values()
     assert score == (0, 1)
     assert not judge("links", "links", Links("NVLink", 0, 18, comparable=False)).scores
+
+
+@pytest.mark.parametrize("counters", [{}, {"failures": 0}, {"new_corrected": 0}])
+def test_it_says_when_no_counter_answers(counters):
+    summary = judge("links", "links", Links("NVLink", 18, 18, **counters)).summary
+    assert ("unknown" in summary) == (not counters)
+
+
+def test_an_unanswered_ping_is_compared_with_the_neighbours():
+    [score] = judge("links", "links", Links("HCCS", 0, 0, ping_answered=False)).scores.values()
+    assert score.value == 0

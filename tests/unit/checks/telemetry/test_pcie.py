@@ -29,3 +29,7 @@ def test_lanes_are_compared_with_the_neighbours_only_where_the_slot_is_hidden():
     assert judge("pcie", "pcie", link(slot_known=False)).scores
     assert not judge("pcie", "pcie", link()).scores
     assert not judge("pcie", "pcie", link(slot_known=False, active=False)).scores
+
+
+def test_an_unknown_generation_is_left_out():
+    assert "None" not in judge("pcie", "pcie", link(generation=None)).summary
