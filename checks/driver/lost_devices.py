@@ -20,12 +20,12 @@ def _slot(entry: Unlisted) -> Slot | None:
     return slot_of(entry.pci) if entry.pci else None
 
 
-def _from_log(installation: Installation, offered: set[Slot], options: Options) -> list[Unlisted]:
+def _from_log(installation: Installation, status: DriverStatus, options: Options) -> list[Unlisted]:
     """Return the logged losses of the devices that the driver does not offer now."""
     found = []
     for entry in optional(installation.logged_losses) or []:
         is_explained = entry.xid in options.ignore_xid or pci.is_passed_through(entry.pci or "")
-        if _slot(entry) in offered or is_explained:
+        if _slot(entry) in status.slots or is_explained:
             continue
         if entry.age:
             entry = entry._replace(reason=f"{entry.reason}, {text.duration(round(entry.age))} ago")
@@ -82,7 +82,7 @@ def _behind_failed_driver(
     may_be_a_loss = status.failure_cause in _WHOLE_DRIVER or (
         status.failure_cause == "no-device" and not is_hidden
     )
-    logged = _from_log(installation, set(), options) if nodes and may_be_a_loss else []
+    logged = _from_log(installation, status, options) if nodes and may_be_a_loss else []
     logged = _merged([entry for entry in logged if entry.cause == _LOST and not entry.cleared])
     if not logged:  # otherwise do not ask the driver again, since it may hang
         inventory = optional(installation.inventory, status, False)
@@ -96,7 +96,6 @@ def _beside_working_devices(
     installation: Installation, status: DriverStatus, options: Options
 ) -> list[Unlisted]:
     """Compare the driver's list with the kernel log, the monitoring library and the bus."""
-    offered = {slot_of(device.pci) for device in status.devices if device.pci}
     can_compare, nodes = all(device.pci for device in status.devices), installation.device_nodes()
     # A visibility variable hides nothing only if the driver cut it at the first absent index.
     visibility, listed = installation.visibility(), len(status.devices)
@@ -105,10 +104,10 @@ def _beside_working_devices(
     if inventory is None and may_hide:
         raise Unavailable("nothing tells a missing device from one that a variable hides")
     inventory = inventory or Inventory([], [])
-    present = offered | set(map(slot_of, inventory.answering))
+    present = status.slots | set(map(slot_of, inventory.answering))
     logged = [
         entry
-        for entry in (_from_log(installation, offered, options) if nodes and can_compare else [])
+        for entry in (_from_log(installation, status, options) if nodes and can_compare else [])
         if _slot(entry) not in present or (entry.xid and entry.cause == _LOST and not entry.cleared)
     ]
     on_bus = _from_bus(installation, status, present)
@@ -134,8 +133,7 @@ def _describe(entry: Unlisted) -> str:
 def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
     visibility = installation.visibility()
     is_cut_short = len(visibility.entries) > len(status.devices)
-    offered = {slot_of(device.pci) for device in status.devices if device.pci}
-    absent = set(status.wanted_slots) - offered
+    absent = set(status.wanted_slots) - status.slots
     any_loss_counts = status.failure_cause in _WHOLE_DRIVER or (
         status.wants_all and (visibility.value is None or is_cut_short)
     )

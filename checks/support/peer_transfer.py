@@ -15,7 +15,7 @@ _WORDS = 1 << 20
 
 
 def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.Pattern) -> Finding:
-    with allocating(receiver, receiver.copies.peer_allocator()) as arena:
+    with allocating(receiver, receiver.copies.peer_allocator) as arena:
         try:
             to = arena.empty(source.shape, source.dtype)
             receiver.sweep([to], None, written.inverse())
@@ -30,7 +30,7 @@ def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.
 def transfer(sender: Device, receiver: Device, options: Options) -> Finding:
     written = pattern.random(options.seed)
     sender.open()
-    with allocating(sender, sender.copies.peer_allocator()) as arena:
+    with allocating(sender, sender.copies.peer_allocator) as arena:
         source = arena.empty((_WORDS,), np.uint64)
         sender.sweep([source], None, written)
         receiver.open()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -31,49 +32,45 @@ def data_type(dtype: np.dtype[Any]) -> int:
     return int(ffi.integer_const(_TYPES[dtype.name]))
 
 
+@functools.cache
+def _open(path: str) -> libraries.Library | OSError:
+    try:
+        return libraries.Library(libraries.open_file(ffi, path), path, "CANN")
+    except OSError as error:
+        return error
+
+
+@functools.cache
+def library_with(root: str, symbol: str) -> libraries.Library:
+    """Find the CANN library that has a symbol. They are large, so each is opened only if needed."""
+    is_operator = symbol.startswith("aclnn")
+    files = paths.operator_libraries(root) if is_operator else [f"{root}/lib64/libnnopbase.so"]
+    problems = []
+    for library in map(_open, files):
+        if isinstance(library, OSError):
+            problems.append(str(library))
+        elif library.symbol(symbol):
+            return library
+    message = "; ".join([f"no library in {root}/lib64 has {symbol}", *problems[:1]])
+    raise DeviceError(symbol, "library-missing", message, fix=errors.OPERATORS)
+
+
 class Operators:
     def __init__(self, acl: Acl, device: Device, stream: Any) -> None:
         self._acl = acl
         self._device = device
         self._stream = stream
-        self._opened: dict[str, libraries.Library | OSError] = {}
-        self._homes: dict[str, libraries.Library] = {}
         self._has_run: set[str] = set()
 
-    def home(self, symbol: str) -> libraries.Library:
-        """The library that has a symbol. They are large, so each is opened only when needed."""
-        if symbol not in self._homes:
-            self._homes[symbol] = self._search(symbol)
-        return self._homes[symbol]
+    def _function(self, name: str) -> Any:
+        return library_with(self._acl.root, name).symbol(name)
 
     def has(self, operator: str) -> bool:
         try:
-            self.home(f"aclnn{operator}")
+            self._function(f"aclnn{operator}")
         except DeviceError:
             return False
         return True
-
-    def _search(self, symbol: str) -> libraries.Library:
-        is_operator = symbol.startswith("aclnn")
-        base = [f"{self._acl.root}/lib64/libnnopbase.so"]
-        files = paths.operator_libraries(self._acl.root) if is_operator else base
-        problems = []
-        for path in files:
-            library = self._open(path)
-            if isinstance(library, OSError):
-                problems.append(str(library))
-            elif library.symbol(symbol):
-                return library
-        message = "; ".join([f"no library in {self._acl.root}/lib64 has {symbol}", *problems[:1]])
-        raise DeviceError(symbol, "library-missing", message, fix=errors.OPERATORS)
-
-    def _open(self, path: str) -> libraries.Library | OSError:
-        if path not in self._opened:
-            try:
-                self._opened[path] = libraries.Library(libraries.open_file(ffi, path), path, "CANN")
-            except OSError as error:
-                self._opened[path] = error
-        return self._opened[path]
 
     def _describe(self, argument: object) -> tuple[str, tuple[object, ...]] | None:
         """The kind of descriptor that an argument needs, and what to make it from."""
@@ -90,13 +87,13 @@ class Operators:
 
     def _create(self, kind: str, parts: tuple[object, ...]) -> Any:
         name = f"aclCreate{kind}"
-        descriptor = watchdog.call(name, self.home(name).symbol(name), *parts, on_device=False)
+        descriptor = watchdog.call(name, self._function(name), *parts, on_device=False)
         if not descriptor:
             raise DeviceError(name, "driver-error", f"{name} returned NULL")
         return descriptor
 
     def _call(self, name: str, *arguments: object, slow: bool = False) -> None:
-        self._acl.check(name, self.home(name).symbol(name), *arguments, slow=slow)
+        self._acl.check(name, self._function(name), *arguments, slow=slow)
 
     def run(self, operator: str, *arguments: object) -> None:
         # Kept to the end, since a descriptor may point into what it was made from.

@@ -10,12 +10,7 @@ from preflight.backends.ascend import dcmi, paths
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
 from preflight.backends.ascend.device import AscendDevice
-from preflight.backends.ascend.installation import (
-    VARIABLE,
-    AscendInstallation,
-    device_nodes,
-    read_visibility,
-)
+from preflight.backends.ascend.installation import VARIABLE, AscendInstallation, read_visibility
 from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.base import detection
 from preflight.backends.base.protocol import Backend, Device
@@ -28,7 +23,7 @@ from preflight.core.errors import DeviceError
 _CONFIG = Path(__file__).with_name("acl.json")
 
 
-def _explain(error: DeviceError) -> None:
+def _explain(error: DeviceError, nodes: list[str]) -> None:
     """ACL gives the same vague codes for a deleted directory, a missing NPU and a bad one."""
     try:
         os.getcwd()
@@ -37,7 +32,7 @@ def _explain(error: DeviceError) -> None:
             error.cause, error.fix = "workdir-missing", None
             error.text = "the working directory has been deleted; no NPU is at fault"
             return
-    if error.cause == "init-failed" and not device_nodes():
+    if error.cause == "init-failed" and not nodes:
         error.cause = "no-device"
         error.text = "; ".join(filter(None, ("there is no /dev/davinci<N>", error.text)))
     dcmi.blame_other_container(error)
@@ -48,9 +43,8 @@ class AscendBackend(Backend):
     installation = AscendInstallation()
 
     def hints(self) -> PresenceHints:
-        return detection.detect(
-            ffi, paths.hal(), device_nodes(), VARIABLE, "ASCEND_VISIBLE_DEVICES"
-        )
+        nodes = self.installation.device_nodes()
+        return detection.detect(ffi, paths.hal(), nodes, VARIABLE, "ASCEND_VISIBLE_DEVICES")
 
     def missing_environment(self) -> dict[str, str]:
         return paths.missing_environment()
@@ -61,7 +55,7 @@ class AscendBackend(Backend):
             acl.call("aclInit", os.fsencode(_CONFIG))
             count = acl.get("uint32_t", "aclrtGetDeviceCount")
         except DeviceError as error:
-            _explain(error)
+            _explain(error, self.installation.device_nodes())
             error.data.update(acl.library.data())
             raise
         release = paths.release(acl.root)
@@ -78,8 +72,8 @@ class AscendBackend(Backend):
         return int(read_visibility().entry(ordinal)[1])  # before 8.5
 
     def identify(self, ordinal: int) -> Identity:
-        logic_id, nodes = self._logic_id(ordinal), device_nodes()
-        telemetry = Telemetry.of(logic_id)
+        logic_id, nodes = self._logic_id(ordinal), self.installation.device_nodes()
+        telemetry = Telemetry(logic_id)
         # A node bears the physical id, which unlike a logic id is the same in every container.
         node = nodes[logic_id] if logic_id < len(nodes) else logic_id
         pci, key = optional(telemetry.pci), optional(telemetry.key) or f"ascend/{node}"
@@ -87,10 +81,7 @@ class AscendBackend(Backend):
         return Identity(name, None, pci, key, (VARIABLE, str(logic_id)))
 
     def device(self, ordinal: int, identity: Identity) -> Device:
-        return AscendDevice(
-            self._acl, ordinal, identity.name, Telemetry.of(self._logic_id(ordinal))
-        )
+        return AscendDevice(self._acl, ordinal, identity.name, Telemetry(self._logic_id(ordinal)))
 
 
-def create() -> Backend:
-    return AscendBackend()
+create = AscendBackend

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -44,12 +44,9 @@ class AscendCopies(Copies):
         yield np.frombuffer(ffi.buffer(address, 8 * words), np.uint64)
         self._acl.call("aclrtFreeHost", address)
 
-    def peer_allocator(self) -> Callable[[int], int]:
-        def allocate(nbytes: int) -> int:
-            with limited_pool():
-                return self._acl.malloc(nbytes, "HUGE_FIRST_P2P")
-
-        return allocate
+    def peer_allocator(self, nbytes: int) -> int:
+        with limited_pool():
+            return self._acl.malloc(nbytes, "HUGE_FIRST_P2P")
 
     def _can_reach(self, peer: AscendCopies) -> bool:
         ends = (self._user_id, peer._user_id)

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
-from preflight.backends.ascend.aclnn import Axes, Operators, Scalar, data_type
+from preflight.backends.ascend.aclnn import Axes, Operators, Scalar, data_type, library_with
 from preflight.backends.ascend.copies import AscendCopies, pointer
 from preflight.backends.ascend.dcmi import blame_other_container
 from preflight.backends.ascend.errors import PARAM_INVALID
@@ -16,8 +13,6 @@ from preflight.backends.ascend.sensors import AscendSensors
 from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.base import host_sweep
 from preflight.backends.base.copies import Copies
-from preflight.backends.base.memory_errors import MemoryErrors
-from preflight.backends.base.pattern import Pattern
 from preflight.backends.base.protocol import Array, Distribution, Operation, Tensor, allocating
 from preflight.backends.base.sensors import Sensors
 from preflight.backends.base.types import Occupancy
@@ -40,8 +35,8 @@ def _idle_bytes(total: int) -> int:
 class AscendDevice:
     draws_philox = False  # its streams differ by chip
     sums_in_float32 = False  # no document promises it
+    sweep = host_sweep.sweep  # a kernel of our own would need the vendor's compiler
     _operators: Operators
-    _stream: Any = None
 
     def __init__(self, acl: Acl, user_id: int, chip: str, telemetry: Telemetry) -> None:
         self._acl = acl
@@ -57,7 +52,7 @@ class AscendDevice:
         try:
             free, total, source = (*self._telemetry.memory(), "DCMI")
         except Unavailable as reason:
-            if self._stream is None:
+            if self._copies.stream is None:
                 raise ContextNeeded(str(reason)) from None
             free, total, source = (*self._context_memory(), "ACL")
         holders = self._telemetry.holders()
@@ -72,7 +67,7 @@ class AscendDevice:
         raise DeviceError("aclrtGetMemInfo", "driver-error", "ACL reports no memory on this NPU")
 
     def open(self) -> None:
-        if self._stream is not None:
+        if self._copies.stream is not None:
             self._acl.call("aclrtSetCurrentContext", self._copies.context)
             return
         try:
@@ -81,11 +76,11 @@ class AscendDevice:
             blame_other_container(error)
             raise
         self._copies.context = self._acl.get("aclrtContext", "aclrtGetCurrentContext")
-        self._stream = self._copies.stream = self._acl.get("aclrtStream", "aclrtCreateStream")
-        self._operators = Operators(self._acl, self, self._stream)
+        self._copies.stream = self._acl.get("aclrtStream", "aclrtCreateStream")
+        self._operators = Operators(self._acl, self, self._copies.stream)
 
     def close(self) -> None:
-        stream, self._stream = self._stream, None
+        stream, self._copies.stream = self._copies.stream, None
         self._acl.call("aclrtDestroyStream", stream)
         self._acl.call("aclrtResetDevice", self._user_id)  # only this process's share of it
         self._acl.call("aclFinalize")
@@ -102,12 +97,6 @@ class AscendDevice:
     def download(self, source: Tensor, to: Array) -> None:
         self._copies.copy(ffi.from_buffer(to), pointer(source), source.nbytes, "DEVICE_TO_HOST")
 
-    def sweep(
-        self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
-    ) -> MemoryErrors:
-        """Through the host: a kernel of our own would need the vendor's compiler."""
-        return host_sweep.sweep(self, chunks, old, new)
-
     def _run(self, operator: str, *arguments: object) -> None:
         try:
             self._operators.run(operator, *arguments)
@@ -120,7 +109,7 @@ class AscendDevice:
     def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         operator = f"Inplace{distribution.title()}"
         self._run(operator, out, 0, 1, seed, 0)
-        return self._operators.home(f"aclnn{operator}").path
+        return library_with(self._acl.root, f"aclnn{operator}").path
 
     def compute(self, operation: Operation, out: Tensor, *operands: Tensor) -> None:
         if operation == "add":

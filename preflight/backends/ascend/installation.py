@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import glob
 import os
 import re
@@ -27,12 +26,6 @@ _PCI_MODELS = (
 )
 
 
-def device_nodes() -> list[str]:
-    """In the order of logic ids, though their names bear physical ones."""
-    found = detection.nodes("/dev/davinci[0-9]*", "/dev/vdavinci[0-9]*")
-    return sorted(found, key=lambda node: (len(node), node))
-
-
 def read_visibility() -> installation.Visibility:
     value = os.environ.get(VARIABLE)
     valid = re.match(r"([0-9]{1,9}(,|(?![0-9])))*", value or "")
@@ -53,13 +46,15 @@ class AscendInstallation(installation.Installation):
         return [function for function in found if function.model in _PCI_MODELS]
 
     def device_nodes(self) -> list[str]:
-        return device_nodes()
+        """List the nodes in the order of logic ids. Their names contain physical ids."""
+        found = detection.nodes("/dev/davinci[0-9]*", "/dev/vdavinci[0-9]*")
+        return sorted(found, key=lambda node: (len(node), node))
 
     def inventory(self, status: installation.DriverStatus, compare: bool) -> installation.Inventory:
         offered = {device.key for device in status.devices}
         answering, unlisted = [], []
         for place in (places := dcmi.places()):
-            chip = Telemetry(functools.partial(tuple, place))
+            chip = Telemetry(place)
             address, key = optional(chip.pci), optional(chip.key)
             answering += [address] if address else []
             if compare and key not in offered:
@@ -70,7 +65,7 @@ class AscendInstallation(installation.Installation):
         return installation.Inventory(answering, unlisted if is_short else [])
 
     def nodes(self, status: installation.DriverStatus) -> installation.Nodes:
-        if not (found := device_nodes()):
+        if not (found := self.device_nodes()):
             raise Unavailable("there is no /dev/davinci<N>")
         seen = read_visibility()
         if seen.value is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Final
 
 from preflight.backends.ascend import dcmi, fault_codes
 from preflight.backends.ascend._ffi import ffi
@@ -12,12 +12,7 @@ from preflight.backends.base import sensors
 from preflight.backends.base.sensors import optional
 from preflight.core.errors import Unavailable
 
-_LEVELS: tuple[Literal["normal", "minor", "major", "critical"], ...] = (
-    "normal",
-    "minor",
-    "major",
-    "critical",
-)
+_LEVELS: Final = ("normal", "minor", "major", "critical")
 _MINOR, _MAJOR, _ABSENT = 1, 2, 0xFFFFFFFF
 _MAX_CODES = 128
 _CODES_NAMED = 8

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from preflight.backends.ascend import dcmi
@@ -19,17 +18,13 @@ _PROCESS_ROOM = 1024
 
 
 class Telemetry:
-    def __init__(self, find_place: Callable[[], dcmi.Place]) -> None:
-        self._find_place = find_place
-
-    @classmethod
-    def of(cls, logic_id: int) -> Telemetry:
-        """Logic ids are those from before ASCEND_RT_VISIBLE_DEVICES is applied."""
-        return cls(functools.partial(dcmi.place_of, logic_id))
+    def __init__(self, chip: int | dcmi.Place) -> None:
+        """Take a place, or a logic id from before ASCEND_RT_VISIBLE_DEVICES is applied."""
+        self._chip = chip
 
     @functools.cached_property
     def place(self) -> dcmi.Place:
-        return self._find_place()
+        return dcmi.place_of(self._chip) if isinstance(self._chip, int) else self._chip
 
     def call(self, query: str, *arguments: object) -> None:
         dcmi.call(query, *self.place, *arguments)

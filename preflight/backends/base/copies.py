@@ -26,20 +26,19 @@ def limited_pool() -> Iterator[None]:
 class Copies:
     """A back end overrides what its devices can do."""
 
+    # Allocates memory for copies between devices, if ordinary memory cannot be used for them.
+    peer_allocator: Callable[[int], int] | None = None
+
     def rated(self) -> float | None:
         """The memory's theoretical bytes a second, reads and writes together."""
         return None
 
     def within(self, to: Tensor, source: Tensor, times: int) -> None:
-        raise Unavailable("this kind of device has no copy to time")
+        raise NotImplementedError
 
     def pinned(self, words: int) -> AbstractContextManager[Array]:
         """Host memory that uploads and downloads reach at full speed."""
         raise Unavailable("this kind of device has no link to the host to time")
-
-    def peer_allocator(self) -> Callable[[int], int] | None:
-        """Allocates memory for copies between devices, where ordinary memory will not do."""
-        return None
 
     def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
         """Both devices are open, and this one is current. Returns whether the path is direct."""

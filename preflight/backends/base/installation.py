@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from preflight.backends.base.types import Identity
-from preflight.core.pci_address import Slot
+from preflight.core.pci_address import Slot, slot_of
 from preflight.host.pci import Function
 
 
@@ -16,6 +17,11 @@ class DriverStatus(NamedTuple):
     failure_cause: str | None  # the cause, if it did not start
     wants_all: bool  # the job would use any device that it listed
     wanted_slots: tuple[Slot, ...] = ()  # those that `--device` names by PCI address
+
+    @property
+    def slots(self) -> set[Slot]:
+        """The PCI slots of the listed devices."""
+        return {slot_of(device.pci) for device in self.devices if device.pci}
 
 
 class Nodes(NamedTuple):
@@ -69,39 +75,27 @@ class Inventory(NamedTuple):
 
 
 class Installation:
-    """A vendor's software. A back end overrides the methods whose checks name it in `backends`."""
+    """A vendor's driver and toolkit, as they are installed on this host.
 
-    def functions(self) -> list[Function]:
-        """The vendor's accelerators on the PCI bus."""
-        raise NotImplementedError
+    A back end defines each of these as a method if the check that uses it lists that back end in
+    `backends`. The methods further down have defaults.
+    """
 
-    def nodes(self, status: DriverStatus) -> Nodes:
-        raise NotImplementedError
-
-    def versions(self) -> Versions:
-        raise NotImplementedError
-
-    def stubs(self) -> list[Stub]:
-        raise NotImplementedError
-
-    def visibility(self) -> Visibility:
-        raise NotImplementedError
-
-    def debug_variables(self) -> list[str]:
-        """Those that are set, and that attach a debugger or a profiler to every process."""
-        raise NotImplementedError
-
-    def operator_package(self, chip: str) -> tuple[str, bool]:
-        """Where this chip's operator binaries belong, and whether they are there."""
-        raise NotImplementedError
+    functions: Callable[[], list[Function]]  # the vendor's accelerators on the PCI bus
+    nodes: Callable[[DriverStatus], Nodes]
+    versions: Callable[[], Versions]
+    stubs: Callable[[], list[Stub]]
+    visibility: Callable[[], Visibility]
+    # The variables that are set and that attach a debugger or a profiler to every process.
+    debug_variables: Callable[[], list[str]]
+    # Given a chip: the folder for its operator binaries, and whether they are there.
+    operator_package: Callable[[str], tuple[str, bool]]
+    # If the flag is set, a device that answers but is not in the status counts as unlisted too.
+    inventory: Callable[[DriverStatus, bool], Inventory]
 
     def device_nodes(self) -> list[str]:
-        """One for each device that this process can see in /dev."""
+        """List the node of each device that this process can see in /dev."""
         return []
-
-    def inventory(self, status: DriverStatus, compare: bool) -> Inventory:
-        """With `compare`, a device that answers but that `status` lacks is unlisted too."""
-        raise NotImplementedError
 
     def logged_losses(self) -> list[Unlisted]:
         """The devices that the kernel log says were lost or did not start, oldest first."""

@@ -51,12 +51,7 @@ class Library(NamedTuple):
 
 
 class NotLoaded(Exception):
-    """A library that is absent or, if it has a `path`, that cannot be loaded."""
-
-    def __init__(self, message: str, path: str | None = None, found_by: str | None = None) -> None:
-        super().__init__(message)
-        self.path = path
-        self.found_by = found_by
+    """A library is missing, or cannot be loaded."""
 
 
 def candidates(search: Search) -> Iterator[tuple[str, str]]:
@@ -112,7 +107,7 @@ def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
             absent = reason.startswith(f"{search.name}: cannot open shared object file")
             # The loader, too, passes over a library that was built for another machine.
             if not absent and "wrong ELF class" not in reason:
-                yield NotLoaded(f"{path} cannot be loaded: {reason}", path, how)
+                yield NotLoaded(f"{path} cannot be loaded: {reason}")
         else:
             path = (mapped(path) or path) if how == LOADER else path
             watchdog.trace(f"loaded {path}, the first that loads of {search.places()}")

@@ -141,38 +141,24 @@ def if_readable(read: Callable[..., _Value], *arguments: object) -> _Value | Non
 
 
 class Sensors:
-    """A device's readings. A back end overrides those whose checks name it in `backends`."""
+    """A device's telemetry readings.
+
+    A back end defines a reading as a method if the check that uses it lists that back end in
+    `backends`. Every back end is asked for the labels and the PCIe link, so those have defaults.
+    """
+
+    health: Callable[[], Health]
+    ecc: Callable[[], Ecc]
+    repairs: Callable[[], Repairs]
+    thermals: Callable[[], Thermals]
+    links: Callable[[], Links]
+    fabric: Callable[[], Fabric]
+    modes: Callable[[], Modes]
+    inforom_is_valid: Callable[[], bool]
+    events: Callable[[], list[Event]]  # oldest first
 
     def labels(self) -> Labels:
         return Labels()
 
-    def health(self) -> Health:
-        raise NotImplementedError
-
-    def ecc(self) -> Ecc:
-        raise NotImplementedError
-
-    def repairs(self) -> Repairs:
-        raise NotImplementedError
-
-    def thermals(self) -> Thermals:
-        raise NotImplementedError
-
     def pcie(self) -> Pcie:
         raise Unavailable("this kind of device does not report its PCIe link")
-
-    def links(self) -> Links:
-        raise NotImplementedError
-
-    def fabric(self) -> Fabric:
-        raise NotImplementedError
-
-    def modes(self) -> Modes:
-        raise NotImplementedError
-
-    def inforom_is_valid(self) -> bool:
-        raise NotImplementedError
-
-    def events(self) -> list[Event]:
-        """Oldest first."""
-        raise NotImplementedError

@@ -60,4 +60,4 @@ class Units:
 
     def multiply(self, form: Format, a: NDArray[Any], b: NDArray[Any], repeats: int) -> UnitResults:
         """Rows that each hold `a @ b.T`, of MATRIX_SHAPE, for matrices of integers."""
-        raise Unavailable("this kind of device cannot run our matrix product")
+        raise NotImplementedError

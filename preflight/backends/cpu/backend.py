@@ -47,5 +47,4 @@ class CpuBackend(Backend):
         return CpuDevice(self._library, str(_LIBRARY))
 
 
-def create() -> Backend:
-    return CpuBackend()
+create = CpuBackend

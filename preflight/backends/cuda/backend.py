@@ -10,12 +10,7 @@ from preflight.backends.base.types import Driver, Identity, PresenceHints
 from preflight.backends.cuda import driver
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.device import CudaDevice
-from preflight.backends.cuda.installation import (
-    VARIABLE,
-    NvidiaInstallation,
-    device_nodes,
-    read_visibility,
-)
+from preflight.backends.cuda.installation import VARIABLE, NvidiaInstallation, read_visibility
 from preflight.core import text
 from preflight.core.errors import DeviceError
 
@@ -26,9 +21,8 @@ class CudaBackend(Backend):
     installation = NvidiaInstallation()
 
     def hints(self) -> PresenceHints:
-        return detection.detect(
-            ffi, driver.SEARCH, device_nodes(), VARIABLE, "NVIDIA_VISIBLE_DEVICES"
-        )
+        nodes = self.installation.device_nodes()
+        return detection.detect(ffi, driver.SEARCH, nodes, VARIABLE, "NVIDIA_VISIBLE_DEVICES")
 
     def start(self) -> Driver:
         self._cuda = cuda = driver.Cuda()
@@ -64,5 +58,4 @@ class CudaBackend(Backend):
         raise DeviceError("cuDeviceGet", "device-lost", "the driver no longer lists this GPU")
 
 
-def create() -> Backend:
-    return CudaBackend()
+create = CudaBackend

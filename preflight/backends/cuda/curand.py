@@ -68,10 +68,10 @@ class Curand:
         """From a fresh generator, since seeding a used one does not rewind it."""
         made = ffi.new("curandGenerator_t *")
         self._call(
-            "curandCreateGenerator", made, self._cuda.constant("CURAND_RNG_PSEUDO_PHILOX4_32_10")
+            "curandCreateGenerator", made, ffi.integer_const("CURAND_RNG_PSEUDO_PHILOX4_32_10")
         )
         # The only order that is promised to last. Releases that predate it have no other.
-        legacy = self._cuda.constant("CURAND_ORDERING_PSEUDO_LEGACY")
+        legacy = ffi.integer_const("CURAND_ORDERING_PSEUDO_LEGACY")
         self._call("curandSetGeneratorOrdering", made[0], legacy, allow=_OUT_OF_RANGE)
         self._call("curandSetPseudoRandomGeneratorSeed", made[0], seed)
         values = ffi.cast("float *", out.address)

@@ -31,13 +31,10 @@ _DEVICE_UNAVAILABLE, _UNKNOWN = 46, 999
 class _Multiprocessors(KernelUnits):
     noun = "SM"
     blocks_a_unit = 4  # nothing promises where blocks land
-
-    def __init__(self, device: CudaDevice) -> None:
-        super().__init__(device)
-        self._gpu = device
+    _device: CudaDevice
 
     def count(self) -> int:
-        return self._gpu.multiprocessors
+        return self._device.multiprocessors
 
 
 class CudaDevice(KernelDevice):
@@ -67,7 +64,7 @@ class CudaDevice(KernelDevice):
         return bool(self._cuda.attribute("INTEGRATED", self._handle))
 
     def _in_mode(self, mode: str) -> bool:
-        return self.compute_mode() == self._cuda.constant(f"CU_COMPUTEMODE_{mode}")
+        return bool(self.compute_mode() == ffi.integer_const(f"CU_COMPUTEMODE_{mode}"))
 
     def occupancy(self) -> Occupancy:
         system_memory = self.is_integrated()

@@ -25,9 +25,6 @@ class Cuda:
         except libraries.NotLoaded as error:
             raise DeviceError("dlopen", "driver-missing", str(error)) from None
 
-    def constant(self, name: str) -> int:
-        return int(ffi.integer_const(name))
-
     def call(self, name: str, *arguments: object) -> None:
         function = self.library.symbol(name)
         if function is None:
@@ -49,7 +46,7 @@ class Cuda:
         return str(ffi.string(buffer).decode(errors="replace"))
 
     def attribute(self, name: str, device: int) -> int:
-        which = self.constant(f"CU_DEVICE_ATTRIBUTE_{name}")
+        which = ffi.integer_const(f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(self.get("int", "cuDeviceGetAttribute", which, device))
 
     def chip(self, device: int) -> int:

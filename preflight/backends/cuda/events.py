@@ -59,10 +59,8 @@ def reset_is_required() -> bool:
         if "NV_ERR_RESET_REQUIRED" in line:
             return True
         match = xids.LINE.search(line)
-        is_all_clear = (
-            match and xids.classify(int(match["number"]), match["detail"]) is xids.ALL_CLEAR
-        )
-        if is_all_clear or line.startswith(_DRIVER_LOADED):
+        xid = match and xids.classify(int(match["number"]), match["detail"])
+        if xid is xids.ALL_CLEAR or line.startswith(_DRIVER_LOADED):
             break
     return False
 

@@ -23,10 +23,6 @@ _DEBUGGERS = (
 _KNOWN_GPUS = "/proc/driver/nvidia/gpus"
 
 
-def device_nodes() -> list[str]:
-    return detection.nodes("/dev/nvidia[0-9]*", "/dev/nvgpu")
-
-
 def read_visibility() -> installation.Visibility:
     value = os.environ.get(VARIABLE)
     entries: list[str] = []
@@ -65,7 +61,7 @@ class NvidiaInstallation(installation.Installation):
         return pci.functions(("0x10de",), ("0x0300", "0x0302"), ("nouveau", "nova", "NovaCore"))
 
     def device_nodes(self) -> list[str]:
-        return device_nodes()
+        return detection.nodes("/dev/nvidia[0-9]*", "/dev/nvgpu")
 
     def nodes(self, status: installation.DriverStatus) -> installation.Nodes:
         if not (found := detection.nodes("/dev/nvidia[0-9]*")):
@@ -116,4 +112,4 @@ class NvidiaInstallation(installation.Installation):
         # A container runtime hides the folders or the nodes of the GPUs that are not the job's.
         facts = procfs.fields(f"{_KNOWN_GPUS}/{address}/information")
         is_excluded = "Yes" in (facts.get("GPU Excluded"), facts.get("Blacklisted"))
-        return is_excluded or f"/dev/nvidia{facts.get('Device Minor')}" not in device_nodes()
+        return is_excluded or f"/dev/nvidia{facts.get('Device Minor')}" not in self.device_nodes()

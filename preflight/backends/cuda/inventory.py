@@ -52,7 +52,7 @@ def read(status: DriverStatus, compare: bool) -> Inventory:
             address = info.busId.decode() if isinstance(info.busId, bytes) else info.busId
             boards[address_of(slot_of(address))] = name, board
 
-    offered = {slot_of(device.pci) for device in status.devices if device.pci}
+    offered = status.slots
     # If CUDA offers as many GPUs as gave an unknown error, none of them is missing.
     if len(offered - set(map(slot_of, boards))) < len(unknown):
         unlisted += unknown

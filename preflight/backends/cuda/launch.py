@@ -54,7 +54,7 @@ class Kernels:
         # As one sized buffer, so that the driver compares our struct with the kernel's.
         size = ffi.new("size_t *", ffi.sizeof(args[0]))
         pointer_key, size_key = (
-            ffi.cast("void *", self._cuda.constant(f"CU_LAUNCH_PARAM_BUFFER_{key}_AS_INT"))
+            ffi.cast("void *", ffi.integer_const(f"CU_LAUNCH_PARAM_BUFFER_{key}_AS_INT"))
             for key in ("POINTER", "SIZE")
         )
         extra = ffi.new("void *[]", [pointer_key, args, size_key, size, ffi.NULL])

@@ -186,16 +186,10 @@ class NvidiaSensors(sensors.Sensors):
 
     def modes(self) -> sensors.Modes:
         mode, persistent = self._gpu.compute_mode(), self._maybe("PersistenceMode")
-        now, after_reset = optional(nvml.call, "nvmlDeviceGetMigMode", self._telemetry.board) or (
-            0,
-            0,
-        )
+        now, after_reset = self._maybe("MigMode") or (0, 0)
+        is_prohibited = mode == pynvml.NVML_COMPUTEMODE_PROHIBITED
         return sensors.Modes(
-            "prohibited"
-            if mode == pynvml.NVML_COMPUTEMODE_PROHIBITED
-            else "exclusive"
-            if mode
-            else "shared",
+            "prohibited" if is_prohibited else "exclusive" if mode else "shared",
             None if persistent is None else bool(persistent),
             bool(now),
             now != after_reset,

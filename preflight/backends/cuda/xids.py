@@ -22,20 +22,15 @@ class Xid(NamedTuple):
     meaning: str
 
 
-class RecoveryAction(NamedTuple):
-    needs_reset: bool
-    request: str
-
-
 # What the driver can ask for, through NVML or in an Xid 154. Zero means nothing.
 _RECOVERY_ACTIONS = {
-    1: RecoveryAction(True, "a reset of the GPU"),
-    2: RecoveryAction(True, "a reboot"),
-    3: RecoveryAction(False, "peer traffic to be drained"),
-    4: RecoveryAction(True, "a drain, then a reset of the GPU"),
-    5: RecoveryAction(False, "the IMEX domain to be recovered"),
-    6: RecoveryAction(True, "a reset of the GPU's bus"),
-    7: RecoveryAction(True, "a reboot of the whole system"),
+    1: (True, "a reset of the GPU"),
+    2: (True, "a reboot"),
+    3: (False, "peer traffic to be drained"),
+    4: (True, "a drain, then a reset of the GPU"),
+    5: (False, "the IMEX domain to be recovered"),
+    6: (True, "a reset of the GPU's bus"),
+    7: (True, "a reboot of the whole system"),
 }
 
 _MEANINGS: dict[tuple[EventKind, str], dict[int, str]] = {
@@ -145,8 +140,8 @@ _NEW_ACTION = re.compile(r"\) ?to ?0x([0-9a-f]{1,8}) ?\(")
 _SEVERITY = re.compile(r"(Non-?)?[Ff]atal")
 
 
-def recovery_action(value: int) -> RecoveryAction:
-    return _RECOVERY_ACTIONS.get(value, RecoveryAction(False, f"recovery action {value}"))
+def recovery_action(value: int) -> tuple[bool, str]:
+    return _RECOVERY_ACTIONS.get(value, (False, f"recovery action {value}"))
 
 
 def classify(number: int, detail: str) -> Xid:

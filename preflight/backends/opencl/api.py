@@ -24,6 +24,11 @@ def constant(name: str) -> int:
     return int(ffi.integer_const(f"CL_{name}"))
 
 
+def _check(name: str, code: int) -> None:
+    if code:
+        raise codes.translate(errors.CL, name, code, starting=name in _STARTING)
+
+
 class OpenCl:
     def __init__(self) -> None:
         try:
@@ -41,19 +46,14 @@ class OpenCl:
         slow = slow or self.on_cpu or name in _STARTING
         return watchdog.call(name, function, *arguments, slow=slow, on_device=not self.on_cpu)
 
-    @staticmethod
-    def _check(name: str, code: int) -> None:
-        if code:
-            raise codes.translate(errors.CL, name, code, starting=name in _STARTING)
-
     def call(self, name: str, *arguments: object, slow: bool = False) -> None:
-        self._check(name, self._invoke(name, arguments, slow))
+        _check(name, self._invoke(name, arguments, slow))
 
     def create(self, name: str, *arguments: object) -> Any:
         """The result of a call whose last argument points at its status."""
         status = ffi.new("cl_int *")
         made = self._invoke(name, (*arguments, status), slow=False)
-        self._check(name, status[0])
+        _check(name, status[0])
         return made
 
     def listed(self, kind: str, name: str, *arguments: object) -> list[Any]:
@@ -83,6 +83,11 @@ class OpenCl:
             return self.of_device(device, kind, what)
         except DeviceError:
             return None
+
+    def uses_host_memory(self, device: Any) -> bool:
+        """Tell whether the device is a CPU or an integrated GPU."""
+        is_unified = self.extension(device, "cl_uint[1]", "HOST_UNIFIED_MEMORY")
+        return self.is_cpu(device) or bool(is_unified and is_unified[0])
 
     def is_cpu(self, device: Any) -> bool:
         kinds = self.of_device(device, "cl_ulong[1]", "TYPE")[0]

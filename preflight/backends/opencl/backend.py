@@ -58,8 +58,7 @@ class OpenClBackend(Backend):
         pci = "{:04x}:{:02x}:{:02x}.{:x}".format(*bus) if bus else None
         key = None if cl.is_cpu(device) else f"opencl/{ordinal}/{pci or ''}"
         name = cl.text("clGetDeviceInfo", device, what="DEVICE_NAME")
-        is_unified = cl.extension(device, "cl_uint[1]", "HOST_UNIFIED_MEMORY")
-        is_discrete = not cl.is_cpu(device) and not (is_unified and is_unified[0])
+        is_discrete = not cl.uses_host_memory(device)
         for_auto = is_discrete and cl.of_device(device, "cl_uint[1]", "VENDOR_ID")[0] != _NVIDIA
         return Identity(name, own, pci, key, for_auto=for_auto)
 
@@ -67,5 +66,4 @@ class OpenClBackend(Backend):
         return OpenClDevice(self._cl, *self._place(ordinal))
 
 
-def create() -> Backend:
-    return OpenClBackend()
+create = OpenClBackend

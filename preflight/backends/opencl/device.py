@@ -50,8 +50,7 @@ class OpenClDevice(KernelDevice):
     def occupancy(self) -> Occupancy:
         cl, device = self._cl, self._device
         total = cl.of_device(device, "cl_ulong[1]", "GLOBAL_MEM_SIZE")[0]
-        is_unified = cl.extension(device, "cl_uint[1]", "HOST_UNIFIED_MEMORY")
-        if cl.on_cpu or (is_unified and is_unified[0]):
+        if cl.uses_host_memory(device):
             free, holders = min(cgroup.memory()[0], total), () if cl.on_cpu else None
             return Occupancy(free, total, "the host", holders=holders, system_memory=True)
         if kib := cl.extension(device, "size_t[2]", "GLOBAL_FREE_MEMORY_AMD"):
