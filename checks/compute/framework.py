@@ -53,10 +53,10 @@ def _first_wrong(answers: dict[str, Any], cases: list[Case]) -> str | None:
         wrong := compare.mismatch(2.0 * np.array(_VALUES), np.array(answers["allocate"]))
     ):
         return f"doubling a tensor: {wrong}"
-    for distribution, tests in (("uniform", statistics.uniform), ("normal", statistics.normal)):
-        with np.errstate(all="ignore"):
-            tried = tests(np.array(answers[distribution])) if distribution in answers else []
-        if broken := [str(test) for test in tried if not test.holds]:
+    for distribution in ("uniform", "normal"):
+        values = answers.get(distribution)
+        tests = [] if values is None else statistics.run_tests(distribution, values)
+        if broken := [str(test) for test in tests if not test.holds]:
             return f"its {distribution} generator: {'; '.join(broken)}"
     for case in cases:
         fused, unfused = (

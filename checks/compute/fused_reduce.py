@@ -99,7 +99,7 @@ def run(device: Device, options: Options) -> Finding:
         )
         data = {
             "case": case.name,
-            **first.data(),
+            **first._asdict(),
             "runs": _REPEATS,
             "fused_wrong_runs": len(fused.wrong),
             "unfused_wrong_runs": len(unfused.wrong),

@@ -19,5 +19,5 @@ def run(device: Device, options: Options) -> Finding:
         wrong = compare.mismatch(2 * values, fetch(device, out))
     if wrong:
         summary = f"the first kernel, an addition: {wrong}"
-        return failed("wrong-result", summary, data=wrong.data(), signature=wrong.signature)
+        return failed("wrong-result", summary, data=wrong._asdict(), signature=wrong.signature)
     return passed("made a context and ran a kernel")

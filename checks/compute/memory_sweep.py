@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from dataclasses import replace
 
@@ -95,9 +96,7 @@ def _sweep(device: Device, chunks: list[Tensor], seed: int) -> Finding:
             f"memory test passed ({text.size(nbytes)}, {len(order)} patterns, {rate:.1f} GB/s)"
         )
         return passed(summary, **data).with_metrics(gb_per_s=round(rate, 2))
-    total = MemoryErrors()
-    for errors in found:
-        total = total.plus(errors)
+    total = functools.reduce(MemoryErrors.plus, found)
     lost = [name for name, errors in zip(patterns, found) if errors]
     what = f"in {text.size(nbytes)}, under {text.listed(lost)}"
     finding = bad_words.finding("memory-fault", what, total, patterns=lost, **data)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,6 @@ class Mismatch(NamedTuple):
     @property
     def signature(self) -> str:
         return f"{self.wrong} from {self.where}"
-
-    def data(self) -> dict[str, Any]:
-        return self._asdict()
 
 
 def mismatch(expected: Array, observed: Array, tolerance: Array | float = 0) -> Mismatch | None:

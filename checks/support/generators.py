@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from preflight.backends.base.protocol import Array, Device, Distribution, allocating, fetch
-from preflight.checks.support import compare
-from preflight.checks.support.statistics import Test
+from preflight.backends.base.protocol import Device, Distribution, allocating, fetch
+from preflight.checks.support import compare, philox, statistics
 from preflight.core.finding import Finding, failed, passed
 
 # Enough to put a standard deviation that is 10% off far outside its limits.
 COUNT = 1 << 16
 
 
-def judge(
-    device: Device,
-    distribution: Distribution,
-    seed: int,
-    reference: Callable[[int, int], Array],
-    statistics: Callable[[Array], list[Test]],
-    tolerance: float,
-) -> Finding:
+def judge(device: Device, distribution: Distribution, seed: int, tolerance: float) -> Finding:
     with allocating(device) as arena:
         out = arena.from_host(np.full(COUNT, np.nan, np.float32))
         library = device.fill_random(distribution, out, seed)
@@ -31,13 +22,13 @@ def judge(
 
     data: dict[str, Any] = {"values": COUNT, "library": library}
     if device.draws_philox:
+        reference = philox.uniform if distribution == "uniform" else philox.normal
         if wrong := compare.mismatch(reference(seed, COUNT), values, tolerance):
-            data.update(wrong.data())
+            data.update(wrong._asdict())
             return failed("wrong-result", str(wrong), data=data, signature=wrong.signature)
         return passed(f"{COUNT} values match the Philox reference", **data)
 
-    with np.errstate(all="ignore"):
-        tests = statistics(values.astype(np.float64))
+    tests = statistics.run_tests(distribution, values)
     data["tests"] = [test._asdict() for test in tests]
     if broken := [test for test in tests if not test.holds]:
         summary = f"over {COUNT} values, " + "; ".join(map(str, broken))

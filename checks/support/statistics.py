@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from preflight.backends.base.protocol import Array
 
@@ -72,3 +73,9 @@ def normal(values: Array) -> list[Test]:
         Test("the standard deviation", math.sqrt(np.mean(values**2)), *spread),
         _fit(values, -5, 5, lambda point: math.erfc(-point / math.sqrt(2)) / 2),
     ]
+
+
+def run_tests(distribution: str, values: ArrayLike) -> list[Test]:
+    """Run the tests of a distribution. The values may include NaN and infinity."""
+    with np.errstate(all="ignore"):
+        return (uniform if distribution == "uniform" else normal)(np.asarray(values, np.float64))

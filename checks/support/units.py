@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,28 +37,23 @@ class _Tally(NamedTuple):
     unanimous: bool
 
 
-def _launches(work: Work, deep: bool) -> Iterator[tuple[UnitResults, bool]]:
-    """Each with whether it was load enough."""
+def _tally(work: Work, count: int, deep: bool) -> _Tally:
+    """Launch the work until it has run on every unit (long enough, if `deep`) or is wrong."""
+    reached: set[int] = set()
     repeats = 1
     for _ in range(_MAX_LAUNCHES):
         started = time.perf_counter()
-        answers = work.run(repeats)
-        enough = not deep or time.perf_counter() - started > _LOAD_SECONDS
-        yield answers, enough
-        repeats *= 1 if enough else _GROWTH
-
-
-def _tally(work: Work, count: int, deep: bool) -> _Tally:
-    reached: set[int] = set()
-    for (units, rows), enough in _launches(work, deep):
+        units, rows = work.run(repeats)
+        is_long_enough = not deep or time.perf_counter() - started > _LOAD_SECONDS
         reached.update(units[units >= 0].tolist())
         with np.errstate(all="ignore"):
             wrong = work.wrong(rows)
         if wrong.any():
             bits = np.ascontiguousarray(rows).view(np.uint8)
             return _Tally(reached, set(units[wrong].tolist()), bool((bits == bits[0]).all()))
-        if len(reached) >= count and enough:
+        if len(reached) >= count and is_long_enough:
             break
+        repeats *= 1 if is_long_enough else _GROWTH
     return _Tally(reached, set(), False)
 
 

@@ -19,12 +19,8 @@ def run(device: Device, options: Options) -> Finding:
         report = failed if options.level == "passive" else warned
         return report("driver-error", summary, data=data)
     if health.level == "minor":
-        return warned(
-            "hardware-alarm",
-            summary,
-            "Watch it, and look the alarm up in the vendor's manual.",
-            data=data,
-        )
+        fix = "Monitor the device, and look up the alarm in the vendor's manual."
+        return warned("hardware-alarm", summary, fix, data=data)
     if health.level in ("absent", "needs-reset"):
         summary = "; ".join(health.alarms) or "the driver no longer finds it"
         return failed("device-lost", summary, data=data, halts=True)

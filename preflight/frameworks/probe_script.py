@@ -37,7 +37,7 @@ class Framework:
     def draw(self, distribution: str, count: int) -> Any:
         raise NotImplementedError
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def fuse(self, function: Callable[..., Any]) -> Any:
         raise NotImplementedError
 
     def total(self, tensor: Any) -> Any:
@@ -66,13 +66,11 @@ class Torch(Framework):
         return self.lib.tensor(values, dtype=getattr(self.lib, dtype), device=self.device)
 
     def draw(self, distribution: str, count: int) -> Any:
-        return (self.lib.rand if distribution == "uniform" else self.lib.randn)(
-            count, device=self.device
-        )
+        generator = self.lib.rand if distribution == "uniform" else self.lib.randn
+        return generator(count, device=self.device)
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        fused: Callable[..., Any] = self.lib.compile(function, dynamic=False, fullgraph=True)
-        return fused
+    def fuse(self, function: Callable[..., Any]) -> Any:
+        return self.lib.compile(function, dynamic=False, fullgraph=True)
 
 
 class Jax(Framework):
@@ -93,9 +91,8 @@ class Jax(Framework):
     def draw(self, distribution: str, count: int) -> Any:
         return getattr(self.top.random, distribution)(self.key, (count,), "float32")
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        fused: Callable[..., Any] = self.top.jit(function)
-        return fused
+    def fuse(self, function: Callable[..., Any]) -> Any:
+        return self.top.jit(function)
 
 
 class Cupy(Framework):
@@ -113,9 +110,8 @@ class Cupy(Framework):
         generator = self.lib.random.RandomState(self.seed)
         return getattr(generator, distribution)(size=count, dtype="float32")
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        fused: Callable[..., Any] = self.lib.fuse(function)
-        return fused
+    def fuse(self, function: Callable[..., Any]) -> Any:
+        return self.lib.fuse(function)
 
     def total(self, tensor: Any) -> Any:
         return self.lib.sum(tensor, axis=0)  # fusion traces the function, not the method
@@ -138,9 +134,8 @@ class MindSpore(Framework):
     def draw(self, distribution: str, count: int) -> Any:
         return (self.lib.rand if distribution == "uniform" else self.lib.randn)(count)
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        fused: Callable[..., Any] = self.top.jit(function, jit_level="O1")  # O1 fuses kernels
-        return fused
+    def fuse(self, function: Callable[..., Any]) -> Any:
+        return self.top.jit(function, jit_level="O1")  # O1 fuses kernels
 
     def values(self, tensor: Any) -> Any:
         return tensor.asnumpy().reshape(-1).tolist()

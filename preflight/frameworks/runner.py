@@ -29,11 +29,6 @@ class Failure(NamedTuple):
     crashed: bool
 
 
-class ProbeRun(NamedTuple):
-    answers: dict[str, Any]  # by step
-    failure: Failure | None
-
-
 def _memory_file(content: bytes = b"") -> IO[bytes]:
     """Unlike a pipe it never fills up, and it needs no writable folder."""
     file = open(os.memfd_create("preflight"), "w+b")  # noqa: SIM115
@@ -58,7 +53,9 @@ def _follow(name: str, replies: IO[str], answers: dict[str, Any]) -> tuple[str, 
         step = reply.get("step", step)
 
 
-def run_probe(python: str | None, environment: dict[str, str], request: dict[str, Any]) -> ProbeRun:
+def run_probe(
+    python: str | None, environment: dict[str, str], request: dict[str, Any]
+) -> tuple[dict[str, Any], Failure | None]:
     answers: dict[str, Any] = {}
     worker, (ours, theirs) = os.getpid(), os.pipe()
     with (
@@ -87,10 +84,8 @@ def run_probe(python: str | None, environment: dict[str, str], request: dict[str
         output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_KEPT, 0))
         printed = output.read().decode(errors="replace")
     if message is not None:
-        return ProbeRun(answers, Failure(step, message, printed, crashed=False))
+        return answers, Failure(step, message, printed, crashed=False)
     if code or step != f"fused {request['cases'][-1]['name']}" or step not in answers:
-        return ProbeRun(
-            answers,
-            Failure(step, f"the interpreter {text.describe_exit(code)}", printed, crashed=True),
-        )
-    return ProbeRun(answers, None)
+        message = f"the interpreter {text.describe_exit(code)}"
+        return answers, Failure(step, message, printed, crashed=True)
+    return answers, None

@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 import time
-from typing import NamedTuple
 
 from preflight.core.errors import Unavailable
 from preflight.process.watchdog import guard
@@ -18,11 +17,6 @@ _LINE = re.compile(r"(?m)^[^\[\n]*kernel: \[ *(\d+)\.(\d{6})\] (.*)")
 _MAX_BYTES = 32 << 20  # a ring that is flooded never ends
 _FILE_TAIL = 4 << 20
 _DISORDER = 5_000_000  # microseconds by which one boot's lines may be out of order
-
-
-class Message(NamedTuple):
-    age: float
-    text: str
 
 
 def _ring() -> list[tuple[int, str]]:
@@ -60,7 +54,7 @@ def _file() -> list[tuple[int, str]]:
     return stamped
 
 
-def messages() -> list[Message]:
+def messages() -> list[tuple[float, str]]:
     """Oldest first."""
     reasons = []
     for path, source in ((_RING, _ring), (_FILE, _file)):
@@ -71,5 +65,5 @@ def messages() -> list[Message]:
             reasons.append(f"{path}: {error.strerror}")
         else:
             now = time.monotonic()  # the clock that the kernel stamps with
-            return [Message(max(now - at / 1e6, 0), text) for at, text in stamped]
+            return [(max(now - at / 1e6, 0), text) for at, text in stamped]
     raise Unavailable(f"the kernel log cannot be read ({'; '.join(reasons)})")

@@ -15,19 +15,10 @@ HARDWARE = frozenset({"device-lost", "memory-fault", "link-fault"})
 # Ranks that wait for one that raised an exception time out within this many bytes of it.
 _AFTERMATH = 32 * 1024
 _STRANDED = frozenset({"hang", "driver-error"})
-# Healthy jobs warn of these, so a warning counts only if it explains a failure.
-_ROUTINE = (
-    frozenset(CAUSES)
-    - HARDWARE
-    - {
-        "driver-mismatch",
-        "arch-unsupported",
-        "fabric-not-ready",
-        "init-failed",
-        "kernel-fault",
-        "workdir-missing",
-    }
-)
+_CANNOT_START = {"driver-mismatch", "arch-unsupported", "fabric-not-ready", "init-failed"}
+# Healthy jobs print warnings with these causes, so such a warning counts only if it explains a
+# failure.
+_ROUTINE = set(CAUSES) - HARDWARE - _CANNOT_START - {"kernel-fault", "workdir-missing"}
 
 
 @dataclass
