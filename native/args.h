@@ -26,16 +26,16 @@ typedef struct {
     pf_u32 a_strides[4], b_strides[4]; /* in elements; 0 along an axis that is broadcast */
     pf_u32 is_half;
 
-    /* A sweep of `out`. Its tallies are in `a`: a flag that any was written, then one a lane. */
+    /* A sweep of `out`. Its tallies are in `a`: an error flag, then one tally per lane. */
     pf_u32 verifies, writes;
-    pf_u32 striped; /* a lane takes neighbouring words, where otherwise neighbouring lanes do */
+    pf_u32 striped; /* 1: each lane gets a contiguous range of words. 0: lanes interleave */
     pf_u64 first, words;
     pf_pattern old, next;
 
-    /* Work for single units. Each block also notes in `units` which one ran it. */
+    /* Work for single units. Each block also records in `units` which one ran it. */
     pf_u64 units;
     pf_u32 steps, repeats;
-    pf_u32 zero; /* which the compiler cannot know, so that it really repeats the work */
+    pf_u32 zero; /* always 0; it stops the compiler from optimising the repeats away */
     pf_u32 spoiled_unit;
     pf_u64 spoiled_at, spoiled_bits; /* the self-test's fault */
 } pf_args;

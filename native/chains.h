@@ -1,4 +1,4 @@
-/* Known-answer chains. checks/support/chains.py is the host's twin.
+/* Known-answer chains. checks/support/chains.py computes the answers on the host.
  *
  * Each step does exact arithmetic on fresh operands, and folds every bit of the result into the
  * lane's state. A fold is one-to-one in both, so a wrong result can neither round away nor be lost.
@@ -8,7 +8,7 @@
 
 enum { PF_LANES = 128, PF_SHARED_STEPS = 32, PF_MATRIX_ROWS = 64, PF_MATRIX_COLUMNS = 16 };
 
-/* What a unit hands in when its repeats differ. It is NaN as a float, and too large as a sum. */
+/* A unit's result when its repeats differ. It is NaN as a float, and too large as a sum. */
 enum { PF_UNSTEADY = 0x7FFFFFFF };
 
 typedef enum { PF_INT32, PF_INT64, PF_FP16, PF_FP32, PF_FP64, PF_SPECIAL } pf_kind;

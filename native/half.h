@@ -52,7 +52,7 @@ PF_INLINE pf_u16 pf_to_half(float value) {
 
 #endif
 
-/* In float32 the sum must be exact, as the chains' are, or it rounds twice. */
+/* The sum must be exact in float32, as it is in the chains. Otherwise it is rounded twice. */
 PF_INLINE pf_u16 pf_half_fma(pf_u16 a, pf_u16 b, pf_u16 c) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
     asm("fma.rn.f16 %0, %1, %2, %0;" : "+h"(c) : "h"(a), "h"(b));

@@ -1,4 +1,4 @@
-/* The generator of back ends that bring none. */
+/* The random number generator for back ends that have none of their own. */
 #pragma once
 #include "dialect.h"
 

@@ -1,4 +1,4 @@
-/* The memory patterns, and the count of words that lost them. pattern.py is the host's twin. */
+/* The memory test patterns, and the count of bad words. pattern.py does the same on the host. */
 #pragma once
 #include "dialect.h"
 

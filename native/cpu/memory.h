@@ -21,7 +21,7 @@ PF_INLINE words starts(pf_pattern p, pf_u64 index) {
     return x;
 }
 
-/* A core has less arithmetic to spare than a GPU, so each pair of shapes gets a loop of its own. */
+/* A pattern's shape is the terms that it uses. For speed, each pair of shapes gets its own loop. */
 typedef enum { ABSENT, PLAIN, WALKING, ANY } shape;
 
 PF_INLINE shape shape_of(pf_pattern p, int is_present) {
@@ -29,7 +29,7 @@ PF_INLINE shape shape_of(pf_pattern p, int is_present) {
     return p.scramble ? ANY : !p.walk && !~p.keep ? PLAIN : !p.keep ? WALKING : ANY;
 }
 
-/* The same pattern, with what its shape implies made known to the compiler. */
+/* Returns the same pattern, with the fields that its shape fixes as compile-time constants. */
 PF_INLINE pf_pattern shaped(pf_pattern p, shape known) {
     if (known == PLAIN) p.keep = ~0ul, p.scramble = p.walk = 0;
     if (known == WALKING) p.keep = p.scramble = 0;
@@ -61,7 +61,7 @@ PF_INLINE void sweep_rest(const pf_args args, pf_u64 at, pf_u64 stop, pf_tally *
     }
 }
 
-/* Whole runs, so that stripes start on cache lines. */
+/* Rounds to whole runs, so that stripes start on cache lines. */
 PF_INLINE pf_u64 stripe_start(const pf_args *args, pf_u64 stripe) {
     return stripe == args->count ? args->words : args->words * stripe / args->count / RUN * RUN;
 }

@@ -7,7 +7,7 @@ typedef void (*pf_range_fn)(const pf_args *args, pf_u64 begin, pf_u64 end);
 /* Returns how many cores have a thread. At most `width` of them work at a time. */
 int pf_pool_start(int width);
 
-/* As a grain: each item goes to the next core. */
+/* A special value of `grain`: each item goes to the next core. */
 enum { PF_EVERY_CORE = 0 };
 
 /* The core that the caller is really on. */

@@ -56,7 +56,7 @@ PF_INLINE void atomics(pf_chain chain, pf_u32 steps, pf_u64 *state) {
     }
 }
 
-/* Repeats `work`, which fills `result`, and hands in each value that stayed the same. */
+/* Repeats `work`, which fills `result`, and outputs each value that never changed. */
 #define PF_ON_EACH_CORE(name, Type, size, work)                                        \
     static void name(const pf_args *given, pf_u64 item, pf_u64 end) {                  \
         const pf_args args = *given;                                                   \

@@ -1,4 +1,4 @@
-// CUDA's spelling of what the shared headers use.
+// CUDA's definitions of the macros that the shared headers use.
 #ifndef PF_DIALECT_CUH
 #define PF_DIALECT_CUH
 

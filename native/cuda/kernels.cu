@@ -1,5 +1,5 @@
-// What every level needs. It uses nothing newer than PTX 6.0 and sm_50, so that every driver
-// loads it. Run scripts/generate.py after a change.
+// Kernels for all levels. They use nothing newer than PTX 6.0 and sm_50, so that every driver
+// loads them. Run scripts/generate.py after a change.
 #include "dialect.cuh"
 
 #include "../grid.h"

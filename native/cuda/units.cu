@@ -1,4 +1,4 @@
-// Work for single SMs: every block of PF_LANES threads computes the same answer, and notes where.
+// Per-SM tests: every block of PF_LANES threads computes the same answer, and records its SM.
 // This is compiled once for each PF_CHIP, so that an older GPU never meets a newer instruction.
 #include "dialect.cuh"
 

@@ -1,4 +1,4 @@
-"""In a worker: runs an unchanged check on a device that has been made to misbehave once."""
+"""Injects one fault into a device, and runs an unchanged check on it. Used by the self-test."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _HANG_DEADLINE = 0.5
 
 
 class _Altered:
+    """A proxy for an object, with some attributes replaced."""
+
     def __init__(self, inner: object, **changes: object) -> None:
         self._inner = inner
         vars(self).update(changes)
@@ -35,17 +37,18 @@ class _Altered:
         return getattr(self._inner, name)
 
 
-class _Plant:
-    """One fault. Each method returns what it changes in the device."""
+class _Injector:
+    """Injects one fault. Each public method returns the device attributes to replace."""
 
     def __init__(self, device: Device, seed: int) -> None:
         self._device = device
         self._random = random.Random(seed)
         self.where: str | None = None  # set once the fault is in place
-        self.shows: Callable[[dict[str, Any]], bool] = lambda _: True  # in a finding's data
+        # Tells whether a finding's data locates the fault.
+        self.locates: Callable[[dict[str, Any]], bool] = lambda _: True
 
     def _flip(self, tensors: Sequence[Tensor]) -> tuple[int, int]:
-        """Any bit of the tensors, in the device's own memory. Returns its offset and place."""
+        """Flip a random bit of the tensors in device memory. Return its byte offset and bit."""
         offset = rest = self._random.randrange(sum(tensor.nbytes for tensor in tensors))
         bit = self._random.randrange(8)
         for tensor in tensors:
@@ -56,7 +59,8 @@ class _Plant:
         self.where = f"bit {bit} at offset {offset:#x}"
         return offset, bit
 
-    def _after_a_write(self, writes: int, shows: Callable[..., bool]) -> dict[str, object]:
+    def _after_a_write(self, writes: int, locates: Callable[..., bool]) -> dict[str, object]:
+        """Flip a bit after a random one of the first `writes` sweeps."""
         countdown = [self._random.randrange(writes)]
 
         def sweep(
@@ -66,7 +70,7 @@ class _Plant:
             countdown[0] -= 1
             if countdown[0] == -1:
                 place = self._flip(chunks)
-                self.shows = lambda data: shows(data, *place)
+                self.locates = lambda data: locates(data, *place)
             return errors
 
         return {"sweep": sweep}
@@ -75,11 +79,11 @@ class _Plant:
         return self._after_a_write(2, lambda data, offset, _: data["offset"] == offset)
 
     def swept_bit(self) -> dict[str, object]:
-        def shows(data: dict[str, Any], offset: int, bit: int) -> bool:
-            planted = [offset // 8 * 8], 1 << offset % 8 * 8 + bit
-            return (data["offsets"], int(data["bad_bits"], 16)) == planted
+        def locates(data: dict[str, Any], offset: int, bit: int) -> bool:
+            expected = [offset // 8 * 8], 1 << offset % 8 * 8 + bit
+            return (data["offsets"], int(data["bad_bits"], 16)) == expected
 
-        return self._after_a_write(4, shows)
+        return self._after_a_write(4, locates)
 
     def shifted_stream(self) -> dict[str, object]:
         def fill_random(distribution: Distribution, out: Tensor, seed: int) -> str:
@@ -100,13 +104,14 @@ class _Plant:
             if countdown[0] == -1 and self.where is None:
                 offset, _ = self._flip([out])
                 where = np.unravel_index(offset // out.dtype.itemsize, out.shape)
-                self.shows = lambda data: bool(data["where"] == where)
+                self.locates = lambda data: bool(data["where"] == where)
 
         return {"compute": compute}
 
-    def _names(self, unit: int, kind: str, where: str) -> None:
+    def _expect_unit(self, unit: int, kind: str, where: str) -> None:
+        """Record where the fault is, and require the finding to name that unit and kind."""
         self.where = f"{self._device.units.noun} {unit}, {kind}, {where}"
-        self.shows = lambda data: bool(data.get("wrong") == [{"unit": unit, "kinds": [kind]}])
+        self.locates = lambda data: bool(data.get("wrong") == [{"unit": unit, "kinds": [kind]}])
 
     def unit_bit(self) -> dict[str, object]:
         units = self._device.units
@@ -114,16 +119,16 @@ class _Plant:
         countdown = [self._random.randrange(len(exact) - 1)]  # a chip may lack one
 
         def chain(kind: Chain, seed: int, steps: int, repeats: int) -> UnitResults:
-            answers = units.chain(kind, seed, steps, repeats)
+            results = units.chain(kind, seed, steps, repeats)
             countdown[0] -= kind in exact
             if countdown[0] >= 0 or self.where:
-                return answers
+                return results
             at, bit = self._random.randrange(steps * LANES), self._random.randrange(64)
-            spoil = InjectedFault(int(self._random.choice(answers.units)), at, 1 << bit)
-            answers = units.chain(kind, seed, steps, repeats, spoil)
-            if spoil.unit in answers.units:
-                self._names(spoil.unit, CHAINS[kind][0], f"bit {bit} of step {at // LANES}")
-            return answers
+            fault = InjectedFault(int(self._random.choice(results.units)), at, 1 << bit)
+            results = units.chain(kind, seed, steps, repeats, fault)
+            if fault.unit in results.units:
+                self._expect_unit(fault.unit, CHAINS[kind][0], f"bit {bit} of step {at // LANES}")
+            return results
 
         return {"units": _Altered(units, chain=chain)}
 
@@ -131,15 +136,15 @@ class _Plant:
         units = self._device.units
 
         def multiply(form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
-            answers = units.multiply(form, a, b, repeats)
+            results = units.multiply(form, a, b, repeats)
             if self.where is None:
-                # Not a zero, whose sign is no error.
-                row, column = self._random.choice(np.argwhere(answers.rows))
-                bit = self._random.randrange(8 * answers.rows.itemsize)
-                bits = answers.rows.view(f"u{answers.rows.itemsize}")
+                # Skip zeros: flipping the sign bit of a zero does not change its value.
+                row, column = self._random.choice(np.argwhere(results.rows))
+                bit = self._random.randrange(8 * results.rows.itemsize)
+                bits = results.rows.view(f"u{results.rows.itemsize}")
                 bits[row, column] ^= bits.dtype.type(1 << bit)
-                self._names(int(answers.units[row]), form, f"bit {bit} of value {column}")
-            return answers
+                self._expect_unit(int(results.units[row]), form, f"bit {bit} of value {column}")
+            return results
 
         return {"units": _Altered(units, multiply=multiply)}
 
@@ -158,10 +163,10 @@ def plant(fault: str, device: Device, options: Options) -> Finding:
 
     Its subject is the fault's place, and the metric `located` says whether the check named it.
     """
-    planted = _Plant(device, options.seed)
-    altered = cast(Device, _Altered(device, **getattr(planted, fault)()))
+    injector = _Injector(device, options.seed)
+    altered = cast(Device, _Altered(device, **getattr(injector, fault)()))
     finding: Finding = checks.load(str(FAULTS[fault].check))(altered, options)
-    if planted.where is None:
+    if injector.where is None:
         raise Unavailable("the device does not run what this fault is planted in")
-    is_located = finding.status == "fail" and planted.shows(finding.data)
-    return replace(finding, subject=planted.where, metrics={"located": is_located})
+    is_located = finding.status == "fail" and injector.locates(finding.data)
+    return replace(finding, subject=injector.where, metrics={"located": is_located})

@@ -24,7 +24,7 @@ def _load() -> libraries.Library:
         if "libascend_hal" in str(error):
             raise DeviceError("dlopen", "driver-missing", str(error)) from None
         raise DeviceError("dlopen", "library-missing", str(error), fix=_INSTALL) from None
-    # set_env.sh falls back on link-time stubs where it finds no driver, and those load well.
+    # If there is no driver, set_env.sh falls back on link-time stubs, which load without error.
     for path in (library.path, libraries.mapped("libascend_hal.so")):
         if path and paths.is_stub(path):
             raise DeviceError("dlopen", "driver-missing", f"{path} is a stub, not the driver")
@@ -32,6 +32,8 @@ def _load() -> libraries.Library:
 
 
 class Acl:
+    """The ACL library. Each call has a deadline, and raises `DeviceError` if it fails."""
+
     def __init__(self) -> None:
         self.library = _load()
         self.root = os.environ.get("ASCEND_HOME_PATH") or paths.root_of(self.library.path)
@@ -49,7 +51,7 @@ class Acl:
             raise self._error(name, code)
 
     def get(self, kind: str, name: str, *arguments: object) -> Any:
-        """The result of a call whose first argument points at it."""
+        """Call a function that writes its result to its first argument, and return the result."""
         result = ffi.new(f"{kind} *")
         self.call(name, result, *arguments)
         return result[0]
@@ -65,7 +67,7 @@ class Acl:
         return str(ffi.string(result).decode(errors="replace")) if result else ""
 
     def _error(self, name: str, code: int) -> DeviceError:
-        # Asking for the message adds a complaint of its own while no device is set.
+        # If no device is set, asking for the message adds an unrelated line about rtGetDevMsg.
         lines = self.text("aclGetRecentErrMsg").splitlines()
         message = " ".join(" ".join(line for line in lines if "rtGetDevMsg" not in line).split())
         shown = text.clip(message, _MAX_MESSAGE_LENGTH)

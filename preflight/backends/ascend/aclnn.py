@@ -21,14 +21,19 @@ _TYPES = {"float32": "ACL_FLOAT", "float16": "ACL_FLOAT16", "uint16": "ACL_BF16"
 
 
 class Scalar(NamedTuple):
+    """An operator argument that is passed as an aclScalar."""
+
     value: float
 
 
 class Axes(NamedTuple):
+    """An operator argument that is passed as an aclIntArray."""
+
     axes: tuple[int, ...]
 
 
 def data_type(dtype: np.dtype[Any]) -> int:
+    """Convert a NumPy type to ACL's."""
     return int(ffi.integer_const(_TYPES[dtype.name]))
 
 
@@ -56,6 +61,8 @@ def library_with(root: str, symbol: str) -> libraries.Library:
 
 
 class Operators:
+    """Runs aclnn operators on one stream."""
+
     def __init__(self, acl: Acl, device: Device, stream: Any) -> None:
         self._acl = acl
         self._device = device
@@ -73,7 +80,7 @@ class Operators:
         return True
 
     def _describe(self, argument: object) -> tuple[str, tuple[object, ...]] | None:
-        """The kind of descriptor that an argument needs, and what to make it from."""
+        """Return the kind of descriptor that an argument needs, and how to create it."""
         if isinstance(argument, Scalar):
             return "Scalar", (ffi.new("float *", argument.value), data_type(np.dtype(np.float32)))
         if isinstance(argument, Axes):
@@ -96,15 +103,18 @@ class Operators:
         self._acl.check(name, self._function(name), *arguments, slow=slow)
 
     def run(self, operator: str, *arguments: object) -> None:
-        # Kept to the end, since a descriptor may point into what it was made from.
+        """Run `aclnn<operator>`, and wait for it."""
+        # Keep these alive until the end, since a descriptor may point into their memory.
         recipes = [self._describe(argument) for argument in arguments]
-        values = [self._create(*how) if how else raw for how, raw in zip(recipes, arguments)]
+        values = [
+            self._create(*recipe) if recipe else raw for recipe, raw in zip(recipes, arguments)
+        ]
         try:
             self._launch(operator, values)
-        finally:  # even after an error, since descriptors are only the host's
-            for how, descriptor in zip(recipes, values):
-                if how:
-                    self._call(f"aclDestroy{how[0]}", descriptor)
+        finally:  # safe even after a device error, since descriptors are in host memory
+            for recipe, descriptor in zip(recipes, values):
+                if recipe:
+                    self._call(f"aclDestroy{recipe[0]}", descriptor)
 
     def _launch(self, operator: str, values: list[object]) -> None:
         name, is_first = f"aclnn{operator}", operator not in self._has_run

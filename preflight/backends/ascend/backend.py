@@ -24,7 +24,10 @@ _CONFIG = Path(__file__).with_name("acl.json")
 
 
 def _explain(error: DeviceError, nodes: list[str]) -> None:
-    """ACL gives the same vague codes for a deleted directory, a missing NPU and a bad one."""
+    """Refine the cause of a failed start.
+
+    ACL gives the same vague codes for a deleted working directory, a missing NPU and a faulty one.
+    """
     try:
         os.getcwd()
     except OSError:
@@ -39,6 +42,8 @@ def _explain(error: DeviceError, nodes: list[str]) -> None:
 
 
 class AscendBackend(Backend):
+    """Starts ACL, and identifies its NPUs."""
+
     _acl: Acl
     installation = AscendInstallation()
 
@@ -74,7 +79,7 @@ class AscendBackend(Backend):
     def identify(self, ordinal: int) -> Identity:
         logic_id, nodes = self._logic_id(ordinal), self.installation.device_nodes()
         telemetry = Telemetry(logic_id)
-        # A node bears the physical id, which unlike a logic id is the same in every container.
+        # A node's name has the physical id. Unlike a logic id, it is the same in every container.
         node = nodes[logic_id] if logic_id < len(nodes) else logic_id
         pci, key = optional(telemetry.pci), optional(telemetry.key) or f"ascend/{node}"
         name = self._acl.text("aclrtGetSocName") or "Ascend NPU"

@@ -22,6 +22,8 @@ def pointer(tensor: Tensor) -> Any:
 
 
 class AscendCopies(Copies):
+    """The copy operations of one NPU."""
+
     context: Any = None
     stream: Any = None
 
@@ -29,8 +31,8 @@ class AscendCopies(Copies):
         self._acl = acl
         self._user_id = user_id
 
-    def copy(self, to: Any, source: Any, nbytes: int, way: str) -> None:
-        kind = ffi.integer_const(f"ACL_MEMCPY_{way}")
+    def copy(self, to: Any, source: Any, nbytes: int, direction: str) -> None:
+        kind = ffi.integer_const(f"ACL_MEMCPY_{direction}")
         self._acl.call("aclrtMemcpy", to, nbytes, source, nbytes, kind)
 
     def within(self, to: Tensor, source: Tensor, times: int) -> None:
@@ -53,7 +55,7 @@ class AscendCopies(Copies):
         try:
             return bool(self._acl.get("int32_t", "aclrtDeviceCanAccessPeer", *ends))
         except DeviceError as error:
-            if error.code == _FEATURE_NOT_SUPPORTED:  # how a chip with no peer access says no
+            if error.code == _FEATURE_NOT_SUPPORTED:  # the chip has no peer access
                 return False
             raise
 

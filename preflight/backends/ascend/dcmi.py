@@ -13,7 +13,7 @@ from preflight.process import watchdog
 
 _RESOURCE_OCCUPIED, _NOT_SUPPORTED = -8020, -8255
 _MAX_CARDS = 64
-# The second version of the interface has the same queries, and these under other names.
+# Version 2 of the interface has the same queries, but renames these.
 _V2_NAMES = {
     "get_device_resource_info": "get_device_proc_mem_info",
     "get_device_pcie_info_v2": "get_device_pcie_info",
@@ -70,7 +70,7 @@ def _session() -> _Session:
 
 
 def occupied() -> DeviceError | None:
-    """DCMI is plain about an NPU that another container holds, where ACL is vague."""
+    """Return DCMI's error if another container holds the NPU. ACL's own error is vague."""
     started = _start()
     if isinstance(started, codes.Refused) and started.error.code == _RESOURCE_OCCUPIED:
         return started.error
@@ -78,6 +78,7 @@ def occupied() -> DeviceError | None:
 
 
 def blame_other_container(error: DeviceError) -> None:
+    """Change the cause of a failed start if another container holds the NPU."""
     if error.cause == "init-failed" and (held := occupied()):
         error.cause, error.fix = held.cause, held.fix
         error.text = "; ".join(filter(None, (str(held), error.text)))
@@ -91,6 +92,7 @@ def call(query: str, *arguments: object) -> None:
 
 
 def place_of(logic_id: int) -> Place:
+    """Convert a logic id to DCMI's name for the chip."""
     if _session().is_v2:
         return (logic_id,)
     card, chip = ffi.new("int *"), ffi.new("int *")
@@ -99,7 +101,7 @@ def place_of(logic_id: int) -> Place:
 
 
 def places() -> list[Place]:
-    """Every chip that DCMI lists."""
+    """List all chips that DCMI knows."""
     ids, count = ffi.new("int[]", _MAX_CARDS), ffi.new("int *")
     if _session().is_v2:
         call("get_device_list", ids, count, _MAX_CARDS)
@@ -113,4 +115,5 @@ def places() -> list[Place]:
 
 
 def smi_id(place: Place) -> str:
+    """Name a chip as npu-smi does."""
     return f"NPU {place[0]}" + "".join(f", chip {chip}" for chip in place[1:]) + " in npu-smi"

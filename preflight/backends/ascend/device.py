@@ -20,19 +20,22 @@ from preflight.backends.base.units import Units
 from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
 
 _TANH_FORM = 1
-# The inference chips lack some operators by design; the first addition is not among them.
+# The inference chips lack some operators by design. They all have Add, which `init` runs.
 _REDUCED_CHIPS = "Ascend310"
 
 
 def _idle_bytes(total: int) -> int:
-    """An idle A2 shows about 3 of 32 GiB in use, or 4 of 64.
+    """Estimate the most memory that an idle NPU reports as used.
 
-    DCMI rounds a vNPU of 7 or 14 GiB up by an eighth, and counts the difference as used.
+    An idle A2 shows about 3 of 32 GiB in use, or 4 of 64. DCMI rounds a vNPU of 7 or 14 GiB up by
+    an eighth, and counts the difference as used.
     """
     return min(total // 8, 17 << 28) + (1 << 30 if total <= 16 << 30 else 0)
 
 
 class AscendDevice:
+    """An Ascend NPU, used through ACL, aclnn operators and DCMI."""
+
     draws_philox = False  # its streams differ by chip
     sums_in_float32 = False  # no document promises it
     sweep = host_sweep.sweep  # a kernel of our own would need the vendor's compiler
@@ -82,7 +85,7 @@ class AscendDevice:
     def close(self) -> None:
         stream, self._copies.stream = self._copies.stream, None
         self._acl.call("aclrtDestroyStream", stream)
-        self._acl.call("aclrtResetDevice", self._user_id)  # only this process's share of it
+        self._acl.call("aclrtResetDevice", self._user_id)  # releases only this process's resources
         self._acl.call("aclFinalize")
 
     def alloc(self, nbytes: int) -> int:
@@ -124,7 +127,7 @@ class AscendDevice:
             self._fused_sum(operation, out, operands)
 
     def _fused_sum(self, operation: Operation, out: Tensor, operands: tuple[Tensor, ...]) -> None:
-        """Two launches: aclnn fuses the arithmetic, but has no operator that sums it too."""
+        """Run a fused operator, then a sum. aclnn has no operator that does both."""
         rows = max(operand.shape[0] for operand in operands)
         with allocating(self) as arena:
             terms = arena.empty((rows, *out.shape[1:]), out.dtype)

@@ -11,7 +11,7 @@ _VISIBLE = (
 )
 _MOUNTS = (
     "In a container, pass /dev/davinci<N>, /dev/davinci_manager, /dev/devmm_svm and "
-    "/dev/hisi_hdc, and mount /usr/local/Ascend/driver. Else read the logs in ~/ascend/log."
+    "/dev/hisi_hdc, and mount /usr/local/Ascend/driver. Or read the logs in ~/ascend/log."
 )
 _CONFIG = "aclInit could not use its configuration file. Check the path, and the JSON in it."
 _STUCK = "A task did not finish in time. Run again; if it recurs, reset the NPU."
@@ -28,11 +28,11 @@ _ACL = table(
     {
         100000: ("INVALID_PARAM",),
         100001: ("UNINITIALIZE", "init-failed"),
-        100002: ("REPEAT_INITIALIZE", VAGUE, "This is harmless: call aclInit once a process."),
+        100002: ("REPEAT_INITIALIZE", VAGUE, "This is harmless: call aclInit once per process."),
         100003: ("INVALID_FILE", "init-failed", _CONFIG),
         100006: ("PARSE_FILE", "init-failed", _CONFIG),
         100009: ("INVALID_DUMP_CONFIG", "init-failed", _CONFIG),
-        100037: ("REPEAT_FINALIZE", VAGUE, "This is harmless: call aclFinalize once a process."),
+        100037: ("REPEAT_FINALIZE", VAGUE, "This is harmless: call aclFinalize once per process."),
         148049: ("INVALID_OPP_PATH", "library-missing", _SOURCE),
         200000: ("BAD_ALLOC", "out-of-memory", "Free some of the host's memory."),
         500000: ("INTERNAL_ERROR",),
@@ -76,8 +76,8 @@ _RUNTIME = table(
         507033: (
             "DEV_SETUP_ERROR",
             "init-failed",
-            "The device's side did not start. Check that driver, firmware and CANN belong "
-            "together, and read the logs in ~/ascend/log.",
+            "The software on the NPU did not start. Check that driver, firmware and CANN are "
+            "compatible, and read the logs in ~/ascend/log.",
         ),
         507034: ("VECTOR_CORE_TIMEOUT", "kernel-fault"),
         507035: ("VECTOR_CORE_EXCEPTION", "kernel-fault"),
@@ -87,7 +87,7 @@ _RUNTIME = table(
         507054: ("HBM_MULTI_BIT_ECC_ERROR", "memory-fault"),
         507055: ("SUSPECT_DEVICE_MEM_ERROR", "memory-fault"),
         507056: ("LINK_ERROR", "link-fault"),
-        507057: ("SUSPECT_REMOTE_ERROR", VAGUE, "The fault may be a peer's: check the others."),
+        507057: ("SUSPECT_REMOTE_ERROR", VAGUE, "Another NPU may be at fault. Check them all."),
         507899: ("DRV_INTERNAL_ERROR", VAGUE, _MOUNTS),
     },
 )

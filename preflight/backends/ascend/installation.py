@@ -27,6 +27,7 @@ _PCI_MODELS = (
 
 
 def read_visibility() -> installation.Visibility:
+    """Parse ASCEND_RT_VISIBLE_DEVICES as ACL does."""
     value = os.environ.get(VARIABLE)
     valid = re.match(r"([0-9]{1,9}(,|(?![0-9])))*", value or "")
     read = valid[0] if valid else ""
@@ -41,6 +42,8 @@ def read_visibility() -> installation.Visibility:
 
 
 class AscendInstallation(installation.Installation):
+    """Huawei's driver, its device nodes and the CANN toolkit."""
+
     def functions(self) -> list[pci.Function]:
         found = pci.functions(_PCI_VENDORS, ("0x1200",))
         return [function for function in found if function.model in _PCI_MODELS]
@@ -86,7 +89,7 @@ class AscendInstallation(installation.Installation):
     def operator_package(self, chip: str) -> tuple[str, bool]:
         family, root = _FAMILY.match(chip.lower()), os.environ.get("ASCEND_OPP_PATH")
         if not (family and root):
-            raise Unavailable(f"where the operators of {chip} belong is not known")
+            raise Unavailable(f"the folder for the operators of {chip} is not known")
         names = _ASCEND_950_FOLDERS if family[0] in _ASCEND_950_FOLDERS else (family[0],)
         folders = [f"{root}/{_KERNELS}/{name}" for name in names]
         for folder in folders:

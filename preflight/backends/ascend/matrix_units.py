@@ -1,7 +1,7 @@
-"""The matrix units, through aclnnMatmul.
+"""Tests the matrix units through aclnnMatmul.
 
-Nothing says which core computes what. So one large product repeats the same small one in every
-tile, and the tiles stand for the units.
+aclnn does not report which core computed a value. So one large product repeats the same small
+product in every tile, and the tiles are reported in place of the units.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ _KEEP_DTYPE, _USE_HF32 = 0, 3  # HF32 is Huawei's counterpart of tf32
 
 
 class MatrixUnits(Units):
+    """The tiles of one large matrix product, treated as compute units."""
+
     noun = "tile"
 
     def __init__(self, device: Device, run: Callable[..., None]) -> None:
@@ -31,11 +33,11 @@ class MatrixUnits(Units):
         return math.prod(_TILES)
 
     def largest_sum(self, form: Format) -> int:
-        """The product has its inputs' type."""
+        """Return the limit of the input type, since the product has that type too."""
         return {"fp16": 2**11, "bf16": 2**8}.get(form, 2**23)
 
     def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
-        """Once, whatever `repeats` says: an operator cannot compare its own repeats."""
+        """Multiply once and ignore `repeats`, since an operator cannot compare repeated runs."""
         if form == "int8":
             raise Unavailable("aclnnMatmul does not take int8")
         left, right = np.tile(a, (_TILES[0], 1)), np.tile(b.T, (1, _TILES[1]))

@@ -1,4 +1,4 @@
-"""Where CANN and the driver are installed, in the layouts before 8.5 and from it."""
+"""Where CANN and the driver are installed. The layout changed in CANN 8.5."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def dcmi() -> libraries.Search:
 
 
 def root_of(library: str) -> str:
-    """The install that holds a library. Its lib64 is a link into <arch>-linux."""
+    """Return the CANN installation that holds a library. Its lib64 links into <arch>-linux."""
     root = os.path.dirname(os.path.dirname(os.path.abspath(library)))
     nested = os.path.basename(root) in (f"{platform.machine()}-linux", "runtime")
     return os.path.dirname(root) if nested else root
@@ -56,14 +56,14 @@ def release(root: str) -> str | None:
 
 
 def operator_libraries(root: str) -> list[str]:
-    """In the order in which the vendor's own PyTorch adapter looks for an operator."""
+    """List the operator libraries, in the order in which torch_npu searches them."""
     patterns = ("libopapi_*.so", "libopapi.so", "libaclnn_*.so")
     folder = glob.escape(f"{root}/lib64")
     return [path for pattern in patterns for path in sorted(glob.glob(f"{folder}/{pattern}"))]
 
 
 def missing_environment() -> dict[str, str]:
-    """What set_env.sh would set, where CANN is installed and nobody has sourced it."""
+    """Return what set_env.sh would set, if CANN is installed but it was not sourced."""
     found = next((pair for pair in libraries.candidates(ACL) if pair[1] != libraries.LOADER), None)
     if found is None or (found[1] == libraries.LIBRARY_PATH and "ASCEND_OPP_PATH" in os.environ):
         return {}

@@ -41,12 +41,14 @@ def _level_by_codes(level: int, codes: list[int]) -> int:
 
 
 class AscendSensors(sensors.Sensors):
+    """The telemetry readings of one NPU."""
+
     def __init__(self, telemetry: Telemetry) -> None:
         self._read = telemetry.read
         self._telemetry = telemetry
 
     def _firmware(self) -> str | None:
-        """All parts have the firmware's version. The first is A2's and later, the second older."""
+        """Read the firmware version from a component: HBOOT1_A from A2 on, NVE on older chips."""
         parts = (ffi.integer_const(f"DCMI_COMPONENT_TYPE_{part}") for part in ("HBOOT1_A", "NVE"))
         query = "get_device_component_static_version"
         return next(filter(None, (_text(self._telemetry.call, query, p) for p in parts)), None)

@@ -1,4 +1,4 @@
-"""One NPU's address, memory and processes, as DCMI sees them. None of it needs a context."""
+"""An NPU's address, memory and processes, from DCMI. No context is needed."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from preflight.backends.base.types import Holder
 from preflight.core.errors import Unavailable
 
 _MIB = 1 << 20
-# Newer drivers write longer structs and lists, and the calls take no capacity.
+# Allocate spare room: newer drivers write longer structs and lists, and the calls take no size.
 _STRUCT_ROOM = 8
 _PROCESS_ROOM = 1024
 
 
 class Telemetry:
+    """DCMI's view of one chip."""
+
     def __init__(self, chip: int | dcmi.Place) -> None:
         """Take a place, or a logic id from before ASCEND_RT_VISIBLE_DEVICES is applied."""
         self._chip = chip
@@ -30,7 +32,7 @@ class Telemetry:
         dcmi.call(query, *self.place, *arguments)
 
     def read(self, query: str, kind: str, *arguments: object) -> Any:
-        """Run a query whose last argument points at its answer, and return that answer."""
+        """Run a query that writes its result to its last argument, and return the result."""
         room = ffi.new(f"{kind}[]", _STRUCT_ROOM)
         self.call(query, *arguments, room)
         # An item of an array does not keep the array alive, but a copy owns its memory.
@@ -57,7 +59,7 @@ class Telemetry:
         return f"ascend/{address}" + "".join(f"/{chip}" for chip in self.place[1:] if chip)
 
     def memory(self) -> tuple[int, int]:
-        """(free, total) in bytes: of the HBM, or of the DDR on a chip that has none."""
+        """Return (free, total) in bytes: of the HBM, or of the DDR if the chip has no HBM."""
         with contextlib.suppress(Unavailable):
             hbm = self.read("get_device_hbm_info", "struct dcmi_hbm_info")
             if total := hbm.memory_size:

@@ -1,4 +1,4 @@
-"""A vendor's table of error codes."""
+"""Translates a vendor's error codes into causes."""
 
 from __future__ import annotations
 
@@ -7,25 +7,30 @@ from typing import Any, NamedTuple
 
 from preflight.core.errors import DeviceError, Unavailable
 
-# The cause of a code that does not say whose fault it is.
+# The cause for a code that does not show whether the device or the software is at fault.
 VAGUE = "driver-error"
 
 
 class Code(NamedTuple):
+    """One row of a vendor's table of error codes."""
+
     name: str
     cause: str = VAGUE
-    fix: str | None = None  # None leaves it to the cause
+    fix: str | None = None  # None means the usual fix for the cause
 
 
 def table(prefix: str, rows: Mapping[int, tuple[str, ...]]) -> dict[int, Code]:
-    """From rows of (name without the prefix, cause, fix), of which the last two may be left out."""
+    """Build a table from rows of (name without the prefix, cause, fix).
+
+    The cause and the fix are optional.
+    """
     return {code: Code(prefix + name, *rest) for code, (name, *rest) in rows.items()}
 
 
 def translate(
     codes: Mapping[int, Code], call: str, code: int, text: str = "", *, starting: bool = False
 ) -> DeviceError:
-    """While the driver is `starting`, even a vague code says that it cannot start."""
+    """Turn a return code into an error. If `starting`, a vague code means `init-failed`."""
     name, cause, fix = codes.get(code, (None, VAGUE, None))
     return DeviceError(
         call, "init-failed" if starting and cause == VAGUE else cause, text, code, name, fix
@@ -33,7 +38,7 @@ def translate(
 
 
 class Refused(Unavailable):
-    """A query that telemetry would not answer, as it often will not for a healthy device."""
+    """A telemetry query that returned an error code. This is common on healthy devices."""
 
     def __init__(self, codes: Mapping[int, Code], call: str, code: int) -> None:
         self.error = translate(codes, call, code)

@@ -1,4 +1,4 @@
-"""Copies whose speed or path matters."""
+"""The interface for the copies that `bandwidth` and `peer-copy` measure."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def limited_pool() -> Iterator[None]:
-    """Skip the work if a special kind of memory runs out, which says nothing of the device."""
+    """Skip the check if pinned or peer memory runs out, which is no fault of the device."""
     try:
         yield
     except DeviceError as error:
@@ -24,22 +24,26 @@ def limited_pool() -> Iterator[None]:
 
 
 class Copies:
-    """A back end overrides what its devices can do."""
+    """A device's copy operations. A back end overrides those that its devices support."""
 
     # Allocates memory for copies between devices, if ordinary memory cannot be used for them.
     peer_allocator: Callable[[int], int] | None = None
 
     def rated(self) -> float | None:
-        """The memory's theoretical bytes a second, reads and writes together."""
+        """Return the memory's theoretical bandwidth in bytes per second, reads plus writes."""
         return None
 
     def within(self, to: Tensor, source: Tensor, times: int) -> None:
+        """Copy within the device's memory `times` times, and wait for the last copy."""
         raise NotImplementedError
 
     def pinned(self, words: int) -> AbstractContextManager[Array]:
-        """Host memory that uploads and downloads reach at full speed."""
+        """Allocate pinned host memory, which uploads and downloads can use at full speed."""
         raise Unavailable("this kind of device has no link to the host to time")
 
     def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
-        """Both devices are open, and this one is current. Returns whether the path is direct."""
+        """Copy from another device, and return whether the path was direct.
+
+        Both devices must be open, and this one must be the current one.
+        """
         raise Unavailable("this kind of device has no peers")

@@ -10,7 +10,7 @@ from preflight.backends.base import libraries
 from preflight.backends.base.types import PresenceHints
 from preflight.host import slurm
 
-_NOTHING = ("", "-1", "none", "void", "nodevfiles")
+_NO_DEVICE_VALUES = ("", "-1", "none", "void", "nodevfiles")
 
 
 def nodes(*patterns: str) -> list[str]:
@@ -20,18 +20,21 @@ def nodes(*patterns: str) -> list[str]:
 def detect(
     ffi: Any, driver: libraries.Search, found: list[str], job_variable: str, image_variable: str
 ) -> PresenceHints:
-    """The job's variable is read by the driver, the image's by a container runtime."""
+    """Collect the hints that a vendor's devices are present.
+
+    The driver reads `job_variable`, and a container runtime reads `image_variable`.
+    """
     variables = {
         key: os.environ[key] for key in (job_variable, image_variable) if key in os.environ
     }
-    tidy = {key: value.strip().lower() for key, value in variables.items()}
-    # Vendors' images set `all` wherever they run, so it says nothing of this machine.
-    named = any(value not in (*_NOTHING, "all") for value in tidy.values())
+    normalized = {key: value.strip().lower() for key, value in variables.items()}
+    # Vendors' container images always set `all`, so that value is no hint of a device.
+    named = any(value not in (*_NO_DEVICE_VALUES, "all") for value in normalized.values())
     return PresenceHints(
         nodes=found,
         driver=next(libraries.attempts(ffi, driver), None) is not None,
         variables=variables,
         named=named,
-        hidden=tidy.get(job_variable) in _NOTHING,
+        hidden=normalized.get(job_variable) in _NO_DEVICE_VALUES,
         withheld=not named and slurm.gave_no_gpus(),
     )

@@ -1,4 +1,7 @@
-"""A sweep through the host, for a device that cannot run our kernels, and as a second opinion."""
+"""A memory sweep that runs on the host, through uploads and downloads.
+
+It serves devices that cannot run our kernels, and cross-checks those that can.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,7 @@ from preflight.backends.base.protocol import Array, Device, Tensor
 
 
 def compare(expected: Array, observed: Array, first: int) -> MemoryErrors:
+    """Return the words that differ. `first` is the index of the first word of the arrays."""
     if np.array_equal(expected, observed):
         return MemoryErrors()
     wrong = expected ^ observed
@@ -21,22 +25,24 @@ def compare(expected: Array, observed: Array, first: int) -> MemoryErrors:
 
 
 def verify(device: Device, chunk: Tensor, pattern: Pattern, first: int = 0) -> MemoryErrors:
+    """Download a chunk, and compare it with a pattern."""
     errors = MemoryErrors()
-    for place, expected in pattern.words(chunk.size, first):
+    for start, expected in pattern.words(chunk.size, first):
         observed = ~expected  # so that a copy that never happens cannot pass
-        device.download(chunk.part(place, expected.size), observed)
-        errors = errors.plus(compare(expected, observed, first + place))
+        device.download(chunk.part(start, expected.size), observed)
+        errors = errors.plus(compare(expected, observed, first + start))
     return errors
 
 
 def sweep(
     device: Device, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
 ) -> MemoryErrors:
+    """Verify `old` and write `new`, as `Device.sweep` describes."""
     errors, first = MemoryErrors(), 0
     for chunk in chunks:
         if old:
             errors = errors.plus(verify(device, chunk, old, first))
-        for place, words in new.words(chunk.size, first) if new else ():
-            device.upload(chunk.part(place, words.size), words)
+        for start, words in new.words(chunk.size, first) if new else ():
+            device.upload(chunk.part(start, words.size), words)
         first += chunk.size
     return errors

@@ -11,7 +11,7 @@ from preflight.host.pci import Function
 
 
 class DriverStatus(NamedTuple):
-    """What discovery made of the driver."""
+    """Whether the driver started, which devices it lists, and which of them the job wants."""
 
     devices: tuple[Identity, ...]  # those that it lists
     failure_cause: str | None  # the cause, if it did not start
@@ -25,32 +25,38 @@ class DriverStatus(NamedTuple):
 
 
 class Nodes(NamedTuple):
+    """The device nodes that a job needs."""
+
     shared: tuple[str, ...]  # every process needs these, where they exist
     own: tuple[str, ...]  # one for each device that may be the job's
 
 
 class Versions(NamedTuple):
+    """The versions of the driver's kernel module and of its library."""
+
     module: str | None  # None if it is not loaded
     library: str | None
     path: str | None
-    monitor_differs: bool  # the telemetry library refuses the module
+    monitor_differs: bool  # the telemetry library reports a version mismatch with the module
 
 
 class Stub(NamedTuple):
-    """A link-time stub that the loader would take for the real library."""
+    """A link-time stub that the loader would load in place of the real library."""
 
     path: str
     essential: bool  # every job loads a library of this name
 
 
 class Visibility(NamedTuple):
+    """How the driver parses its visibility variable, such as CUDA_VISIBLE_DEVICES."""
+
     variable: str
     value: str | None
     entries: tuple[str, ...] = ()  # as the driver reads them, up to where it stops
-    flaw: str | None = None
+    flaw: str | None = None  # why the driver does not read the value as it was meant
 
     def entry(self, ordinal: int) -> tuple[str, str]:
-        """The variable, and the value that leaves only this one of the job's devices."""
+        """Return the variable, and the value that makes only this device visible."""
         return self.variable, self.entries[ordinal] if ordinal < len(self.entries) else str(ordinal)
 
 
@@ -63,7 +69,7 @@ class Unlisted(NamedTuple):
     cause: str = "device-lost"
     fix: str | None = None
     xid: int | None = None  # the logged event that is the evidence
-    age: float = 0  # of that event
+    age: float = 0  # of that event, in seconds
     cleared: bool = False  # the log shows a reset or a reload of the driver since then
 
 
@@ -98,9 +104,9 @@ class Installation:
         return []
 
     def logged_losses(self) -> list[Unlisted]:
-        """The devices that the kernel log says were lost or did not start, oldest first."""
+        """List the devices that the kernel log reports as lost or not started, oldest first."""
         return []
 
     def is_set_aside(self, address: str) -> bool:
-        """Whether a device that has its driver is kept from this process on purpose."""
+        """Tell whether a device with a driver is deliberately hidden from this process."""
         return False

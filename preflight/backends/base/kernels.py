@@ -30,7 +30,7 @@ _TALLY_WORDS = 4  # pf_tally
 
 
 def _four_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Axis 0 stays the rows, and the last axis stays last."""
+    """Pad a shape to four axes. The first axis stays first, and the last stays last."""
     return (shape[0], *(1,) * (4 - len(shape)), *shape[1:])
 
 
@@ -39,19 +39,22 @@ def _strides(shape: tuple[int, ...]) -> list[int]:
 
 
 def _errors_in(tallies: Array) -> MemoryErrors:
+    """Combine the error counts of all lanes of a sweep."""
     words, bits, first, observed = tallies[tallies[:, 0] > 0].T
     firsts = tuple((int(first[lane]), int(observed[lane])) for lane in np.argsort(first)[:KEPT])
-    # The flag alone is a bad word too: the tallies are in the same memory.
+    # A flag with no tally still counts as one bad word, since it is in the same memory.
     return MemoryErrors(max(int(words.sum()), 1), int(np.bitwise_or.reduce(bits)), firsts)
 
 
 class KernelDevice(abc.ABC):
+    """The base of the CUDA, OpenCL and CPU devices, which all run the kernels in native/."""
+
     sums_in_float32 = True
     draws_philox = True
     sensors = Sensors()
     units = Units()
     copies = Copies()
-    # Each lane of a sweep takes neighbouring words, as a processor's caches like it.
+    # If set, each lane of a sweep gets a contiguous range of words, which suits a CPU's caches.
     striped = False
 
     def __init__(self, ffi: Any) -> None:
@@ -63,9 +66,10 @@ class KernelDevice(abc.ABC):
 
     @abc.abstractmethod
     def lanes(self) -> int:
-        """How many a sweep needs to keep the memory busy."""
+        """Return how many parallel lanes a sweep needs to use the memory's full bandwidth."""
 
     def run(self, kernel: str, *tensors: Tensor, **fields: object) -> None:
+        """Launch a kernel. The tensors become `out`, `a` and `b` of its `pf_args`."""
         addresses = dict(zip(("out", "a", "b"), (tensor.address for tensor in tensors)))
         self._launch(f"pf_{kernel}", self._ffi.new("pf_args *", {**addresses, **fields}))
 
@@ -118,19 +122,19 @@ class KernelDevice(abc.ABC):
 
 
 class KernelUnits(Units):
-    """Each item of these kernels is a block of work, which one unit does whole."""
+    """Runs the per-unit kernels. Each work item is a block that runs entirely on one unit."""
 
-    blocks_a_unit = 1
+    blocks_per_unit = 1
 
     def __init__(self, device: KernelDevice) -> None:
         self._device = device
 
-    def _answers(
+    def _run_blocks(
         self, kernel: str, width: int, dtype: type, inputs: Sequence[Array], **fields: object
     ) -> UnitResults:
-        device, blocks = cast(Device, self._device), self.count() * self.blocks_a_unit
+        device, blocks = cast(Device, self._device), self.count() * self.blocks_per_unit
         with allocating(device) as arena:
-            # Poisoned, so that a block that never ran shows.
+            # Fill the output with an impossible value, to detect a block that never ran.
             out = arena.from_host(np.full((blocks, width), np.iinfo(np.int32).max, dtype))
             units = arena.from_host(np.full(blocks, -1, np.int32))
             tensors = map(arena.from_host, inputs)
@@ -138,14 +142,14 @@ class KernelUnits(Units):
             return UnitResults(fetch(device, units), fetch(device, out))
 
     def chain(
-        self, kind: Chain, seed: int, steps: int, repeats: int, spoil: InjectedFault | None = None
+        self, kind: Chain, seed: int, steps: int, repeats: int, fault: InjectedFault | None = None
     ) -> UnitResults:
-        fields = {f"spoiled_{key}": value for key, value in zip(InjectedFault._fields, spoil or ())}
+        fields = {f"spoiled_{key}": value for key, value in zip(InjectedFault._fields, fault or ())}
         fields.update(seed=seed, steps=steps, repeats=repeats)
-        return self._answers(f"chain_{kind}", LANES, np.uint64, (), **fields)
+        return self._run_blocks(f"chain_{kind}", LANES, np.uint64, (), **fields)
 
     def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
-        return self._answers(
+        return self._run_blocks(
             f"matmul_{form}",
             math.prod(MATRIX_SHAPE),
             np.int32 if form == "int8" else np.float32,

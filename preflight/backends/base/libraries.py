@@ -20,7 +20,10 @@ USUAL = "the usual install folders"
 
 
 class Search(NamedTuple):
-    """Where to look after LD_LIBRARY_PATH, in this order, with the loader before `folders`."""
+    """Where to look for a library.
+
+    The order is LD_LIBRARY_PATH, `variables`, `wheels`, the loader's defaults, then `folders`.
+    """
 
     name: str
     variables: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # variable: its subfolders
@@ -29,18 +32,21 @@ class Search(NamedTuple):
     avoid: tuple[str, ...] = ()  # names of folders that hold link-time stubs
 
     def places(self) -> str:
+        """Describe the search order, for messages."""
         wheels = ["installed wheels"] if self.wheels else []
         usual = [USUAL] if self.folders else []
         return text.listed([LIBRARY_PATH, *self.variables, *wheels, LOADER, *usual], "or")
 
 
 class Library(NamedTuple):
+    """A loaded library, with its path and how it was found."""
+
     handle: Any  # the library is unloaded when this is dropped
     path: str
     found_by: str
 
     def symbol(self, name: str) -> Any:
-        """The function, or None where this release lacks it."""
+        """Return a function of the library, or None if this release lacks it."""
         try:
             return getattr(self.handle, name)
         except (AttributeError, FFI.error):
@@ -55,7 +61,7 @@ class NotLoaded(Exception):
 
 
 def candidates(search: Search) -> Iterator[tuple[str, str]]:
-    """Yield (file, how it was found). The loader's turn is the bare name."""
+    """Yield (file, how it was found) in search order. A bare name leaves it to the loader."""
 
     def files(folders: list[str], how: str) -> Iterator[tuple[str, str]]:
         for folder in folders:
@@ -75,13 +81,13 @@ def candidates(search: Search) -> Iterator[tuple[str, str]]:
 
 
 def first_on_path(name: str) -> str | None:
-    """The file that LD_LIBRARY_PATH gives the job for this name."""
+    """Return the first file of this name in LD_LIBRARY_PATH."""
     path, how = next(candidates(Search(name)))
     return path if how == LIBRARY_PATH else None
 
 
 def mapped(name: str) -> str | None:
-    """The file that this process has loaded under a library's name."""
+    """Return the file that this process has loaded for a library's name."""
     stem = name.partition(".so")[0] + ".so"
     try:
         with open("/proc/self/maps", errors="replace") as maps:
@@ -97,7 +103,7 @@ def open_file(ffi: Any, path: str) -> Any:
 
 
 def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
-    """Each copy in turn: loaded, or with the reason why it could not be."""
+    """Try to load each copy of a library. Yield the library, or why it did not load."""
     for path, how in candidates(search):
         watchdog.trace(f"trying {path}, from {how}")
         try:
@@ -105,7 +111,7 @@ def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
         except OSError as error:
             reason = str(error).partition(f"'{path}': ")[2] or str(error)
             absent = reason.startswith(f"{search.name}: cannot open shared object file")
-            # The loader, too, passes over a library that was built for another machine.
+            # Like the loader, skip a library that was built for another architecture.
             if not absent and "wrong ELF class" not in reason:
                 yield NotLoaded(f"{path} cannot be loaded: {reason}")
         else:
@@ -115,7 +121,7 @@ def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
 
 
 def load(ffi: Any, search: Search) -> Library:
-    """The first copy, which is the one that the job would get. Raises `NotLoaded`."""
+    """Load the first copy, which is the one that the job would get. Raises `NotLoaded`."""
     first = next(attempts(ffi, search), NotLoaded(f"no {search.name} in {search.places()}"))
     if isinstance(first, NotLoaded):
         raise first

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-KEPT = 8
+KEPT = 8  # how many bad words are recorded individually
 
 
 class MemoryErrors(NamedTuple):
-    words: int = 0  # that were read wrong
-    bits: int = 0  # those that were wrong in any of them
+    """The 64-bit words that were read wrong. It is false if there were none."""
+
+    words: int = 0  # how many were read wrong
+    bits: int = 0  # a mask of the bits that were wrong in any of them
     firsts: tuple[tuple[int, int], ...] = ()  # (index, what was read), the lowest first
 
     def __bool__(self) -> bool:

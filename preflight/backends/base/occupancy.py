@@ -8,7 +8,7 @@ from preflight.backends.base.types import Occupancy
 from preflight.host import processes
 from preflight.process.linux import WORKER_NAME
 
-_SMALLEST_CONTEXT = 120 << 20  # less than this beyond the idle level is no process
+_SMALLEST_CONTEXT = 120 << 20  # usage above the idle level that is smaller than this is no process
 _DESKTOP_BUFFERS = 512 << 20  # a display's own buffers, which belong to no listed process
 
 
@@ -39,7 +39,7 @@ def other_users(now: Occupancy) -> tuple[list[User], int]:
 
 
 def in_use(now: Occupancy) -> bool | None:
-    """Whether anyone else uses the device, or None where that cannot be told."""
+    """Tell whether anyone else uses the device. None means that it is not known."""
     if any(other_users(now)):
         return True
     return None if not now.measured or (now.system_memory and now.holders is None) else False

@@ -14,7 +14,11 @@ _CHUNK_WORDS = 1 << 17  # 1 MiB, which stays in the host's cache
 
 
 class Pattern(NamedTuple):
-    """With x = start + index * step: x & keep ^ x >> 32 & scramble ^ walk << x % 64 ^ flip."""
+    """A formula for the value of each 64-bit word of memory.
+
+    With x = start + index * step, the word is `x & keep ^ x >> 32 & scramble ^ walk << x % 64 ^
+    flip`.
+    """
 
     start: int = 0
     step: int = 0
@@ -27,12 +31,12 @@ class Pattern(NamedTuple):
         return self._replace(flip=self.flip ^ ALL_BITS)
 
     def words(self, count: int, first: int = 0) -> Iterator[tuple[int, NDArray[np.uint64]]]:
-        """Yield (place, words) from index `first` on. Each chunk overwrites the last."""
+        """Yield (offset, words) in chunks, from index `first`. All chunks share one buffer."""
         ramp = np.arange(min(count, _CHUNK_WORDS), dtype=np.uint64)
         ramp *= np.uint64(self.step)
         x = np.empty_like(ramp)
-        for place in range(0, count, _CHUNK_WORDS):
-            np.add(ramp, np.uint64(self.start + (first + place) * self.step & ALL_BITS), out=x)
+        for offset in range(0, count, _CHUNK_WORDS):
+            np.add(ramp, np.uint64(self.start + (first + offset) * self.step & ALL_BITS), out=x)
             terms: list[Any] = [np.uint64(self.flip)] if self.flip else []
             if self.scramble:
                 terms.append(x >> np.uint64(32) & np.uint64(self.scramble))
@@ -42,7 +46,7 @@ class Pattern(NamedTuple):
                 x &= np.uint64(self.keep)
             for term in terms:
                 x ^= term
-            yield place, x[: count - place]
+            yield offset, x[: count - offset]
 
 
 ZEROS = Pattern()
@@ -50,7 +54,7 @@ OWN_ADDRESS = Pattern(step=8)
 
 
 def seeded(seed: int) -> Pattern:
-    """The cheapest for the host, in which every word is still different."""
+    """Return a pattern in which all words differ, and which is cheap to compute on the host."""
     return Pattern(seed * _ODD & ALL_BITS, _ODD)
 
 

@@ -1,4 +1,4 @@
-"""What a back end offers. It translates; the checks judge.
+"""The interfaces of a back end. A back end reports facts, and the checks decide what they mean.
 
 Every method may raise `DeviceError`, or `Unavailable` for what a healthy device may lack.
 """
@@ -53,12 +53,12 @@ class Tensor(NamedTuple):
         return self.size * self.dtype.itemsize
 
     def part(self, start: int, count: int) -> Tensor:
-        """A flat view of `count` elements."""
+        """Return a flat view of `count` elements."""
         return Tensor(self.address + start * self.dtype.itemsize, (count,), self.dtype)
 
 
 class Device(Protocol):
-    """Operations have finished, and shown their errors, by the time that they return."""
+    """One device. Each operation waits until it has finished, and raises its own errors."""
 
     # Its generators give Philox4x32-10 in cuRAND's layout, so each value can be checked.
     draws_philox: bool
@@ -69,10 +69,13 @@ class Device(Protocol):
     copies: Copies
 
     def occupancy(self) -> Occupancy:
-        """From telemetry, or else from the context. Raises `ContextNeeded` with neither."""
+        """Read memory usage from telemetry, or else from the context.
+
+        Raises `ContextNeeded` if neither is available.
+        """
 
     def open(self) -> None:
-        """Make a context, or return to it from another device's. The methods below need one."""
+        """Create a context, or make it current again. The methods below need one."""
 
     def close(self) -> None: ...
 
@@ -102,19 +105,21 @@ class Device(Protocol):
 
 
 class Backend(abc.ABC):
+    """The entry point of a back end: it starts the driver and finds the devices."""
+
     installation = Installation()
 
     def hints(self) -> PresenceHints:
-        """A back end that `--device all` leaves out needs none."""
+        """Look for hints of the hardware. Only the back ends in `--device all` need to."""
         return PresenceHints(nodes=[], driver=False, variables={}, named=True, hidden=False)
 
     def missing_environment(self) -> dict[str, str]:
-        """Variables without which the installed libraries cannot work; usually none."""
+        """Return the unset variables that the installed libraries need; usually none."""
         return {}
 
     @abc.abstractmethod
     def start(self) -> Driver:
-        """Initialise the driver, making no context. Called once, before the methods below."""
+        """Initialise the driver without a context. Called once, before the methods below."""
 
     @abc.abstractmethod
     def identify(self, ordinal: int) -> Identity: ...
@@ -148,9 +153,10 @@ class Arena:
 
 @contextlib.contextmanager
 def allocating(device: Device, alloc: Callable[[int], int] | None = None) -> Iterator[Arena]:
-    """Frees nothing after an error, which more calls would bury under their echoes.
+    """Provide an arena, and free its tensors afterwards.
 
-    The context's end takes the rest.
+    After a device error nothing is freed, because further calls would fail too and hide the first
+    error. That memory is released with the context.
     """
     arena = Arena(device, alloc)
     try:
@@ -162,6 +168,7 @@ def allocating(device: Device, alloc: Callable[[int], int] | None = None) -> Ite
 
 
 def fetch(device: Device, tensor: Tensor) -> Array:
+    """Download a tensor into a new array."""
     # Filled first, so that a copy that never happens cannot pass on stale host memory.
     array = np.full(tensor.nbytes, 0xFF, np.uint8).view(tensor.dtype).reshape(tensor.shape)
     device.download(tensor, array)

@@ -1,4 +1,4 @@
-"""What a device's telemetry can say. None of it needs a context, and any of it may be absent."""
+"""A device's telemetry readings. They need no context, and any of them may be unavailable."""
 
 from __future__ import annotations
 
@@ -22,13 +22,15 @@ class Labels(NamedTuple):
 
 
 class Health(NamedTuple):
-    """The vendor's own opinion of the device. `unknown` means that the query failed oddly."""
+    """The health level that the driver reports. `unknown` means an unexpected query error."""
 
     level: Literal["normal", "minor", "major", "critical", "needs-reset", "absent", "unknown"]
     alarms: tuple[str, ...] = ()
 
 
 class Ecc(NamedTuple):
+    """The ECC mode and the counts of memory errors."""
+
     enabled: bool
     uncorrectable: int = 0  # since the driver started
     correctable: int | None = None  # likewise
@@ -46,14 +48,18 @@ class Repairs(NamedTuple):
 
 
 class Thermals(NamedTuple):
+    """The temperature, and the reasons why the clocks are reduced."""
+
     celsius: int | None
     slows_at: int | None = None
     forced: tuple[str, ...] = ()  # slowdowns by which the hardware protects itself
     slowdowns: tuple[str, ...] = ()  # milder ones, which a healthy device can show briefly
-    more: dict[str, Any] | None = None  # power, clocks and load, for the record
+    more: dict[str, Any] | None = None  # power, clocks and load; only shown in the report
 
 
 class Pcie(NamedTuple):
+    """The width, generation and replay counts of the PCIe link."""
+
     width: int
     most_width: int  # that the card and, where it is known, its slot allow
     slot_known: bool
@@ -66,7 +72,7 @@ class Pcie(NamedTuple):
 
 
 class Links(NamedTuple):
-    """A counter is None where the device does not report it."""
+    """The links to other devices, such as NVLink. A counter is None if it is not reported."""
 
     kind: str
     up: int
@@ -80,11 +86,15 @@ class Links(NamedTuple):
 
 
 class Fabric(NamedTuple):
+    """The state of a GPU's registration with the NVSwitch fabric."""
+
     state: Literal["ready", "not started", "still starting", "failed", "unhealthy"]
     detail: str = ""
 
 
 class Modes(NamedTuple):
+    """The settings that an administrator controls: compute mode, MIG and licence."""
+
     sharing: Literal["shared", "exclusive", "prohibited"]
     persistent: bool | None
     is_partition: bool
@@ -125,7 +135,7 @@ class CounterGrowth:
 
 
 def optional(read: Callable[..., _Value], *arguments: object) -> _Value | None:
-    """One reading among several, guarded alone."""
+    """Call `read`, and return None if the reading is unavailable."""
     try:
         return read(*arguments)
     except Unavailable:

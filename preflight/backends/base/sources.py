@@ -1,4 +1,4 @@
-"""C source with its includes written out, for compilers that are given one text."""
+"""Inlines C includes, for compilers that take the source as one string."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _INCLUDE = re.compile(r'(?m)^#(?:include "(.+)"|pragma once)')
 
 
 def flattened(path: Path, seen: set[Path] | None = None) -> str:
-    """Each file once."""
+    """Return a file's text with its includes inlined. Each file is included only once."""
     seen = set() if seen is None else seen
     if path.resolve() in seen:
         return ""

@@ -1,4 +1,4 @@
-"""What back ends tell the supervisor and the checks. Plain data, with no judgement in it."""
+"""Plain data that back ends return to the supervisor and the checks."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ class PresenceHints(NamedTuple):
 
 
 class Driver(NamedTuple):
+    """A driver that has started, and how many devices it lists."""
+
     devices: int
     summary: str
     data: dict[str, Any]
@@ -24,10 +26,12 @@ class Driver(NamedTuple):
 
 
 class Identity(NamedTuple):
+    """The names and addresses of one device."""
+
     name: str
     uuid: str | None = None
     pci: str | None = None
-    # The same for one device in every process on the host; None where runs need no turns.
+    # The key of the device's lock, the same in every process on the host. None means no lock.
     key: str | None = None
     # The visibility variable, and the entry in it that stands for this device.
     visible_as: tuple[str, str] | None = None
@@ -36,6 +40,8 @@ class Identity(NamedTuple):
 
 
 class Holder(NamedTuple):
+    """A process that the driver lists as using a device."""
+
     pid: int
     held_bytes: int | None
     # A desktop program or an idle server, which does not compete with a job for the device.
@@ -43,14 +49,16 @@ class Holder(NamedTuple):
 
 
 class Occupancy(NamedTuple):
+    """A device's free and total memory, in bytes, and the processes that use it."""
+
     free: int
     total: int
     source: str
     # The most that the driver and our own context use on a device that is otherwise idle.
     idle_bytes: int = 0
     holders: tuple[Holder, ...] | None = None  # None where they cannot be listed
-    node_prefix: str = ""  # a real holder has a file of this name open
+    node_prefix: str = ""  # a process that uses the device has a node with this prefix open
     system_memory: bool = False  # the memory is the host's, which others always use
     exclusive: bool = False  # the device admits one process at a time
-    measured: bool = True  # else nothing says what is free, and `free` is only the total
+    measured: bool = True  # if False, free memory is unknown and `free` equals `total`
     provisional: bool = False  # more may be free, and a context on the device would tell

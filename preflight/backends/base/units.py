@@ -1,4 +1,4 @@
-"""Work for a device's single units: its SMs, or its cores."""
+"""The interface for running work on each compute unit (SM or core) of a device."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Format = Literal["fp16", "bf16", "tf32", "int8"]
 
 
 class UnitResults(NamedTuple):
-    """One row for each time that a unit did the same work."""
+    """The results of the same work on many units. `units[i]` computed `rows[i]`."""
 
     units: NDArray[Any]
     rows: NDArray[Any]
@@ -35,13 +35,17 @@ class InjectedFault(NamedTuple):
 
 
 def encode(form: Format, integers: NDArray[Any]) -> NDArray[Any]:
+    """Convert a matrix of integers to a format."""
     if form == "bf16":  # which NumPy lacks: the upper half of a float32
         return (integers.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
     return integers.astype({"fp16": "float16", "tf32": "float32", "int8": "int8"}[form])
 
 
 class Units:
-    """A back end overrides what its devices can do. Within `repeats`, no error may be lost."""
+    """A device's compute units. A back end overrides what its devices support.
+
+    If work is repeated, an error in any one of the `repeats` must show in the result.
+    """
 
     noun = "unit"
 
@@ -49,15 +53,15 @@ class Units:
         raise Unavailable("this kind of device cannot run work on single units")
 
     def chain(
-        self, kind: Chain, seed: int, steps: int, repeats: int, spoil: InjectedFault | None = None
+        self, kind: Chain, seed: int, steps: int, repeats: int, fault: InjectedFault | None = None
     ) -> UnitResults:
-        """Rows of LANES states. Not every unit need be reached at once."""
+        """Run a chain, and return rows of LANES states. One call may miss some units."""
         raise Unavailable("this kind of device cannot run our chains")
 
     def largest_sum(self, form: Format) -> int:
-        """Up to which a product's integers are exact."""
+        """Return the largest integer that a matrix product computes exactly in this format."""
         return 2**23
 
     def multiply(self, form: Format, a: NDArray[Any], b: NDArray[Any], repeats: int) -> UnitResults:
-        """Rows that each hold `a @ b.T`, of MATRIX_SHAPE, for matrices of integers."""
+        """Multiply matrices of integers. Each row holds `a @ b.T`, of MATRIX_SHAPE."""
         raise NotImplementedError

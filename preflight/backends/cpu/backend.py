@@ -22,6 +22,8 @@ _REBUILD = "Install a C compiler (gcc or clang), then reinstall preflight with -
 
 
 class CpuBackend(Backend):
+    """Loads the native CPU library."""
+
     _library: Any
 
     def start(self) -> Driver:

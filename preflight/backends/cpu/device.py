@@ -16,7 +16,7 @@ from preflight.core.errors import DeviceError, Unavailable
 from preflight.host import cgroup
 from preflight.process.watchdog import guard
 
-_STRIPES_A_CORE = 64  # each names its first bad word
+_STRIPES_PER_CORE = 64  # each stripe reports only its first bad word
 
 
 class _Cores(KernelUnits):
@@ -42,6 +42,8 @@ class _Copies(Copies):
 
 
 class CpuDevice(KernelDevice):
+    """The host's cores and memory, as a device."""
+
     striped = True
 
     def __init__(self, library: Any, path: str) -> None:
@@ -49,19 +51,19 @@ class CpuDevice(KernelDevice):
         self._library = library
         self._path = path
         self._maps: dict[int, mmap.mmap] = {}
-        self._width = cgroup.cores()
+        self._core_count = cgroup.cores()
         self.units = self._cores = _Cores(self)
         self.copies = _Copies(self)
 
     def lanes(self) -> int:
-        return _STRIPES_A_CORE * self._width
+        return _STRIPES_PER_CORE * self._core_count
 
     def occupancy(self) -> Occupancy:
         return Occupancy(*cgroup.memory(), "the host", holders=(), system_memory=True)
 
     def open(self) -> None:
         with guard("pf_start", on_device=False):
-            self._cores.pinned = max(self._library.pf_start(0, self._width), 1)
+            self._cores.pinned = max(self._library.pf_start(0, self._core_count), 1)
 
     def close(self) -> None:
         for address in list(self._maps):
@@ -95,7 +97,7 @@ class CpuDevice(KernelDevice):
         return self._path
 
     def _launch(self, kernel: str, args: Any) -> None:
-        # The CPU is always shared, so a stall here can never be confirmed as its hang.
+        # Other processes always share the CPU, so a stall here is never reported as a device hang.
         with guard(kernel, slow=kernel == "pf_sweep", on_device=False):
             missing = self._library.pf_launch(kernel.encode(), args)
         if missing:

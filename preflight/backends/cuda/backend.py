@@ -16,6 +16,8 @@ from preflight.core.errors import DeviceError
 
 
 class CudaBackend(Backend):
+    """Starts the CUDA driver, and identifies its GPUs."""
+
     _cuda: driver.Cuda
 
     installation = NvidiaInstallation()
@@ -49,7 +51,7 @@ class CudaBackend(Backend):
         )
 
     def device(self, ordinal: int, identity: Identity) -> Device:
-        """By UUID: should a GPU have dropped out since discovery, the others have moved up."""
+        """Find the GPU by UUID, because ordinals shift if a GPU was lost since discovery."""
         count = self._cuda.get("int", "cuDeviceGetCount")
         for candidate in sorted(range(count), key=lambda other: other != ordinal):
             handle = self._cuda.get("CUdevice", "cuDeviceGet", candidate)

@@ -18,6 +18,8 @@ _NO_ACCESS = (217, 711)  # unsupported after all, or too many peers
 
 
 class CudaCopies(Copies):
+    """The copy operations of one GPU."""
+
     context: Any
 
     def __init__(self, cuda: Cuda, handle: int) -> None:
@@ -46,7 +48,7 @@ class CudaCopies(Copies):
         yield np.frombuffer(ffi.buffer(address, 8 * words), np.uint64)
         self._cuda.call("cuMemFreeHost", address)
 
-    def _reach(self, peer: CudaCopies) -> bool:
+    def _enable_access(self, peer: CudaCopies) -> bool:
         if not self._cuda.get("int", "cuDeviceCanAccessPeer", self._handle, peer._handle):
             return False
         try:
@@ -58,9 +60,9 @@ class CudaCopies(Copies):
         return True
 
     def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
-        """Without peer access the driver goes through the host, as it will for the job."""
+        """Copy from another GPU. Without peer access it goes through the host, as a job's does."""
         assert isinstance(peer, CudaCopies)
-        is_direct = self._reach(peer)
+        is_direct = self._enable_access(peer)
         ends = (to.address, self.context, source.address, peer.context)
         self._cuda.call("cuMemcpyPeer", *ends, to.nbytes)
         self._cuda.call("cuCtxSynchronize")

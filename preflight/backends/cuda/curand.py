@@ -23,12 +23,12 @@ _OLDEST_CUDA_13_CHIP = 75
 
 
 def _driver_needed(version: int) -> int:
-    """Every release is libcurand.so.10, whichever CUDA it is built for."""
+    """Return the CUDA version that a cuRAND needs. The file name is the same for all."""
     return 13000 if version >= 10400 else 12000 if version > 10300 else 11000
 
 
 def _find(driver_version: int, chip: int) -> libraries.Library:
-    """The first copy that this driver and this GPU can run."""
+    """Load the first copy of cuRAND that this driver and this GPU can run."""
     refused = []
     for attempt in libraries.attempts(ffi, SEARCH):
         if isinstance(attempt, libraries.NotLoaded):
@@ -47,38 +47,40 @@ def _find(driver_version: int, chip: int) -> libraries.Library:
 
 
 class Curand:
+    """Generates random numbers on one GPU with cuRAND."""
+
     def __init__(self, cuda: Cuda, handle: int) -> None:
         self._cuda = cuda
         self.library = _find(cuda.get("int", "cuDriverGetVersion"), cuda.chip(handle))
-        self._has_drawn = False
+        self._has_run = False
 
     def _call(self, name: str, *arguments: object, allow: int = 0) -> None:
         # The first calls start its built-in runtime, and may compile its kernels.
-        status = watchdog.call(
-            name, self.library.symbol(name), *arguments, slow=not self._has_drawn
-        )
+        status = watchdog.call(name, self.library.symbol(name), *arguments, slow=not self._has_run)
         if status not in (0, allow):
             error = codes.translate(errors.CURAND, name, status)
             error.data.update(self.library.data())
             if error.cause != "out-of-memory":
-                self._cuda.call("cuCtxSynchronize")  # raises the fault that this may only echo
+                # If an earlier fault caused this, raise that one.
+                self._cuda.call("cuCtxSynchronize")
             raise error
 
-    def draw(self, distribution: Distribution, out: Tensor, seed: int) -> None:
-        """From a fresh generator, since seeding a used one does not rewind it."""
-        made = ffi.new("curandGenerator_t *")
+    def fill(self, distribution: Distribution, out: Tensor, seed: int) -> None:
+        """Fill `out` from a new generator. Seeding a used one would not reset its position."""
+        generator = ffi.new("curandGenerator_t *")
         self._call(
-            "curandCreateGenerator", made, ffi.integer_const("CURAND_RNG_PSEUDO_PHILOX4_32_10")
+            "curandCreateGenerator", generator, ffi.integer_const("CURAND_RNG_PSEUDO_PHILOX4_32_10")
         )
-        # The only order that is promised to last. Releases that predate it have no other.
+        # Only this ordering is guaranteed not to change. Older releases reject it, but always use
+        # it.
         legacy = ffi.integer_const("CURAND_ORDERING_PSEUDO_LEGACY")
-        self._call("curandSetGeneratorOrdering", made[0], legacy, allow=_OUT_OF_RANGE)
-        self._call("curandSetPseudoRandomGeneratorSeed", made[0], seed)
+        self._call("curandSetGeneratorOrdering", generator[0], legacy, allow=_OUT_OF_RANGE)
+        self._call("curandSetPseudoRandomGeneratorSeed", generator[0], seed)
         values = ffi.cast("float *", out.address)
         if distribution == "uniform":
-            self._call("curandGenerateUniform", made[0], values, out.size)
+            self._call("curandGenerateUniform", generator[0], values, out.size)
         else:
-            self._call("curandGenerateNormal", made[0], values, out.size, 0, 1)
-        self._has_drawn = True
+            self._call("curandGenerateNormal", generator[0], values, out.size, 0, 1)
+        self._has_run = True
         self._cuda.call("cuCtxSynchronize")
-        self._call("curandDestroyGenerator", made[0])
+        self._call("curandDestroyGenerator", generator[0])

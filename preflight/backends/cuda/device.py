@@ -23,14 +23,14 @@ from preflight.backends.cuda.telemetry import Telemetry
 from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
 from preflight.host import cgroup, processes
 
-_SWEEP_BLOCKS_AN_SM = 12  # whole waves, whether 2, 3, 4 or 6 fit at once
+_SWEEP_BLOCKS_PER_SM = 12  # fills every SM evenly, whether 2, 3, 4 or 6 blocks fit at once
 _CONTEXT_BYTES = 1 << 30  # generous: contexts have been seen to take 120 to 550 MB
 _DEVICE_UNAVAILABLE, _UNKNOWN = 46, 999
 
 
 class _Multiprocessors(KernelUnits):
     noun = "SM"
-    blocks_a_unit = 4  # nothing promises where blocks land
+    blocks_per_unit = 4  # CUDA does not guarantee which SM runs a block
     _device: CudaDevice
 
     def count(self) -> int:
@@ -38,6 +38,8 @@ class _Multiprocessors(KernelUnits):
 
 
 class CudaDevice(KernelDevice):
+    """An NVIDIA GPU, used through the CUDA driver API and NVML."""
+
     def __init__(self, cuda: Cuda, handle: int, identity: Identity) -> None:
         super().__init__(ffi)
         self._cuda = cuda
@@ -55,7 +57,7 @@ class CudaDevice(KernelDevice):
         return self._cuda.attribute("MULTIPROCESSOR_COUNT", self._handle)
 
     def lanes(self) -> int:
-        return self.multiprocessors * _SWEEP_BLOCKS_AN_SM * BLOCK
+        return self.multiprocessors * _SWEEP_BLOCKS_PER_SM * BLOCK
 
     def compute_mode(self) -> int:
         return self._cuda.attribute("COMPUTE_MODE", self._handle)
@@ -87,7 +89,7 @@ class CudaDevice(KernelDevice):
 
     def _numa_node(self) -> int | None:
         node = optional(self._telemetry.numa_node)
-        with contextlib.suppress(DeviceError):  # before R550 only CUDA tells
+        with contextlib.suppress(DeviceError):  # before R550, only CUDA reports the node
             if node is None and self._cuda.attribute("NUMA_CONFIG", self._handle):
                 return self._cuda.attribute("NUMA_ID", self._handle)
         return node
@@ -111,6 +113,7 @@ class CudaDevice(KernelDevice):
         return free[0], total[0]
 
     def _memory(self, system_memory: bool) -> tuple[int, int, int, str]:
+        """Return (free, total, used when idle) in bytes, and the source of the figures."""
         if system_memory:  # the driver would count the page cache as used
             return (*cgroup.memory(), 0, "the host")
         try:
@@ -121,7 +124,7 @@ class CudaDevice(KernelDevice):
         return (*self._context_memory(), _CONTEXT_BYTES, "the CUDA driver")
 
     def _explain_unavailable(self, error: DeviceError) -> None:
-        """Error 46 says "busy or unavailable", and a broken GPU gives it too."""
+        """Find the cause of error 46, "busy or unavailable", which a broken GPU gives too."""
         now = optional(self.occupancy)
         is_held = now is not None and bool(occupancy.in_use(now))
         if self._in_mode("EXCLUSIVE_PROCESS") and (is_held or now is None):
@@ -170,7 +173,7 @@ class CudaDevice(KernelDevice):
         return Curand(self._cuda, self._handle)
 
     def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
-        self._curand.draw(distribution, out, seed)
+        self._curand.fill(distribution, out, seed)
         return self._curand.library.path
 
     def _launch(self, kernel: str, args: Any) -> None:

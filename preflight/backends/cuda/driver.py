@@ -11,7 +11,7 @@ from preflight.backends.cuda._ffi import ffi
 from preflight.core.errors import DeviceError
 from preflight.process import watchdog
 
-# The job gets the driver from the loader alone, so a copy anywhere else would prove nothing.
+# A job finds the driver only through the loader, so do not search anywhere else.
 SEARCH = libraries.Search("libcuda.so.1")
 
 _STARTING = ("cuInit", "cuDeviceGetCount", "cuDevicePrimaryCtxRetain")
@@ -19,6 +19,8 @@ _SLOW = ("cuInit", "cuDevicePrimaryCtxRetain", "cuModuleLoadData")
 
 
 class Cuda:
+    """The CUDA driver library. Each call has a deadline, and raises `DeviceError` if it fails."""
+
     def __init__(self) -> None:
         try:
             self.library = libraries.load(ffi, SEARCH)
@@ -35,7 +37,7 @@ class Cuda:
             raise codes.translate(errors.DRIVER, name, code, message, starting=name in _STARTING)
 
     def get(self, kind: str, name: str, *arguments: object) -> Any:
-        """The result of a call whose first argument points at it."""
+        """Call a function that writes its result to its first argument, and return the result."""
         result = ffi.new(f"{kind} *")
         self.call(name, result, *arguments)
         return result[0]
@@ -50,7 +52,7 @@ class Cuda:
         return int(self.get("int", "cuDeviceGetAttribute", which, device))
 
     def chip(self, device: int) -> int:
-        """The compute capability as one number: 90 for 9.0."""
+        """Return the compute capability as one number: 90 for 9.0."""
         major, minor = (
             self.attribute(f"COMPUTE_CAPABILITY_{part}", device) for part in ("MAJOR", "MINOR")
         )

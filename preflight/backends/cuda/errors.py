@@ -1,4 +1,4 @@
-"""NVIDIA's error codes. The names are ours to keep: a toolkit stub cannot tell them."""
+"""NVIDIA's error codes. The names are listed here because a stub library cannot report them."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ DRIVER = table(
         304: (
             "OPERATING_SYSTEM",
             "no-permission",
-            "A system call was refused. Check the rights on /dev/nvidia*, the container's "
+            "A system call was refused. Check the permissions of /dev/nvidia*, the container's "
             "device rules, and `ulimit -v`.",
         ),
         500: ("NOT_FOUND",),
@@ -120,9 +120,9 @@ CURAND = table(
         104: ("OUT_OF_RANGE",),
         105: ("LENGTH_NOT_MULTIPLE",),
         106: ("DOUBLE_PRECISION_REQUIRED", "arch-unsupported"),
-        # The context is healthy, or its own error would have been reported in this one's place.
+        # The context is healthy here. Otherwise its own error would have been reported instead.
         201: ("LAUNCH_FAILURE", "arch-unsupported", _OTHER_CURAND),
-        202: ("PREEXISTING_FAILURE", VAGUE, "This only echoes an earlier error: find the first."),
+        202: ("PREEXISTING_FAILURE", VAGUE, "An earlier error caused this. Find that one."),
         203: ("INITIALIZATION_FAILED", "driver-mismatch", _OTHER_CURAND),
         204: ("ARCH_MISMATCH", "arch-unsupported", _OTHER_CURAND),
         999: ("INTERNAL_ERROR",),

@@ -23,7 +23,7 @@ _WRONG_SOFTWARE = re.compile(r"requires use of the NVIDIA open|firmware load for
 
 
 def logged() -> list[Event]:
-    """The Xids and fatal SXids, oldest first. An SXid concerns all GPUs: its `pci` is ""."""
+    """List the Xids and fatal SXids, oldest first. An SXid affects all GPUs, so has no `pci`."""
     events: list[Event] = []
     reloaded_before = 0
     cleared_before: dict[Slot, int] = {}
@@ -54,7 +54,7 @@ def logged() -> list[Event]:
 
 
 def reset_is_required() -> bool:
-    """Whether the driver's last word is that a GPU needs a reset. The line does not say which."""
+    """Tell whether the log says that some GPU still needs a reset. It does not say which."""
     for _, line in reversed(kernel_log.messages()):
         if "NV_ERR_RESET_REQUIRED" in line:
             return True

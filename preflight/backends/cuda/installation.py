@@ -24,6 +24,7 @@ _KNOWN_GPUS = "/proc/driver/nvidia/gpus"
 
 
 def read_visibility() -> installation.Visibility:
+    """Parse CUDA_VISIBLE_DEVICES as the driver does."""
     value = os.environ.get(VARIABLE)
     entries: list[str] = []
     flaw = None
@@ -52,11 +53,16 @@ def _version(words: str) -> str | None:
 
 
 def mps_is_running() -> bool:
-    """An MPS server holds GPUs for any number of clients, which see only the server's GPUs."""
+    """Tell whether an MPS server is running.
+
+    It holds GPUs for any number of clients, which see only the server's GPUs.
+    """
     return os.path.exists(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps") + "/control")
 
 
 class NvidiaInstallation(installation.Installation):
+    """NVIDIA's kernel modules, device nodes and driver libraries."""
+
     def functions(self) -> list[pci.Function]:
         return pci.functions(("0x10de",), ("0x0300", "0x0302"), ("nouveau", "nova", "NovaCore"))
 
@@ -66,7 +72,8 @@ class NvidiaInstallation(installation.Installation):
     def nodes(self, status: installation.DriverStatus) -> installation.Nodes:
         if not (found := detection.nodes("/dev/nvidia[0-9]*")):
             raise Unavailable("there is no /dev/nvidia<N>")
-        # A node's number is not the job's index. The driver has opened the job's own already.
+        # A node's number is not the job's device index. If the job has only some GPUs, test no
+        # node: the driver has already opened the right ones.
         narrowed = status.devices and not (status.wants_all and VARIABLE not in os.environ)
         return installation.Nodes(
             ("/dev/nvidiactl", "/dev/nvidia-uvm"), () if narrowed else tuple(found)
@@ -110,6 +117,6 @@ class NvidiaInstallation(installation.Installation):
         if not os.path.isdir(_KNOWN_GPUS):
             return False
         # A container runtime hides the folders or the nodes of the GPUs that are not the job's.
-        facts = procfs.fields(f"{_KNOWN_GPUS}/{address}/information")
-        is_excluded = "Yes" in (facts.get("GPU Excluded"), facts.get("Blacklisted"))
-        return is_excluded or f"/dev/nvidia{facts.get('Device Minor')}" not in self.device_nodes()
+        info = procfs.fields(f"{_KNOWN_GPUS}/{address}/information")
+        is_excluded = "Yes" in (info.get("GPU Excluded"), info.get("Blacklisted"))
+        return is_excluded or f"/dev/nvidia{info.get('Device Minor')}" not in self.device_nodes()

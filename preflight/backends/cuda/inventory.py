@@ -33,6 +33,7 @@ def _why_not_offered(board: Any, may_be_omitted: bool) -> Unlisted | None:
 
 
 def read(status: DriverStatus, compare: bool) -> Inventory:
+    """List NVML's GPUs, and explain each one that CUDA does not offer."""
     if refused := nvml.start():
         raise refused
     boards: dict[str, tuple[str, Any]] = {}
@@ -56,7 +57,7 @@ def read(status: DriverStatus, compare: bool) -> Inventory:
     # If CUDA offers as many GPUs as gave an unknown error, none of them is missing.
     if len(offered - set(map(slot_of, boards))) < len(unknown):
         unlisted += unknown
-    # Once any GPU is split, CUDA may offer one MIG instance and nothing else.
+    # If any GPU has MIG on, CUDA may offer one MIG instance and nothing else.
     has_mig = any(nvml.is_partitioned(board) for _, board in boards.values())
     may_be_omitted = has_mig or not compare or len(boards) + len(unlisted) <= len(offered)
     for address, (name, board) in boards.items():

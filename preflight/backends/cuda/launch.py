@@ -13,7 +13,7 @@ from preflight.core.errors import Unavailable
 BLOCK = 256
 _MAX_BLOCKS = 4096
 _OLDEST_CHIP = 50
-# The kernels of units.cu that need more than that.
+# The kernels of units.cu that need a higher compute capability.
 _CHIPS = {
     "pf_chain_fp16": 53,
     "pf_matmul_fp16": 70,
@@ -24,6 +24,8 @@ _CHIPS = {
 
 
 class Kernels:
+    """Our kernels on one GPU. Each PTX module is loaded when it is first needed."""
+
     def __init__(self, cuda: Cuda, handle: int) -> None:
         self._cuda = cuda
         self._handle = handle
@@ -51,7 +53,7 @@ class Kernels:
         function = self._function(kernel, bool(args.units))
         threads = LANES if args.units else BLOCK
         blocks = args.count if args.units else min(-(-args.count // BLOCK), _MAX_BLOCKS)
-        # As one sized buffer, so that the driver compares our struct with the kernel's.
+        # Pass the arguments as one buffer with a size, so that the driver checks the struct's size.
         size = ffi.new("size_t *", ffi.sizeof(args[0]))
         pointer_key, size_key = (
             ffi.cast("void *", ffi.integer_const(f"CU_LAUNCH_PARAM_BUFFER_{key}_AS_INT"))

@@ -33,16 +33,18 @@ _CONFIGURATION_BIT = 8  # four bits, of which 0 means unknown and 1 means correc
 
 
 def _counter(board: Any, name: str, links: range) -> int | None:
+    """Sum an error counter over all links, from whichever fields this GPU supports."""
     totals, *by_link = _COUNTERS[name]
-    ways: list[Any] = [
+    groups: list[Any] = [
         totals,
         *([(field, link) for link in links for field in ids] for ids in by_link),
     ]
-    answers = [[value for value in nvml.fields(board, ids) if value is not None] for ids in ways]
+    answers = [[value for value in nvml.fields(board, ids) if value is not None] for ids in groups]
     return max((sum(values) for values in answers if values), default=None)
 
 
 def links(board: Any, model: str, growth: CounterGrowth) -> Links:
+    """Read how many NVLinks are up, and their error counters."""
     [count] = nvml.fields(board, [_LINK_COUNT])
     states = [
         optional(nvml.call, "nvmlDeviceGetNvLinkState", board, link)
@@ -51,15 +53,15 @@ def links(board: Any, model: str, growth: CounterGrowth) -> Links:
     answering = [link for link, state in enumerate(states) if state is not None]
     if not (count or answering):
         raise Unavailable("the GPU has no NVLink")
-    every = range(len(states) if count else answering[-1] + 1)
+    all_links = range(len(states) if count else answering[-1] + 1)
     lacks_bridge = not any(states) and _OPTIONAL_BRIDGE.search(model)
     return Links(
         "NVLink",
         up=sum(map(bool, states)),
-        total=len(every),
-        failures=_counter(board, "failures", every),
-        new_recoveries=growth.of("recoveries", _counter(board, "recoveries", every)),
-        new_corrected=growth.of("corrected", _counter(board, "corrected", every)),
+        total=len(all_links),
+        failures=_counter(board, "failures", all_links),
+        new_recoveries=growth.of("recoveries", _counter(board, "recoveries", all_links)),
+        new_corrected=growth.of("corrected", _counter(board, "corrected", all_links)),
         comparable=not (lacks_bridge or nvml.is_partitioned(board)),  # MIG turns the links off
     )
 
@@ -72,6 +74,7 @@ def _fabric_faults(mask: int) -> list[str]:
 
 
 def fabric(board: Any) -> Fabric:
+    """Read the state of the GPU's registration with the fabric."""
     newer = nvml_structs.versioned(nvml_structs.GpuFabricInfo_v2, 2)
     info: Any = optional(nvml.fill, "nvmlDeviceGetGpuFabricInfoV", board, newer)
     if info is None:

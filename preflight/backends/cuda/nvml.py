@@ -27,7 +27,7 @@ _VALUE_MEMBERS = {1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "uiVal"} 
 
 
 def _invoke(name: str, function: Callable[..., Any], *arguments: object) -> Any:
-    """Raises `DeviceError` for a lost GPU, which must not pass for a missing reading."""
+    """Call NVML. Raise `DeviceError` if the GPU is lost, and `Refused` for other errors."""
     try:
         return watchdog.call(name, function, *arguments, slow=name in _SLOW)
     except pynvml.NVMLError as error:
@@ -55,7 +55,7 @@ def fill(name: str, handle: Any, result: _Result) -> _Result:
 
 
 def first(names: tuple[str, ...], *arguments: object) -> Any:
-    """The answer of the first of these that the driver knows. List the newest first."""
+    """Call the first of these functions that the driver supports. List the newest first."""
     for name in names[:-1]:
         with contextlib.suppress(Unavailable):
             return call(name, *arguments)
@@ -77,7 +77,7 @@ def fields(handle: Any, ids: Sequence[int | tuple[int, int]]) -> list[int | None
 
 @functools.cache
 def start() -> Refused | None:
-    """Returns why NVML cannot be used, if it cannot."""
+    """Initialise NVML once. Return the error if that failed."""
     try:
         call("nvmlInit")
     except Refused as refused:
@@ -86,12 +86,15 @@ def start() -> Refused | None:
 
 
 def is_partitioned(board: Any) -> bool:
-    """Whether MIG is on."""
+    """Tell whether MIG is on."""
     return bool((if_readable(call, "nvmlDeviceGetMigMode", board) or (0,))[0])
 
 
 def recovery_action(board: Any) -> int | None:
-    """What the driver asks for, or None if it cannot say. Older drivers have only two flags."""
+    """Return the recovery action that the driver asks for, or None if it is unknown.
+
+    Older drivers have only two flags, which are converted to the matching action.
+    """
     ids = [RECOVERY_ACTION, _DRAIN_AND_RESET_STATUS, _RESET_STATUS]
     action, needs_drain, needs_reset = fields(board, ids)
     if action is not None or (needs_reset is None and needs_drain is None):
@@ -100,7 +103,7 @@ def recovery_action(board: Any) -> int | None:
 
 
 def find(uuid: str, pci: str | None) -> tuple[Any, Any]:
-    """Handles of (the device, its board), which differ for a MIG instance.
+    """Return the handles of a device and of its board. They differ for a MIG instance.
 
     The first is None for an instance that NVML does not list. NVML's order is not CUDA's, so
     an index is of no use. A search by UUID visits other GPUs and fails if one of them is lost,

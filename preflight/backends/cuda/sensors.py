@@ -39,6 +39,8 @@ class Gpu(Protocol):
 
 
 class NvidiaSensors(sensors.Sensors):
+    """The telemetry readings of one NVIDIA GPU."""
+
     def __init__(self, telemetry: Telemetry, address: str | None, gpu: Gpu) -> None:
         self._telemetry = telemetry
         self._address = address
@@ -56,7 +58,7 @@ class NvidiaSensors(sensors.Sensors):
         return nvml.first(functions, self._telemetry.board, *arguments)
 
     def _struct(self, name: str, empty: Any) -> Any:
-        """The struct as the driver filled it, or None."""
+        """Have the driver fill a struct. Return None if it does not support the query."""
         return optional(nvml.fill, f"nvmlDeviceGet{name}", self._telemetry.board, empty)
 
     def labels(self) -> sensors.Labels:
@@ -70,7 +72,7 @@ class NvidiaSensors(sensors.Sensors):
 
     def health(self) -> sensors.Health:
         try:
-            self._get("PciInfo")  # the plainest query that a lost GPU fails
+            self._get("PciInfo")  # the simplest query that fails on a lost GPU
             self._get("FieldValues", [nvml.RECOVERY_ACTION])
         except Refused as refused:
             if refused.error.code == pynvml.NVML_ERROR_UNKNOWN:
@@ -119,7 +121,7 @@ class NvidiaSensors(sensors.Sensors):
         return repairs._replace(pending=tuple(pending), failed=failed)
 
     def _temperature_limit(self, celsius: int | None) -> int | None:
-        """From Ada on, a GPU gives its distance from the limit rather than the limit."""
+        """Return the slowdown temperature. Ada and later report only the margin to it."""
         empty = structs.versioned(structs.MarginTemperature_v1, 1)
         margin = self._struct("MarginTemperature", empty)
         limits = [self._maybe("TemperatureThreshold", pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN)]
@@ -135,7 +137,7 @@ class NvidiaSensors(sensors.Sensors):
         celsius = self._newest(*query) if reasons is None else optional(self._newest, *query)
         limit, reasons = self._temperature_limit(celsius), reasons or 0
         if reasons & _IDLE and celsius and limit and limit - celsius > _COOL_MARGIN:
-            reasons &= ~_SOFTWARE_THERMAL  # an idle, cool GPU loses nothing by it
+            reasons &= ~_SOFTWARE_THERMAL  # this does not slow down a GPU that is idle and cool
         more = {
             "milliwatts": self._maybe("PowerUsage"),
             "milliwatt_limit": self._maybe("EnforcedPowerLimit"),
@@ -151,7 +153,7 @@ class NvidiaSensors(sensors.Sensors):
 
     def pcie(self) -> sensors.Pcie:
         width, most = self._get("CurrPcieLinkWidth"), self._get("MaxPcieLinkWidth")
-        if not (width and most) or self._gpu.is_integrated():  # which reports a placeholder
+        if not (width and most) or self._gpu.is_integrated():  # an integrated GPU reports a dummy
             raise Unavailable("the GPU's data does not travel over PCIe")
         slot = pci.slot_width(self._address or "")
         generation = self._maybe("CurrPcieLinkGeneration")
@@ -206,7 +208,7 @@ class NvidiaSensors(sensors.Sensors):
         return True
 
     def _has_recovered(self) -> bool:
-        """Whether the driver asks for nothing, and the counters that a reset clears are zero."""
+        """Tell whether the driver asks for no recovery, and the volatile ECC count is zero."""
         action = if_readable(lambda: nvml.fields(self._telemetry.board, [nvml.RECOVERY_ACTION]))
         ecc = if_readable(self.ecc)
         return action == [0] and ecc is not None and ecc.enabled and not ecc.uncorrectable

@@ -1,4 +1,4 @@
-"""Who uses one GPU, as NVML sees it. None of it needs a context."""
+"""A GPU's memory usage and processes, from NVML. No context is needed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from preflight.host import procfs
 _MAX_PROGRAM_BYTES, _MAX_DESKTOP_BYTES = 2 << 30, 4 << 30
 _MAX_COMPOSITOR_BYTES = 512 << 20  # for a desktop program that is listed as computing too
 _MAX_IDLE_SERVER_BYTES = 100 << 20
-_MPS_SERVER = "nvidia-cuda-mps"  # as far as the kernel keeps a process's name
+_MPS_SERVER = "nvidia-cuda-mps"  # the kernel truncates process names to this length
 
 
 def _is_idle_mps_server(holder: Holder) -> bool:
@@ -30,6 +30,8 @@ def _is_idle_mps_server(holder: Holder) -> bool:
 
 
 class Telemetry:
+    """NVML's view of one GPU or MIG instance."""
+
     def __init__(self, uuid: str, pci: str | None) -> None:
         self._uuid = uuid
         self._pci = pci
@@ -46,11 +48,11 @@ class Telemetry:
 
     @property
     def board(self) -> Any:
-        """The physical GPU, which is what has errors, links and a temperature."""
+        """The handle of the physical GPU. Errors, links and temperature are read from it."""
         return self._handles[1]
 
     def memory(self) -> tuple[int, int, int]:
-        """(free, total, reserved by the driver), in bytes."""
+        """Return (free, total, reserved by the driver), in bytes."""
         handle = self._handle
         try:
             info = nvml.call("nvmlDeviceGetMemoryInfo", handle, pynvml.nvmlMemory_v2)
@@ -61,35 +63,36 @@ class Telemetry:
         return info.free, info.total, getattr(info, "reserved", 0)
 
     def instance_id(self) -> int:
-        """The number of the MIG GPU instance."""
+        """Return the id of the MIG GPU instance."""
         return int(nvml.call("nvmlDeviceGetGpuInstanceId", self._handle))
 
     def numa_node(self) -> int:
-        """The NUMA node that is the GPU's own memory, as on GH200 and GB200."""
+        """Return the NUMA node of the GPU's own memory, as on GH200 and GB200."""
         return nvml.fill("nvmlDeviceGetNumaNodeId", self.board, ctypes.c_uint()).value
 
     def processes(self, kind: str) -> list[Holder]:
-        """Of the kind `Compute`, `MPSCompute` or `Graphics`."""
+        """List the processes of one kind: `Compute`, `MPSCompute` or `Graphics`."""
         name = f"nvmlDeviceGet{kind}RunningProcesses"
         listed = nvml.first((f"{name}_v3", f"{name}_v2"), self._handle)
         return [Holder(process.pid, process.usedGpuMemory) for process in listed]
 
     def holders(self) -> tuple[Holder, ...] | None:
+        """List all processes on the GPU, and mark desktop programs and idle MPS servers."""
         try:
             computing = self.processes("Compute")
         except Unavailable:
             return None
-        drawing = optional(self.processes, "Graphics") or []
-        sizes = {holder.pid: holder.held_bytes or 0 for holder in drawing}
+        graphics = optional(self.processes, "Graphics") or []
+        sizes = {holder.pid: holder.held_bytes or 0 for holder in graphics}
         desktop = {pid for pid, size in sizes.items() if size <= _MAX_PROGRAM_BYTES}
         if sum(sizes[pid] for pid in desktop) > _MAX_DESKTOP_BYTES:
             desktop.clear()
-        found = [holder._replace(background=holder.pid in desktop) for holder in drawing]
+        found = [holder._replace(background=holder.pid in desktop) for holder in graphics]
         for holder in computing:
             is_compositor = holder.pid in desktop and sizes[holder.pid] <= _MAX_COMPOSITOR_BYTES
             found.append(holder._replace(background=is_compositor or _is_idle_mps_server(holder)))
         if computing:
             with contextlib.suppress(Unavailable):
                 found += self.processes("MPSCompute")
-        # A process that both draws and computes is listed twice, and the later entry stays.
+        # A process with both graphics and compute work is listed twice. Keep the later entry.
         return tuple({holder.pid: holder for holder in found}.values())

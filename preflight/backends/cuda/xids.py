@@ -1,4 +1,4 @@
-"""NVIDIA's Xid events: what each number means, and how the kernel log spells one.
+"""NVIDIA's Xid events: what each number means, and their format in the kernel log.
 
 The kinds follow the immediate action in NVIDIA's Xid catalogue (October 2025). The numbers
 above 172 come from the driver's nverror.h. A number that is not listed here only warns.
@@ -17,12 +17,15 @@ _NVLINK5 = range(144, 151)
 
 
 class Xid(NamedTuple):
+    """What an Xid number means, and how serious it is."""
+
     kind: EventKind
     cause: str
     meaning: str
 
 
-# What the driver can ask for, through NVML or in an Xid 154. Zero means nothing.
+# The recovery actions that NVML or an Xid 154 can report, as (needs a reset, description). Zero
+# means no action.
 _RECOVERY_ACTIONS = {
     1: (True, "a reset of the GPU"),
     2: (True, "a reboot"),
@@ -141,6 +144,7 @@ _SEVERITY = re.compile(r"(Non-?)?[Ff]atal")
 
 
 def recovery_action(value: int) -> tuple[bool, str]:
+    """Return whether a recovery action needs a reset, and its description."""
     return _RECOVERY_ACTIONS.get(value, (False, f"recovery action {value}"))
 
 

@@ -30,12 +30,15 @@ def _check(name: str, code: int) -> None:
 
 
 class OpenCl:
+    """The OpenCL library. Each call has a deadline, and raises `DeviceError` if it fails."""
+
     def __init__(self) -> None:
         try:
             self.library = libraries.load(ffi, _SEARCH)
         except libraries.NotLoaded as error:
             raise DeviceError("dlopen", "library-missing", str(error), fix=_INSTALL) from None
-        # A processor is always shared, so a stall there is never its hang, and may be long.
+        # Other processes always share a CPU, so its calls may be slow, and a stall is no device
+        # hang.
         self.on_cpu = False
 
     def _invoke(self, name: str, arguments: tuple[object, ...], slow: bool) -> Any:
@@ -50,13 +53,14 @@ class OpenCl:
         _check(name, self._invoke(name, arguments, slow))
 
     def create(self, name: str, *arguments: object) -> Any:
-        """The result of a call whose last argument points at its status."""
+        """Call a function that returns an object, and puts its status in the last argument."""
         status = ffi.new("cl_int *")
         made = self._invoke(name, (*arguments, status), slow=False)
         _check(name, status[0])
         return made
 
     def listed(self, kind: str, name: str, *arguments: object) -> list[Any]:
+        """Call a function that lists objects: once for the count, then for the objects."""
         count = ffi.new("cl_uint *")
         self.call(name, *arguments, 0, ffi.NULL, count)
         found = ffi.new(f"{kind}[]", count[0])
@@ -65,7 +69,7 @@ class OpenCl:
         return list(found)
 
     def info(self, kind: str, name: str, *subject: object, what: str) -> Any:
-        """`kind` is an array type."""
+        """Run a clGet*Info query. `kind` is the C array type of the result."""
         value = ffi.new(kind)
         self.call(name, *subject, constant(what), ffi.sizeof(value), value, ffi.NULL)
         return value
@@ -78,7 +82,7 @@ class OpenCl:
         return self.info(kind, "clGetDeviceInfo", device, what=f"DEVICE_{what}")
 
     def extension(self, device: Any, kind: str, what: str) -> Any:
-        """None where the driver lacks the query."""
+        """Run an optional device query. Return None if the driver does not support it."""
         try:
             return self.of_device(device, kind, what)
         except DeviceError:

@@ -1,4 +1,4 @@
-"""Finds the devices of every OpenCL platform, numbered through them all."""
+"""Finds the devices of all OpenCL platforms, and numbers them in one sequence."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _NVIDIA = 0x10DE
 
 
 class OpenClBackend(Backend):
+    """Lists and identifies OpenCL devices."""
+
     _cl: OpenCl
     _found: list[tuple[Any, Any]]  # (platform, device)
 
@@ -34,7 +36,8 @@ class OpenClBackend(Backend):
                 every = constant("DEVICE_TYPE_ALL")
                 devices = cl.listed("cl_device_id", "clGetDeviceIDs", platform, every)
             except DeviceError as error:
-                if error.cause != "no-device":  # else only a driver for cards that are not here
+                # A driver may be installed for cards that are absent.
+                if error.cause != "no-device":
                     raise
                 devices = []
             self._found += [(platform, device) for device in devices]
@@ -45,25 +48,25 @@ class OpenClBackend(Backend):
             raise DeviceError("clGetDeviceIDs", "no-device", summary, fix=errors.NO_DEVICE)
         return Driver(len(self._found), summary, cl.library.data())
 
-    def _place(self, ordinal: int) -> tuple[Any, Any]:
+    def _lookup(self, ordinal: int) -> tuple[Any, Any]:
         if ordinal >= len(self._found):
             raise DeviceError("clGetDeviceIDs", "no-device", "the driver no longer lists it")
         return self._found[ordinal]
 
     def identify(self, ordinal: int) -> Identity:
-        cl, (_, device) = self._cl, self._place(ordinal)
+        cl, (_, device) = self._cl, self._lookup(ordinal)
         bits = cl.extension(device, "char[16]", "UUID_KHR")
-        own = f"GPU-{uuid.UUID(bytes=bytes(ffi.buffer(bits)))}" if bits else None
+        device_uuid = f"GPU-{uuid.UUID(bytes=bytes(ffi.buffer(bits)))}" if bits else None
         bus = cl.extension(device, "cl_uint[4]", "PCI_BUS_INFO_KHR")
         pci = "{:04x}:{:02x}:{:02x}.{:x}".format(*bus) if bus else None
         key = None if cl.is_cpu(device) else f"opencl/{ordinal}/{pci or ''}"
         name = cl.text("clGetDeviceInfo", device, what="DEVICE_NAME")
         is_discrete = not cl.uses_host_memory(device)
         for_auto = is_discrete and cl.of_device(device, "cl_uint[1]", "VENDOR_ID")[0] != _NVIDIA
-        return Identity(name, own, pci, key, for_auto=for_auto)
+        return Identity(name, device_uuid, pci, key, for_auto=for_auto)
 
     def device(self, ordinal: int, identity: Identity) -> Device:
-        return OpenClDevice(self._cl, *self._place(ordinal))
+        return OpenClDevice(self._cl, *self._lookup(ordinal))
 
 
 create = OpenClBackend

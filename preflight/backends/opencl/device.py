@@ -1,4 +1,4 @@
-"""One OpenCL device. Its buffers are handles, so each is given a range of made-up addresses."""
+"""One OpenCL device."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from preflight.backends.opencl.program import GROUP, NO_EVENTS, Program
 from preflight.core.errors import DeviceError
 from preflight.host import cgroup
 
-_SPAN = 1 << 36  # of addresses, to a buffer
-_GROUPS_A_UNIT = 32  # on a GPU
+_SPAN = 1 << 36  # the size of each buffer's range of addresses
+_GROUPS_PER_UNIT = 32  # on a GPU
 _CONTEXT_BYTES = 1 << 30  # generous: the driver, a desktop, and our own context
 
 
@@ -30,6 +30,8 @@ class _Copies(Copies):
 
 
 class OpenClDevice(KernelDevice):
+    """An OpenCL device. Buffers have no addresses, so each gets a range of artificial ones."""
+
     _queue: Any = None
     _program: Program | None = None
 
@@ -45,7 +47,7 @@ class OpenClDevice(KernelDevice):
 
     def lanes(self) -> int:
         units = self._cl.of_device(self._device, "cl_uint[1]", "MAX_COMPUTE_UNITS")[0]
-        return int(max(units, 1) * GROUP * (1 if self.striped else _GROUPS_A_UNIT))
+        return int(max(units, 1) * GROUP * (1 if self.striped else _GROUPS_PER_UNIT))
 
     def occupancy(self) -> Occupancy:
         cl, device = self._cl, self._device
@@ -77,13 +79,14 @@ class OpenClDevice(KernelDevice):
         self._cl.call("clFinish", self._queue)
 
     def locate(self, address: int) -> tuple[Any, int]:
+        """Convert an artificial address to a buffer and an offset."""
         slot, offset = divmod(address, _SPAN)
         return self._buffers[slot] if slot else ffi.NULL, offset
 
     def alloc(self, nbytes: int) -> int:
         flags = constant("MEM_READ_WRITE")
         buffer = self._cl.create("clCreateBuffer", self._context, flags, nbytes, ffi.NULL)
-        try:  # drivers allocate on first use, and only then refuse
+        try:  # drivers allocate on first use, so use the buffer now to see whether it fits
             unused = constant("MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED")
             self.enqueue("MigrateMemObjects", 1, [buffer], unused)
         except DeviceError as error:

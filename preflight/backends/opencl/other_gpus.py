@@ -21,7 +21,7 @@ _INTEGRATED_TARGETS = (
 
 def _amd() -> list[str]:
     if not detection.nodes(_KFD):
-        is_hidden = processes.has_container_signs()
+        is_hidden = processes.may_be_in_container()
         functions = [] if is_hidden else optional(pci.functions, ("0x1002",), ("0x1200",)) or []
         return [f"an AMD accelerator at {function.address}" for function in functions]
     nodes = [procfs.fields(path, None) for path in glob.glob(_KFD_NODES)]
@@ -35,7 +35,7 @@ def _amd() -> list[str]:
 
 
 def _intel() -> list[str]:
-    if processes.has_container_signs() and not detection.nodes("/dev/dri/renderD*"):
+    if processes.may_be_in_container() and not detection.nodes("/dev/dri/renderD*"):
         return []
     functions = optional(pci.functions, ("0x8086",), ("0x03",)) or []
     # Intel's integrated graphics is always on bus 0.
@@ -44,6 +44,6 @@ def _intel() -> list[str]:
 
 
 def compute_gpus() -> list[str]:
-    """Describe each sign of one."""
+    """Describe each AMD or Intel compute GPU that seems to be present."""
     hides_amd = os.environ.get("ROCR_VISIBLE_DEVICES") in ("", "-1")
     return ([] if hides_amd else _amd()) + _intel()

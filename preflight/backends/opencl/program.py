@@ -18,6 +18,8 @@ _MAX_GROUPS = 1 << 14
 
 
 class Program:
+    """Our kernels, compiled for one device."""
+
     def __init__(self, cl: OpenCl, context: Any, device: Any, queue: Any) -> None:
         self._cl = cl
         self._device = device
@@ -41,7 +43,7 @@ class Program:
         return kernel, min(self._cl.info(*query, what="KERNEL_WORK_GROUP_SIZE")[0], GROUP)
 
     def launch(self, name: str, buffers: list[Any], args: Any) -> None:
-        is_first = name not in self._kernels  # when it may be compiled for real
+        is_first = name not in self._kernels  # some drivers compile a kernel at its first launch
         if is_first:
             self._kernels[name] = self._create(name)
         kernel, group = self._kernels[name]
