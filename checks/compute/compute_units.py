@@ -1,4 +1,4 @@
-"""Every unit gives the known answer in every datatype."""
+"""Check that every SM or core computes the known answer in every datatype."""
 
 from __future__ import annotations
 
@@ -14,10 +14,12 @@ from preflight.core.options import Options
 
 
 def _wrong(kind: Chain, seed: int, rows: Array) -> Array:
+    """Return a mask of the rows that are wrong."""
     expected = chains.answer(kind, seed)
     if kind != "special":
         return np.asarray((rows != expected).any(axis=1))
-    # Close to NumPy, and the same in every bit as most of the units that are.
+    # Special functions are approximate. A row must be close to NumPy's answer, and bit-identical to
+    # the majority of the rows that are close.
     close = (abs(chains.special_sums(rows) / expected - 1) <= chains.SPECIAL_TOLERANCE).all(axis=1)
     distinct, counts = np.unique(rows[close], axis=0, return_counts=True)
     if 2 * counts.max(initial=0) <= close.sum():

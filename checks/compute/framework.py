@@ -1,4 +1,4 @@
-"""The job's own framework runs on this very device, and gets the right answers there."""
+"""Check that the job's own framework runs on this device, and computes the right answers."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _request(name: str, backend: str, seed: int, cases: list[Case]) -> dict[str,
     }
 
 
-def _mistakes(case: Case, runs: list[list[float]]) -> list[compare.Mismatch]:
+def _mismatches(case: Case, runs: list[list[float]]) -> list[compare.Mismatch]:
     shaped = (np.reshape(run, case.expected.shape) for run in runs)
     return [
         wrong for run in shaped if (wrong := compare.mismatch(case.expected, run, case.tolerance))
@@ -49,6 +49,7 @@ def _mistakes(case: Case, runs: list[list[float]]) -> list[compare.Mismatch]:
 
 
 def _first_wrong(answers: dict[str, Any], cases: list[Case]) -> str | None:
+    """Describe the first wrong answer, or return None if all are right."""
     if "allocate" in answers and (
         wrong := compare.mismatch(2.0 * np.array(_VALUES), np.array(answers["allocate"]))
     ):
@@ -60,7 +61,8 @@ def _first_wrong(answers: dict[str, Any], cases: list[Case]) -> str | None:
             return f"its {distribution} generator: {'; '.join(broken)}"
     for case in cases:
         fused, unfused = (
-            _mistakes(case, answers.get(f"{way} {case.name}", [])) for way in ("fused", "unfused")
+            _mismatches(case, answers.get(f"{mode} {case.name}", []))
+            for mode in ("fused", "unfused")
         )
         if fused or unfused:
             runs = f"{len(fused)} of {_REPEATS} runs fused, and {len(unfused)} unfused"
@@ -69,6 +71,7 @@ def _first_wrong(answers: dict[str, Any], cases: list[Case]) -> str | None:
 
 
 def _diagnose(name: str, title: str, failure: Failure, data: dict[str, Any]) -> Finding:
+    """Find the cause of an exception or a crash in the framework."""
     step, message = failure.step, text.clip(" ".join(failure.message.split()), _MAX_MESSAGE_LENGTH)
     summary = f"{title} failed at `{step}`: {message}"
     data = {**data, "step": step, "output": failure.output}
@@ -81,7 +84,8 @@ def _diagnose(name: str, title: str, failure: Failure, data: dict[str, Any]) -> 
     if message.startswith("WrongDeviceError"):
         fix = f"Install a build of {name} for this kind of device."
         return failed("framework-failed", message.partition(": ")[2], fix, data=data)
-    # Its words may name the cause. They never convict the device, which our own probes judge.
+    # The output may name the cause. Accept no hardware cause from it: only our own probes may mark
+    # a device as faulty.
     for known in explain(f"{failure.output}\nError: {failure.message}").findings:
         if CAUSES[known.cause].verdict in ("busy", "environment"):
             return failed(known.cause, summary, known.fix, data=data)
@@ -89,20 +93,20 @@ def _diagnose(name: str, title: str, failure: Failure, data: dict[str, Any]) -> 
 
 
 def run(name: str, backend: str, identity: Identity, options: Options) -> Finding:
-    # The odd shapes only: each case costs a compilation.
+    # Use only the irregular shapes, because each case costs a compilation.
     cases = [case for case in reductions.cases(options.seed, False) if case.expected.ndim > 2]
-    only_this = dict([identity.visible_as] if identity.visible_as else [])
+    environment = dict([identity.visible_as] if identity.visible_as else [])
     answers, failure = run_probe(
-        options.python, only_this, _request(name, backend, options.seed, cases)
+        options.python, environment, _request(name, backend, options.seed, cases)
     )
     title, data = f"{name} {answers.get('import', '')}".strip(), {"version": answers.get("import")}
     if wrong := _first_wrong(answers, cases):
-        # A framework's compiler is likelier to be wrong than a chip.
+        # A bug in the framework's compiler is more likely than a faulty chip.
         summary = f"{title}, {wrong}"
         return Finding("error", summary, "wrong-result", data=data, fails_if_peer_passes=True)
     if failure:
         return _diagnose(name, title, failure, data)
     summary = (
-        f"{title} allocates, draws, and matches NumPy in {len(cases)} reductions, fused and unfused"
+        f"{title} passed: allocation, random numbers, {len(cases)} fused and unfused reductions"
     )
     return passed(summary, **data)

@@ -1,4 +1,4 @@
-"""Fused and unfused reductions match NumPy, on odd shapes, every time."""
+"""Check that fused and unfused reductions match NumPy, on irregular shapes and in repeated runs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _REPEATS = 5
 
 
 class _Trial(NamedTuple):
-    """One way of computing a case, repeated."""
+    """The result of running a case several times, either fused or unfused."""
 
     wrong: list[compare.Mismatch]
     unavailable: str | None = None
@@ -34,7 +34,7 @@ class _Trial(NamedTuple):
 def _unfused(
     device: Device, arena: Arena, case: Case, out: Tensor, inputs: list[Tensor], sum_first: bool
 ) -> Callable[[], None]:
-    """The same arithmetic, one operation a launch."""
+    """Return a function that computes the case with one launch for each operation."""
     x, *y = inputs
     source = arena.empty((1, *x.shape[1:]), x.dtype) if sum_first else x
     work = out if sum_first else arena.empty((x.shape[0], *out.shape[1:]), out.dtype)
@@ -60,7 +60,7 @@ def _unfused(
 def _repeat(device: Device, case: Case, out: Tensor, launch: Callable[[], None]) -> _Trial:
     wrong: list[compare.Mismatch] = []
     for repeat in range(_REPEATS):
-        # NaN shows a value that was never written, and a number one that was added to.
+        # NaN detects an output that is never written. A number detects one that is added to.
         device.upload(out, np.full(out.shape, 1000 if repeat % 2 else np.nan, out.dtype))
         try:
             launch()
@@ -71,25 +71,26 @@ def _repeat(device: Device, case: Case, out: Tensor, launch: Callable[[], None])
     return _Trial(wrong)
 
 
-def _try(device: Device, case: Case) -> tuple[_Trial, _Trial]:
+def _run_case(device: Device, case: Case) -> tuple[_Trial, _Trial]:
+    """Run a case fused and unfused, and return both results."""
     with allocating(device) as arena:
         inputs = [arena.from_host(array) for array in case.inputs]
         out = arena.empty(case.expected.shape, case.inputs[0].dtype)
         fused = _repeat(device, case, out, lambda: device.compute(case.operation, out, *inputs))
-        # Summing first spares most of the work. But to say that only the fused path is wrong,
-        # the unfused one has to pass through the same shapes.
+        # Summing first saves most of the work. But if the fused result is wrong, the unfused run
+        # must use the same shapes, to show whether only fusion is at fault.
         unfused = _unfused(device, arena, case, out, inputs, case.is_linear and not fused.wrong)
         return fused, _repeat(device, case, out, unfused)
 
 
 def run(device: Device, options: Options) -> Finding:
     cases = reductions.cases(options.seed, device.sums_in_float32)
-    trials = [(case, *_try(device, case)) for case in cases]
+    trials = [(case, *_run_case(device, case)) for case in cases]
     bad = [
         (case, fused, unfused) for case, fused, unfused in trials if fused.wrong or unfused.wrong
     ]
     if bad:
-        # A fault often spoils several cases. The smallest is the easiest to read.
+        # One fault often breaks several cases. Report the smallest, which is the easiest to read.
         case, fused, unfused = min(bad, key=lambda trial: trial[0].expected.size)
         first = (fused.wrong or unfused.wrong)[0]
         scope = "Fused only" if not unfused.wrong else "Unfused too"

@@ -1,4 +1,4 @@
-"""A first kernel runs in the new context. A context alone does not show that."""
+"""Check that a context can be created, and that a first kernel runs correctly in it."""
 
 from __future__ import annotations
 

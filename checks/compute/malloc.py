@@ -1,4 +1,4 @@
-"""Allocated memory keeps what is written to it, and copies to and from it are exact."""
+"""Check that a small allocation holds test patterns, and that copies to and from it are exact."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ def _verify(device: Device, buffer: Tensor, written: pattern.Pattern, step: str)
     """Read back a chunk at a time, and compare every byte on the host."""
     first: tuple[int, int, int] | None = None
     bad_bytes = 0
-    landing = None
+    host_buffer = None
     for start, expected in written.words(buffer.size):
-        if landing is None:
-            landing = ~expected  # so that a copy that never happens cannot pass
-        observed = landing[: expected.size]
+        if host_buffer is None:
+            host_buffer = ~expected  # so that a copy that never happens cannot pass
+        observed = host_buffer[: expected.size]
         device.download(buffer.part(start, expected.size), observed)
         if not np.array_equal(observed, expected):
             want, got = expected.view(np.uint8), observed.view(np.uint8)
@@ -40,13 +40,13 @@ def _verify(device: Device, buffer: Tensor, written: pattern.Pattern, step: str)
     return failed("memory-fault", summary, data={"step": step, **data}, signature=summary)
 
 
-def _exercise(device: Device, buffer: Tensor, seed: int) -> Finding | None:
+def _test_buffer(device: Device, buffer: Tensor, seed: int) -> Finding | None:
     first = pattern.seeded(seed)
     for step, written in (("pattern", first), ("inverse pattern", first.inverse())):
         device.sweep([buffer], None, written)
         if fault := _verify(device, buffer, written, step):
             return fault
-    # Words that the buffer has not held, so that an upload that is dropped shows.
+    # Upload words that the buffer never held, to detect an upload that does nothing.
     fresh = pattern.seeded(seed + buffer.size)
     target = buffer.part(0, _ROUND_TRIP_BYTES // 8)
     host_sweep.sweep(device, [target], None, fresh)
@@ -55,6 +55,6 @@ def _exercise(device: Device, buffer: Tensor, seed: int) -> Finding | None:
 
 def run(device: Device, options: Options) -> Finding:
     with allocating(device) as arena:
-        fault = _exercise(device, arena.empty((_PATTERN_BYTES // 8,), np.uint64), options.seed)
+        fault = _test_buffer(device, arena.empty((_PATTERN_BYTES // 8,), np.uint64), options.seed)
     summary = f"memory test passed ({text.size(_PATTERN_BYTES)}); copies are exact"
     return fault or passed(summary, bytes=_PATTERN_BYTES)

@@ -1,4 +1,4 @@
-"""Every matrix unit multiplies exactly, as it must on integers that are small enough."""
+"""Check that every matrix unit multiplies small integers exactly."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from preflight.core.finding import Finding
 from preflight.core.options import Options
 
 _DEPTH = 256
-_LARGEST_INPUT = 127  # which every format holds
+_LARGEST_INPUT = 127  # every format holds this exactly
 
 
 def _work(device_units: Units, form: Format, seed: int) -> units.Work:

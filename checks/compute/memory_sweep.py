@@ -1,4 +1,4 @@
-"""Most of the free memory keeps four patterns. All of it is written before any is read."""
+"""Test most of the free memory with four patterns. Each is written in full before it is read."""
 
 from __future__ import annotations
 
@@ -21,15 +21,18 @@ from preflight.core.options import Options
 _MIB = 1 << 20
 _SHARE = 0.9
 _MAX_SYSTEM_BYTES = 2048 * _MIB
-_LARGEST_CHUNK = 4096 * _MIB  # large enough to hide a launch, small enough for its deadline
+_LARGEST_CHUNK = 4096 * _MIB  # makes the launch overhead small, yet meets the call's deadline
 _USUAL_CHUNK = 256 * _MIB
 _HEADROOM = 32 * _MIB  # for the sweep's own tallies and the driver
-_ENOUGH = 0.8  # of what was wanted
+_MIN_COVERAGE = 0.8  # warn if less than this share of the requested memory was tested
 _SAMPLE_WORDS = 512
 
 
 def _wanted(now: Occupancy, options: Options) -> tuple[int, int]:
-    """(what was asked for, what may be taken). The host overcommits, so it never refuses."""
+    """Return the bytes that were requested, and the bytes that are safe to allocate.
+
+    The host overcommits, so its memory needs a limit: an allocation there never fails.
+    """
     if options.memory:
         asked = options.memory.of(now.free)
     else:
@@ -37,12 +40,12 @@ def _wanted(now: Occupancy, options: Options) -> tuple[int, int]:
     return int(asked), int(min(asked, now.free * (_SHARE if now.system_memory else 1)))
 
 
-def _take(device: Device, arena: Arena, wanted: int) -> list[Tensor]:
-    """Chunks, which halve when one is refused."""
+def _allocate(device: Device, arena: Arena, wanted: int) -> list[Tensor]:
+    """Allocate up to `wanted` bytes in chunks. Halve the chunk size when an allocation fails."""
     chunks: list[Tensor] = []
     size = min(max(wanted // 16, _USUAL_CHUNK), _LARGEST_CHUNK)
-    with allocating(device) as held_back:
-        held_back.empty((_HEADROOM,), np.uint8)
+    with allocating(device) as reserve:
+        reserve.empty((_HEADROOM,), np.uint8)
         while size := min(size, wanted) // _MIB * _MIB:
             try:
                 chunks.append(arena.empty((size // 8,), np.uint64))
@@ -55,7 +58,7 @@ def _take(device: Device, arena: Arena, wanted: int) -> list[Tensor]:
 
 
 def _sample(device: Device, chunks: list[Tensor], written: pattern.Pattern) -> MemoryErrors:
-    """The host reads each chunk's end, so that a kernel which does nothing cannot pass."""
+    """Verify the end of each chunk on the host, to detect a kernel that does nothing."""
     errors, end = MemoryErrors(), 0
     for chunk in chunks:
         end += chunk.size
@@ -65,7 +68,10 @@ def _sample(device: Device, chunks: list[Tensor], written: pattern.Pattern) -> M
 
 
 def _alias(own_address: MemoryErrors, nbytes: int) -> str:
-    """A bad word that holds another's address, and differs by more than a stray bit does."""
+    """Describe address aliasing, if the bad words hold the addresses of other words.
+
+    The difference must be too large for a flipped low bit to explain.
+    """
     offsets = [(8 * index, seen) for index, seen in own_address.firsts]
     if len(offsets) > 1 and len({seen - offset for offset, seen in offsets}) == 1:
         offset, seen = offsets[0]
@@ -85,7 +91,7 @@ def _sweep(device: Device, chunks: list[Tensor], seed: int) -> Finding:
     started = time.perf_counter()
     device.sweep(chunks, None, order[0])
     touched = time.perf_counter()
-    # Each pass verifies one pattern as it writes the next, so memory is crossed half as often.
+    # Each pass verifies one pattern and writes the next, which halves the number of passes.
     found = [device.sweep(chunks, old, new) for old, new in zip(order, [*order[1:], None])]
     rate = (2 * len(order) - 1) * nbytes / (time.perf_counter() - touched) / 1e9
     found[-1] = found[-1] or _sample(device, chunks, order[-1])
@@ -97,9 +103,9 @@ def _sweep(device: Device, chunks: list[Tensor], seed: int) -> Finding:
         )
         return passed(summary, **data).with_metrics(gb_per_s=round(rate, 2))
     total = functools.reduce(MemoryErrors.plus, found)
-    lost = [name for name, errors in zip(patterns, found) if errors]
-    what = f"in {text.size(nbytes)}, under {text.listed(lost)}"
-    finding = bad_words.finding("memory-fault", what, total, patterns=lost, **data)
+    failed_patterns = [name for name, errors in zip(patterns, found) if errors]
+    what = f"in {text.size(nbytes)}, under {text.listed(failed_patterns)}"
+    finding = bad_words.finding("memory-fault", what, total, patterns=failed_patterns, **data)
     return replace(finding, summary=finding.summary + _alias(found[0], nbytes))
 
 
@@ -107,15 +113,15 @@ def run(device: Device, options: Options) -> Finding:
     now = device.occupancy()
     asked, wanted = _wanted(now, options)
     with allocating(device) as arena:
-        chunks = _take(device, arena, wanted)
+        chunks = _allocate(device, arena, wanted)
         if not chunks:
             return failed(
-                "out-of-memory", f"not even 1 MiB of {text.size(now.free)} free was given"
+                "out-of-memory", f"cannot allocate even 1 MiB, though {text.size(now.free)} is free"
             )
         finding = _sweep(device, chunks, options.seed)
     covered = sum(chunk.nbytes for chunk in chunks)
     finding.data.update(free_bytes=now.free, total_bytes=now.total)
-    if finding.status == "pass" and covered < _ENOUGH * asked - _MIB:
+    if finding.status == "pass" and covered < _MIN_COVERAGE * asked - _MIB:
         summary = f"{finding.summary}, but {text.size(asked)} was wanted"
         fix = "Free some of the device's memory, or lower --memory."
         return warned("out-of-memory", summary, fix, data=finding.data, metrics=finding.metrics)

@@ -1,4 +1,4 @@
-"""The device's normal generator is right."""
+"""Check the device's generator of normal random numbers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The device's uniform generator is right."""
+"""Check the device's generator of uniform random numbers."""
 
 from __future__ import annotations
 

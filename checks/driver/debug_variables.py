@@ -1,4 +1,4 @@
-"""No variable attaches a debugger or a profiler to every process."""
+"""Check that no environment variable attaches a debugger or a profiler to every process."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""This user can open the device nodes. Their modes alone do not show that, even for root."""
+"""Check that this user can open the device nodes.
+
+Each node is really opened, because a cgroup can deny access that the file mode allows, even to
+root.
+"""
 
 from __future__ import annotations
 
@@ -26,24 +30,24 @@ def _fix(path: str, error: OSError) -> str:
     if mode & 0o060 == 0o060 and status.st_gid not in (os.getegid(), *os.getgroups()):
         return f"Add this user to the group {group}; in Docker, pass --group-add {status.st_gid}."
     owners = f"uid {status.st_uid} and the group {group}"
-    return f"Its mode is {mode:04o}, for {owners}. Open it to this user."
+    return f"Its mode is {mode:04o}, for {owners}. Give this user access."
 
 
 def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
     nodes = installation.nodes(status)
     refusals = {path: error for path in (*nodes.shared, *nodes.own) if (error := open_error(path))}
     denied = {path: error for path, error in refusals.items() if isinstance(error, PermissionError)}
-    shut_out = set(denied) & set(nodes.shared) or (nodes.own and set(nodes.own) <= set(denied))
-    if not shut_out:  # a cgroup that hides some devices is how schedulers share a host
+    is_locked_out = set(denied) & set(nodes.shared) or (nodes.own and set(nodes.own) <= set(denied))
+    if not is_locked_out:  # schedulers share a host by hiding some devices with a cgroup
         denied = {path: error for path, error in denied.items() if error.errno != errno.EPERM}
     data = {"refused": {path: error.strerror for path, error in refusals.items()}}
     if denied:
         path, error = next(iter(denied.items()))
         summary = f"this user cannot open {text.truncated_list(list(denied))}: {error.strerror}"
-        report = failed if shut_out else warned
+        report = failed if is_locked_out else warned
         return report("no-permission", summary, _fix(path, error), data=data)
     absent = [path for path in nodes.shared if isinstance(refusals.get(path), FileNotFoundError)]
-    if absent and status.failure_cause:  # some platforms do without them, and work
+    if absent and status.failure_cause:  # some platforms work without these nodes
         fix = "Load all of the driver's kernel modules. In a container, pass these nodes too."
         return failed("driver-missing", f"there is no {text.listed(absent, 'or')}", fix, data=data)
     opened = len(nodes.shared) + len(nodes.own) - len(refusals)

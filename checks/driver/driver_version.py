@@ -1,4 +1,4 @@
-"""The driver's kernel module is loaded, and is of the same release as its libraries."""
+"""Check that the driver's kernel module is loaded, and has the same version as its libraries."""
 
 from __future__ import annotations
 

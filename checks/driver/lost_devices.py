@@ -1,4 +1,4 @@
-"""Check that no device is missing. A driver leaves a dead one off its list, or fails to start."""
+"""Check that no device is missing. A driver omits a dead device, or fails to start at all."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from preflight.core.options import Options
 from preflight.core.pci_address import Slot, address_of, slot_of
 from preflight.host import device_nodes, pci, processes
 
-# One dead device can do this to a driver, whichever devices the job was given.
+# One dead device can make the whole driver fail in these ways, even if it is not the job's device.
 _WHOLE_DRIVER = ("init-failed", "timeout", "hang", "driver-error")
 _LOST = "device-lost"
 
@@ -29,7 +29,7 @@ def _from_log(installation: Installation, status: DriverStatus, options: Options
             continue
         if entry.age:
             entry = entry._replace(reason=f"{entry.reason}, {text.duration(round(entry.age))} ago")
-        # After so long, the card may have been taken out on purpose.
+        # If the event is this old, the card may have been removed on purpose.
         found.append(entry._replace(cause="no-device") if entry.age > options.xid_window else entry)
     return found
 
@@ -51,7 +51,7 @@ def _from_bus(
         if len(slots) > len(status.devices):
             reason = f"the PCI bus has {len(slots)}, and the driver offers {len(status.devices)}"
             found.append(Unlisted(reason, name="a device"))
-    elif len(slots) > len(present):  # else the driver only writes an address differently
+    elif len(slots) > len(present):  # otherwise only the format of an address differs
         reason = "it is on the PCI bus, but did not start"
         found += [Unlisted(reason, address_of(slot)) for slot in sorted(slots - present)]
     return found
@@ -63,18 +63,18 @@ def _merged(entries: list[Unlisted]) -> list[Unlisted]:
     for entry in sorted(entries, key=lambda entry: entry.cause != _LOST):
         if slot := _slot(entry):
             by_slot.setdefault(slot, entry._replace(pci=address_of(slot)))
-    nameless = [entry for entry in entries if not entry.pci]
-    spare = sorted(slot for slot, entry in by_slot.items() if not entry.name)
-    if len(spare) != len(nameless):
-        return [*by_slot.values(), *nameless]
+    unaddressed = [entry for entry in entries if not entry.pci]
+    unnamed = sorted(slot for slot, entry in by_slot.items() if not entry.name)
+    if len(unnamed) != len(unaddressed):
+        return [*by_slot.values(), *unaddressed]
     # A dead device cannot give its address, but the vendors' tools list in the order of the bus.
-    for slot, entry in zip(spare, nameless):
+    for slot, entry in zip(unnamed, unaddressed):
         reason = f"{by_slot[slot].reason}; {entry.reason}"
         by_slot[slot] = entry._replace(pci=by_slot[slot].pci, reason=reason)
     return list(by_slot.values())
 
 
-def _behind_failed_driver(
+def _search_after_failed_start(
     installation: Installation, status: DriverStatus, options: Options
 ) -> list[Unlisted]:
     """Return the devices whose loss explains why the driver did not start."""
@@ -92,7 +92,7 @@ def _behind_failed_driver(
     return [entry._replace(cause="init-failed") for entry in logged] if all_alike else logged
 
 
-def _beside_working_devices(
+def _search_among_working(
     installation: Installation, status: DriverStatus, options: Options
 ) -> list[Unlisted]:
     """Compare the driver's list with the kernel log, the monitoring library and the bus."""
@@ -102,7 +102,7 @@ def _beside_working_devices(
     may_hide = visibility.value is not None and visibility.entries[listed:][:1] != (str(listed),)
     inventory = optional(installation.inventory, status, can_compare and not may_hide)
     if inventory is None and may_hide:
-        raise Unavailable("nothing tells a missing device from one that a variable hides")
+        raise Unavailable("cannot tell a missing device from one that a variable hides")
     inventory = inventory or Inventory([], [])
     present = status.slots | set(map(slot_of, inventory.answering))
     logged = [
@@ -113,7 +113,7 @@ def _beside_working_devices(
     on_bus = _from_bus(installation, status, present)
     # The log and the bus describe the whole host. They concern a job that has only some of its
     # devices only if that job has a device node with no device behind it.
-    is_confined = processes.has_container_signs()
+    is_confined = processes.may_be_in_container()
     permitted = device_nodes.permitted(nodes) if is_confined or logged or on_bus else nodes
     if not is_confined and len(permitted) == len(nodes):
         return _merged([*inventory.unlisted, *logged, *on_bus])
@@ -138,8 +138,8 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
         status.wants_all and (visibility.value is None or is_cut_short)
     )
     if not (any_loss_counts or (absent and visibility.value is None)):
-        raise Unavailable("the job has only some devices, and the rest are not its concern")
-    search = _beside_working_devices if status.devices else _behind_failed_driver
+        raise Unavailable("the job has only some devices, so the others were not checked")
+    search = _search_among_working if status.devices else _search_after_failed_start
     missing = search(installation, status, options)
     missing = [entry for entry in missing if any_loss_counts or _slot(entry) in absent]
     if not missing:

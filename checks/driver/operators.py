@@ -1,4 +1,7 @@
-"""The toolkit has operator binaries for this chip. Without them only the first operator fails."""
+"""Check that the toolkit has operator binaries for this chip.
+
+If they are missing, the driver starts normally, and the job fails at its first operator.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     folder, is_there = installation.operator_package(chip)
     if is_there:
         return passed(f"{folder} has the operators of {chip}", folder=folder)
-    # A warning, since layouts change between releases. `init` proves it by running one.
+    # Only warn, since the layout changes between releases. `init` runs an operator to be sure.
     fix = "Install the toolkit's operator package for this chip and release."
     return warned(
         "library-missing", f"{folder} has no operators for {chip}", fix, data={"folder": folder}

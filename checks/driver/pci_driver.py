@@ -1,4 +1,4 @@
-"""Every accelerator on the PCI bus has its vendor's driver."""
+"""Check that every accelerator on the PCI bus is bound to its vendor's driver."""
 
 from __future__ import annotations
 
@@ -14,20 +14,20 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     functions = installation.functions()
     if not functions:
         raise Unavailable("the PCI bus shows no accelerator")
-    orphans = [function for function in functions if not function.usable]
-    if not orphans:
+    unusable = [function for function in functions if not function.usable]
+    if not unusable:
         return passed(
             f"{text.pluralize(len(functions), 'accelerator')} on the PCI bus, with a driver"
         )
     has_all = status.wants_all and installation.visibility().value is None
-    if status.devices and (processes.has_container_signs() or not has_all):
+    if status.devices and (processes.may_be_in_container() or not has_all):
         raise Unavailable("the job has only some devices, and those have their driver")
-    holder = f"is held by {orphans[0].driver}" if orphans[0].driver else "has no driver"
-    more = f", like {len(orphans) - 1} more" if len(orphans) > 1 else ""
-    summary = f"the accelerator at {orphans[0].address} {holder}{more}"
+    holder = f"is held by {unusable[0].driver}" if unusable[0].driver else "has no driver"
+    more = f", like {len(unusable) - 1} more" if len(unusable) > 1 else ""
+    summary = f"the accelerator at {unusable[0].address} {holder}{more}"
     fix = (
         "Install and load the vendor's kernel module for the running kernel, and blacklist any "
         "other. If it is loaded, the kernel log (dmesg) says why it refused the device."
     )
     report = failed if status.failure_cause else warned
-    return report("driver-missing", summary, fix, data={"addresses": [f.address for f in orphans]})
+    return report("driver-missing", summary, fix, data={"addresses": [f.address for f in unusable]})

@@ -1,4 +1,4 @@
-"""No link-time stub stands before the real library on the loader's path."""
+"""Check that no link-time stub comes before the real library in LD_LIBRARY_PATH."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from preflight.core.options import Options
 def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
     stubs = sorted(installation.stubs(), key=lambda stub: not stub.essential)
     if not stubs:
-        return passed("LD_LIBRARY_PATH leads to no stub")
-    summary = f"{stubs[0].path} is a link-time stub, and the job would load it for the real library"
+        return passed("LD_LIBRARY_PATH contains no stub")
+    summary = f"{stubs[0].path} is a link-time stub, and it hides the real library from the job"
     fix = f"Take {os.path.dirname(stubs[0].path)} out of LD_LIBRARY_PATH. It is for linking only."
     report = failed if stubs[0].essential else warned
     return report("driver-missing", summary, fix, data={"stubs": [stub.path for stub in stubs]})

@@ -1,4 +1,4 @@
-"""The driver reads the visibility variable as its author meant it."""
+"""Check that the visibility variable, such as CUDA_VISIBLE_DEVICES, is well formed."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from preflight.core.options import Options
 _FIX = "List existing devices once each, in ascending order, with commas and nothing else: 0,1,2"
 
 
-def _outline(name: str) -> str:
+def _normalized(name: str) -> str:
+    """Normalise a variable's name, so that common misspellings compare equal."""
     return name.upper().replace("_", "").rstrip("S")
 
 
@@ -21,14 +22,14 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     variable, value, entries, flaw = installation.visibility()
     if value is None:
         for name in os.environ:
-            if _outline(name) == _outline(variable):
+            if _normalized(name) == _normalized(variable):
                 summary = (
                     f"{name} is set, but the driver reads only {variable}, so it hides nothing"
                 )
                 return warned("no-device", summary, f"Rename it to {variable}.")
         return passed(f"{variable} is not set")
     if status.failure_cause not in (None, "no-device"):
-        raise Unavailable("the driver did not get as far as reading it")
+        raise Unavailable("the driver failed before it read the variable")
     seen = entries[: len(status.devices)]
     if len(seen) < len(entries):
         flaw = f"it finds no device {entries[len(seen)]} here, and stops there"

@@ -1,4 +1,4 @@
-"""The working, temporary and kernel-cache folders have room, and take a write."""
+"""Check that the working, temporary and kernel-cache folders are writable and have free space."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def _judge(path: str, role: str, options: Options) -> Finding:
         if error.errno not in _FULL:
             fix = "If the job writes there, make it writable, or point the job elsewhere."
             return report("no-permission", summary, fix)
-        # Hardly a job survives a full working or temporary folder.
+        # Almost every job fails if the working or temporary folder is full.
         return (report if role == "kernel cache" else failed)("disk-full", summary)
     free, total = folders.room(path)
     summary, data = f"{what} has {text.size(free)} free", {"path": path, "free_bytes": free}
@@ -36,6 +36,6 @@ def run(options: Options) -> Finding:
     places = folders.written_to()
     try:
         os.getcwd()
-    except OSError:  # which `workdir` reports
+    except OSError:  # the `workdir` check reports this
         del places["."]
     return most_severe([_judge(path, role, options) for path, role in places.items()])

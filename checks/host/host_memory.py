@@ -1,4 +1,4 @@
-"""The host and the job's cgroup leave enough memory to load a framework."""
+"""Check that the host and the job's cgroup leave enough memory to load a framework."""
 
 from __future__ import annotations
 

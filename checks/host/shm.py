@@ -1,4 +1,4 @@
-"""Shared memory is large enough. Data loaders and collectives die obscurely without it."""
+"""Check that /dev/shm is large enough. Otherwise data loaders and collectives fail unclearly."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from preflight.core.options import Options
 from preflight.host import cgroup, folders
 
 _PATH = "/dev/shm"
-_LOW_BYTES = 256 << 20  # a container gets 64 MiB unless it asks
+_LOW_BYTES = 256 << 20  # a container gets 64 MiB by default
 
 
 def run(options: Options) -> Finding:
@@ -25,7 +25,7 @@ def run(options: Options) -> Finding:
     needed = options.min_shm.of(total) if options.min_shm else _LOW_BYTES
     if free < needed:
         why = f"{options.min_shm} is needed" if options.min_shm else "many jobs need more"
-        fix = None if total < needed else f"Delete what dead jobs left in {_PATH}, or enlarge it."
+        fix = None if total < needed else f"Delete what ended jobs left in {_PATH}, or enlarge it."
         return report("shm-too-small", f"{summary}; {why}", fix, data=data)
     if options.min_shm and available < needed:
         summary += f", but it counts as memory, of which the job has {text.size(available)} left"

@@ -1,4 +1,7 @@
-"""The working directory exists and can be read. Runtimes fail obscurely where it is gone."""
+"""Check that the working directory exists and is readable.
+
+If it was deleted, vendor runtimes fail with errors that do not mention it.
+"""
 
 from __future__ import annotations
 

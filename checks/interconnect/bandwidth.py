@@ -1,4 +1,4 @@
-"""Copies in device memory and over the host's link are exact, and not slow. Slowness only warns."""
+"""Check that copies within the device, and to and from the host, are exact. Warn if slow."""
 
 from __future__ import annotations
 
@@ -23,15 +23,17 @@ _DEVICE_BYTES = 1024 * _MIB  # far more than a GPU's cache
 _SYSTEM_BYTES = 256 * _MIB
 _HOST_BYTES = 32 * _MIB
 _TRIES = 3
-_COPIES = 4  # to a try, so that waiting for the last is a small part of it
-# The least shares of the theoretical rate, and of the neighbours'. Devices that are checked at
-# once share switches and the host's memory, so a link gets more slack.
+_COPIES = 4  # per try, so that the final wait is a small part of the time
+# The minimum speed, as shares of (the theoretical rate, the other devices' rate). The link's limits
+# are lower, because devices that are checked together share switches and host memory.
 _MEMORY_SHARES = (0.4, 0.7)
 _LINK_SHARES = (0.2, 0.4)
 _LANE_GB_PER_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 
 
 class _Path(NamedTuple):
+    """The measured speed and errors of one kind of copy."""
+
     name: str
     gb_per_s: float
     errors: MemoryErrors
@@ -47,7 +49,10 @@ class _Path(NamedTuple):
 def _tries(
     nbytes: int, copy: Callable[[], None], verify: Callable[[], MemoryErrors]
 ) -> tuple[float, MemoryErrors]:
-    """The best rate. `verify` also spoils the copy, so that no try hides another's error."""
+    """Time a copy several times. Return the best rate in GB/s, and the errors.
+
+    `verify` also overwrites the destination, so that one try cannot hide an error in another.
+    """
     best, errors = 0.0, MemoryErrors()
     for _ in range(_TRIES):
         started = time.perf_counter()
@@ -58,6 +63,7 @@ def _tries(
 
 
 def _memory(device: Device, to: Tensor, source: Tensor, written: pattern.Pattern) -> _Path:
+    """Measure copies within the device's memory."""
     device.sweep([source], None, written)
     device.sweep([to], None, written.inverse())
     rate, errors = _tries(
@@ -72,17 +78,20 @@ def _memory(device: Device, to: Tensor, source: Tensor, written: pattern.Pattern
 def _link(
     device: Device, to: Tensor, source: Tensor, host: Array, written: pattern.Pattern
 ) -> list[_Path]:
-    def landed(spoil: bool = True) -> MemoryErrors:
+    """Measure copies to and from pinned host memory."""
+
+    def verify_host(invert: bool = True) -> MemoryErrors:
+        """Verify the host buffer, then fill it with the pattern or its inverse."""
         errors = MemoryErrors()
         for place, expected in written.words(host.size):
             part = host[place : place + expected.size]
             errors = errors.plus(host_sweep.compare(expected, part, place))
-            part[:] = ~expected if spoil else expected
+            part[:] = ~expected if invert else expected
         return errors
 
-    landed()
-    down = _tries(to.nbytes, lambda: device.download(source, host), landed)
-    landed(spoil=False)
+    verify_host()
+    down = _tries(to.nbytes, lambda: device.download(source, host), verify_host)
+    verify_host(invert=False)
     up = _tries(
         to.nbytes,
         lambda: device.upload(to, host),
@@ -108,7 +117,7 @@ def _measure(device: Device, options: Options) -> list[_Path]:
         words = min(to.size, _HOST_BYTES // 8)
         with contextlib.suppress(Unavailable), device.copies.pinned(words) as host:
             paths += _link(device, to.part(0, words), source.part(0, words), host, written)
-    # Small copies time the driver, not the memory, so their speed is not judged.
+    # Small copies measure the driver's overhead, so their speed is not judged.
     return paths if nbytes >= _HOST_BYTES else [path._replace(shares=(0, 0)) for path in paths]
 
 

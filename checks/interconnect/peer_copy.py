@@ -72,6 +72,7 @@ def _host_fix(backend: str) -> str:
 
 
 def _judge(device: str, tried: dict[Path, Finding], culprits: set[str]) -> Finding:
+    """Combine the results of a device's paths into one finding."""
     ours = {path: finding for path, finding in tried.items() if device in path}
     bad = {
         path: finding

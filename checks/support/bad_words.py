@@ -1,4 +1,4 @@
-"""Bad words, as a finding."""
+"""Turns memory errors into a finding."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ _SHOWN = 4
 
 
 def finding(cause: str, what: str, errors: MemoryErrors, **more: Any) -> Finding:
+    """Return a failure that lists the first bad offsets and the bad bits."""
     offsets = [8 * index for index, _ in errors.firsts]
     shown = ", ".join(f"{offset:#x}" for offset in offsets[:_SHOWN])
     summary = (

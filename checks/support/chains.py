@@ -1,4 +1,4 @@
-"""The answers to native/chains.h, worked out in NumPy."""
+"""The expected results of the chains in native/chains.h, computed with NumPy."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from preflight.backends.base.protocol import Array
 from preflight.backends.base.units import LANES, Chain
 
-# As its name in a report, and its steps.
+# For each chain: its name in a report, and its number of steps.
 CHAINS: dict[Chain, tuple[str, int]] = {
     "int32": ("int32", 256),
     "int64": ("int64", 256),
@@ -51,11 +51,11 @@ def _float_results(r: Array, s: Array, dtype: type) -> list[Array]:
     c = np.ldexp(b, (s & _U(7)).astype(np.int32) - 3) * np.where(s & _U(8), -1, 1).astype(dtype)
     product = a * b
 
-    def whole(values: Array) -> Array:
+    def as_integers(values: Array) -> Array:
         return np.ldexp(values.astype(np.float64), digits).astype(_U)
 
     # The error is small, so the low 64 bits of the exact product hold all of it.
-    error = (whole(a) * whole(b) - (whole(product) << _U(digits))).view(np.int64)
+    error = (as_integers(a) * as_integers(b) - (as_integers(product) << _U(digits))).view(np.int64)
     results = (product, np.ldexp(error, -2 * digits).astype(dtype), a + c)
     return [result.view(f"u{result.itemsize}").astype(_U) for result in results]
 
@@ -68,7 +68,7 @@ def _counters(added: Array) -> Array:
 
 
 def _results(kind: Chain, r: Array) -> Sequence[Array]:
-    """What each step folds in, each as (steps, lanes)."""
+    """Return the values that the steps mix into the state, each of shape (steps, lanes)."""
     s, steps = _mix(r), np.arange(len(r))[:, None]
     a, b = r & _LOW, s & _LOW
     if kind in _FLOATS:
@@ -87,7 +87,7 @@ def _results(kind: Chain, r: Array) -> Sequence[Array]:
 
 @functools.lru_cache(maxsize=len(CHAINS))
 def answer(kind: Chain, seed: int) -> Array:
-    """Each lane's last state. For `special`, only its sum."""
+    """Return each lane's final state. For `special`, return only each lane's sum."""
     r = _operands(seed, CHAINS[kind][1])
     if kind == "special":
         x = _near_one(r, np.float32).astype(np.float64)
@@ -100,4 +100,5 @@ def answer(kind: Chain, seed: int) -> Array:
 
 
 def special_sums(states: Array) -> Array:
+    """Extract the float32 sums from the states of the `special` chain."""
     return (states & _LOW).astype(np.uint32).view(np.float32)

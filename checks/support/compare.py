@@ -10,6 +10,8 @@ from preflight.backends.base.protocol import Array
 
 
 class Mismatch(NamedTuple):
+    """How many values were wrong, and the first of them."""
+
     wrong: int
     total: int
     where: tuple[int, ...]  # of the first wrong value
@@ -28,6 +30,7 @@ class Mismatch(NamedTuple):
 
 
 def mismatch(expected: Array, observed: Array, tolerance: Array | float = 0) -> Mismatch | None:
+    """Compare two arrays. Return None if they agree within the tolerance."""
     bits = f"u{expected.itemsize}"  # far quicker than comparing float16
     if expected.dtype == observed.dtype and np.array_equal(
         expected.view(bits), observed.view(bits)

@@ -1,4 +1,4 @@
-"""Judges a device's generator: value by value where its stream is known, else by statistics."""
+"""Tests a device's random number generator."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ COUNT = 1 << 16
 
 
 def judge(device: Device, distribution: Distribution, seed: int, tolerance: float) -> Finding:
+    """Compare each value with Philox if the device uses it. Otherwise run statistical tests."""
     with allocating(device) as arena:
         out = arena.from_host(np.full(COUNT, np.nan, np.float32))
         library = device.fill_random(distribution, out, seed)

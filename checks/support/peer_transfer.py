@@ -28,6 +28,7 @@ def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.
 
 
 def transfer(sender: Device, receiver: Device, options: Options) -> Finding:
+    """Test the path from `sender` to `receiver`. This runs in a worker."""
     written = pattern.random(options.seed)
     sender.open()
     with allocating(sender, sender.copies.peer_allocator) as arena:

@@ -14,7 +14,10 @@ _KEY_STEPS = np.array([[0x9E3779B9], [0xBB67AE85]], np.uint32)
 
 @functools.lru_cache(maxsize=2)
 def bits(seed: int, count: int) -> Array:
-    """Block b gives four words from the counter (b // 65536, 0, b % 65536, 0)."""
+    """Return `count` random 32-bit words.
+
+    Block b gives four words, from the counter (b // 65536, 0, b % 65536, 0).
+    """
     blocks = np.arange(-(-count // 4), dtype=np.uint32)
     even = np.stack(np.divmod(blocks, np.uint32(65536)))  # words 0 and 2 of each counter
     odd = np.zeros_like(even)  # words 1 and 3
@@ -28,13 +31,13 @@ def bits(seed: int, count: int) -> Array:
 
 
 def uniform(seed: int, count: int) -> Array:
-    """In (0, 1]: the highest words round to exactly 1."""
+    """Return uniform values in (0, 1]. The highest words round to exactly 1."""
     return np.ldexp(bits(seed, count).astype(np.float32), -32) + np.float32(2.0**-33)
 
 
 def normal(seed: int, count: int) -> Array:
-    """Box-Muller on consecutive pairs, sine first. `count` is even."""
+    """Return normal values, by Box-Muller on pairs, sine first. `count` must be even."""
     pairs = uniform(seed, count).astype(np.float64).reshape(-1, 2)
-    turns = 2 * np.pi * pairs[:, 1]
-    circle = np.stack([np.sin(turns), np.cos(turns)], axis=-1)
+    angles = 2 * np.pi * pairs[:, 1]
+    circle = np.stack([np.sin(angles), np.cos(angles)], axis=-1)
     return np.ravel(circle * np.sqrt(-2 * np.log(pairs[:, :1])))

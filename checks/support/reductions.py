@@ -33,6 +33,8 @@ _TANH_ERROR = 1e-4
 
 
 class Case(NamedTuple):
+    """One reduction, with its inputs and its expected result."""
+
     name: str
     operation: Operation
     steps: tuple[Step, ...]
@@ -52,7 +54,7 @@ def gelu(x: Array) -> Array:
 
 
 def _gelu_error(dtype: type, rows: int, sums_in_float32: bool) -> float:
-    """A bound on the sum's relative error. All its terms are positive, so none cancel.
+    """Bound the relative error of a sum of GELUs. All terms are positive, so none cancel.
 
     For x in [1, 2], 1 + tanh(z) passes on under a fifth of z's relative error, which is at
     most five roundings. With two for tanh, one each for the addition and the product, and
@@ -68,6 +70,7 @@ def _label(shape: tuple[int, ...]) -> str:
 
 
 def cases(seed: int, sums_in_float32: bool) -> Iterator[Case]:
+    """Yield a case for each shape, datatype and operation."""
     bits = philox.bits(seed, 1 << 16)
     for x_shape, y_shape in _SHAPES:
         x_bits = bits[: math.prod(x_shape)].reshape(x_shape)

@@ -20,6 +20,8 @@ _LOG = math.log(2 / ALPHA)
 
 
 class Test(NamedTuple):
+    """A statistic, and the range in which it must lie."""
+
     name: str
     observed: float
     low: float
@@ -49,7 +51,7 @@ def _fit(values: Array, low: float, high: float, cdf: Callable[[float], float]) 
 
 
 def uniform(values: Array) -> list[Test]:
-    """Both ends are allowed, since rounding to float32 reaches them."""
+    """Test values that should be uniform in [0, 1]. Rounding to float32 can give both ends."""
     slack = math.sqrt(_LOG / (2 * values.size))  # Hoeffding, for terms that span 1
     deviation = math.sqrt(np.mean((values - 0.5) ** 2))  # whose terms span 1/4
     spread = (math.sqrt(1 / 12 - slack / 4), math.sqrt(1 / 12 + slack / 4))
@@ -62,6 +64,7 @@ def uniform(values: Array) -> list[Test]:
 
 
 def normal(values: Array) -> list[Test]:
+    """Test values that should have the standard normal distribution."""
     reach = math.sqrt(2 * (_LOG + math.log(values.size)))  # Chernoff, over every value
     share = _LOG / values.size
     slack = math.sqrt(2 * share)

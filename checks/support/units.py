@@ -19,19 +19,23 @@ from preflight.core.options import Options
 _MAX_LAUNCHES = 8
 _LOAD_SECONDS = 0.1  # at the deep level, the repeats grow until a launch takes this long
 _GROWTH = 4
-_NAMED = 4
-_OURS = (
+_MAX_UNITS_NAMED = 4
+_FIX = (
     "Suspect the driver or preflight's own kernel before the hardware. Please report it with the "
-    "JSON report, and try a neighbour of the same model."
+    "JSON report, and try another device of the same model."
 )
 
 
 class Work(NamedTuple):
-    run: Callable[[int], UnitResults]  # given the repeats
-    wrong: Callable[[Array], Array]  # which of the rows
+    """A computation for every unit, and how to verify it."""
+
+    run: Callable[[int], UnitResults]  # takes the number of repeats
+    wrong: Callable[[Array], Array]  # returns a mask of the wrong rows
 
 
 class _Tally(NamedTuple):
+    """The units that ran the work, those that were wrong, and whether all gave one answer."""
+
     reached: set[int]
     wrong: set[int]
     unanimous: bool
@@ -58,23 +62,25 @@ def _tally(work: Work, count: int, deep: bool) -> _Tally:
 
 
 def _culprits(noun: str, tallies: Mapping[str, _Tally], data: dict[str, Any]) -> Finding:
+    """Return a failure that names the wrong units, and what each one got wrong."""
     kinds: dict[int, list[str]] = defaultdict(list)
     for name, tally in tallies.items():
         for unit in tally.wrong:
             kinds[unit].append(name)
-    worst = sorted(kinds)
+    bad_units = sorted(kinds)
     named = [
         f"{f'{noun} {unit}' if unit >= 0 else 'work that never ran'}, {text.listed(kinds[unit])}"
-        for unit in worst[:_NAMED]
+        for unit in bad_units[:_MAX_UNITS_NAMED]
     ]
-    more = f"; and {len(worst) - _NAMED} more" if worst[_NAMED:] else ""
-    share = f"{len(worst)} of {text.pluralize(data['units'], noun)}"
+    more = f"; and {len(bad_units) - _MAX_UNITS_NAMED} more" if bad_units[_MAX_UNITS_NAMED:] else ""
+    share = f"{len(bad_units)} of {text.pluralize(data['units'], noun)}"
     summary = f"{share} gave wrong answers: {'; '.join(named)}{more}"
-    data["wrong"] = [{"unit": unit, "kinds": kinds[unit]} for unit in worst]
+    data["wrong"] = [{"unit": unit, "kinds": kinds[unit]} for unit in bad_units]
     return failed("wrong-result", summary, data=data, signature=summary)
 
 
 def judge(units: Units, works: Mapping[str, Work], options: Options) -> Finding:
+    """Run each kind of work on all units, and return one finding."""
     tallies, absent = {}, {}
     count, noun = units.count(), units.noun
     for name, work in works.items():
@@ -87,13 +93,13 @@ def judge(units: Units, works: Mapping[str, Work], options: Options) -> Finding:
     reached = min(len(tally.reached) for tally in tallies.values())
     data = {"units": count, "reached": reached, "kinds": list(tallies), "absent": absent}
 
-    # Units that all give the same wrong answer may share their software, not a defect.
+    # If all units give the same wrong answer, a software bug is more likely than a defect.
     shared = [name for name, tally in tallies.items() if tally.unanimous and count > 1]
     if own := {name: t for name, t in tallies.items() if t.wrong and name not in shared}:
         return _culprits(noun, own, data)
     if shared:
         summary = f"all {noun}s agree with each other in {text.listed(shared)}, but not with NumPy"
-        return Finding("error", summary, "wrong-result", _OURS, data, fails_if_peer_passes=True)
+        return Finding("error", summary, "wrong-result", _FIX, data, fails_if_peer_passes=True)
     share = f"{reached} of {text.pluralize(count, noun)}"
     summary = f"{share} gave the right answers in {text.listed(tallies)}"
     return passed(summary + (f"; it has no {text.listed(absent, 'or')}" if absent else ""), **data)

@@ -1,4 +1,4 @@
-"""No uncorrectable memory error since the driver started. Lifetime totals are history."""
+"""Check for uncorrectable ECC errors since the driver started. Older errors are only reported."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
-_MANY_CORRECTED = 20_000_000  # as Azure's node checks have it
+_MANY_CORRECTED = 20_000_000  # the limit in Azure's node health checks
 _WATCH = "The device works for now. Plan to have its memory tested."
 
 

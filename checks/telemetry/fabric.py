@@ -1,4 +1,4 @@
-"""The switch fabric has taken the device in. Until then even a one-device job cannot start."""
+"""Check that the GPU is registered with the NVSwitch fabric. Even a one-GPU job needs that."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Enough of the device's memory is free. A small allocation works even when it is not."""
+"""Check that enough device memory is free, and name the processes that hold the rest.
+
+A small test allocation would not show this, since it succeeds on a nearly full device.
+"""
 
 from __future__ import annotations
 
@@ -38,6 +41,7 @@ def _name(holder: dict[str, Any]) -> str:
 
 
 def _who(now: Occupancy, holders: list[dict[str, Any]], used: int) -> list[str]:
+    """Return sentences that say who holds the memory."""
     sentences = [_name(holder) for holder in holders[:_HOLDERS_NAMED]]
     if len(holders) > _HOLDERS_NAMED:
         sentences.append(f"So do {len(holders) - _HOLDERS_NAMED} more")

@@ -1,4 +1,4 @@
-"""The vendor's own opinion of the device: lost, in need of a reset, or raising an alarm."""
+"""Check whether the driver reports the device as lost, in need of a reset, or in alarm."""
 
 from __future__ import annotations
 

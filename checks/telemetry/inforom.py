@@ -1,4 +1,4 @@
-"""The board's own record of its settings and errors is intact. Jobs run without it."""
+"""Check the InfoROM, where a board stores settings and error counts. Jobs run without it."""
 
 from __future__ import annotations
 

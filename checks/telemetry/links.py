@@ -1,4 +1,4 @@
-"""The links to other devices are up and free of errors. Some cards have inactive ones by design."""
+"""Check that the links to other devices are up and free of errors."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def run(device: Device, options: Options) -> Finding:
     if links.broken:
         summary = f"the {links.kind} link is down: {links.broken}"
         return warned("link-fault", summary, _FIX, data=data)
-    # Neighbours of the same model show what to expect.
+    # Some cards have inactive links by design, so compare with other devices of the same model.
     notes, scores = [], {}
     if links.total:
         notes.append(f"{links.up} of {links.total} {links.kind} links are up")

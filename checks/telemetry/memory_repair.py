@@ -1,4 +1,4 @@
-"""Bad rows and pages have been taken out of use, and there are spares left."""
+"""Check that bad memory rows and pages have been retired, and that spares are left."""
 
 from __future__ import annotations
 

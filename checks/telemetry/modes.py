@@ -1,4 +1,4 @@
-"""The modes that an administrator sets let a job use the device."""
+"""Check that the compute mode, the MIG mode and the vGPU licence let a job use the device."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The PCIe link has all its lanes, and does not keep resending packets."""
+"""Check that the PCIe link has all its lanes, and does not resend many packets."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from preflight.backends.base.protocol import Device
 from preflight.core.finding import Finding, Score, warned
 from preflight.core.options import Options
 
-# Both as DCGM has them: for one test run, and for a fifth-generation link of 16 lanes.
+# DCGM's limits: for one test run, and for a PCIe Gen5 x16 link.
 _MAX_NEW_REPLAYS = 80
 _MAX_REPLAYS_PER_MINUTE = 31
-_FIX = "Reseat the card and its riser. Copies stay right, but are slower."
+_FIX = "Reseat the card and its riser. Copies are still correct, but are slower."
 
 
 def run(device: Device, options: Options) -> Finding:

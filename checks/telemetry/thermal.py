@@ -1,4 +1,4 @@
-"""The device is not being slowed by heat or by its power supply."""
+"""Check that the device is not slowed down by heat or by its power supply."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from preflight.core.options import Options
 
 _HOT = 95  # degrees, for a device that does not give its own limit
 _READINGS, _PAUSE = 5, 0.2  # a slowdown has to show in all of them to count as lasting
-_FIX = "Check its airflow, fans and power cables. Results stay right, but jobs run slower."
+_FIX = "Check its airflow, fans and power cables. Results are correct, but jobs run slower."
 _FIX_FORCED = (
     "Take the device out of service. For a power brake check the host's power supplies and "
     "cables, and for heat check its cooling."
@@ -20,7 +20,7 @@ _FIX_FORCED = (
 
 
 def _lasting(sensors: Sensors, first: Thermals) -> set[str]:
-    """The slowdowns of the first reading that further readings all show too."""
+    """Return the slowdowns of the first reading that all further readings show too."""
     lasting = {*first.forced, *first.slowdowns}
     for _ in range(_READINGS - 1):
         if lasting:

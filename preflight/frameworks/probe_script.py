@@ -1,7 +1,7 @@
-"""Run by path in the job's interpreter, which has its framework and perhaps nothing else.
+"""The script that tests a framework. It runs in the job's interpreter, which may lack preflight.
 
-It reads a request on stdin, and writes a JSON line to the given descriptor as each step starts
-and ends. It judges nothing: the answers are checked where NumPy is known to be.
+It reads a request on stdin, and writes a JSON line to the given descriptor as each step starts and
+ends. The worker verifies the answers, because NumPy may be missing here.
 """
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ from typing import Any, Callable
 
 
 class WrongDeviceError(Exception):
-    """The framework would run somewhere else than on the device."""
+    """The framework would not run on the requested device."""
 
 
 class Framework:
-    """A subclass says how its framework spells each step. The device is its only visible one."""
+    """The test steps, which a subclass implements for its framework. Only one device is visible."""
 
     module = ""
     lib: Any
@@ -48,6 +48,8 @@ class Framework:
 
 
 class Torch(Framework):
+    """PyTorch, with torch_npu on Ascend. It fuses with `torch.compile`."""
+
     module = "torch"
 
     def attach(self, backend: str, seed: int) -> None:
@@ -74,6 +76,8 @@ class Torch(Framework):
 
 
 class Jax(Framework):
+    """JAX. It fuses with `jax.jit`."""
+
     module = "jax"
 
     def attach(self, backend: str, seed: int) -> None:
@@ -96,6 +100,8 @@ class Jax(Framework):
 
 
 class Cupy(Framework):
+    """CuPy. It fuses with `cupy.fuse`."""
+
     module = "cupy"
 
     def attach(self, backend: str, seed: int) -> None:
@@ -118,6 +124,8 @@ class Cupy(Framework):
 
 
 class MindSpore(Framework):
+    """MindSpore. It fuses with `mindspore.jit`."""
+
     module = "mindspore"
 
     def attach(self, backend: str, seed: int) -> None:
@@ -176,13 +184,13 @@ def run(request: dict[str, Any], step: Callable[..., None]) -> None:
     step("allocate", double)
     for distribution in ("uniform", "normal"):
         step(distribution, draw, distribution)
-    for way in ("unfused", "fused"):
+    for mode in ("unfused", "fused"):
         for case in request["cases"]:
-            step(f"{way} {case['name']}", repeat, case, way == "fused")
+            step(f"{mode} {case['name']}", repeat, case, mode == "fused")
 
 
 def main() -> None:
-    del sys.path[0]  # this folder, which is not the job's
+    del sys.path[0]  # so that this folder's files cannot hide the job's modules
     replies = os.fdopen(int(sys.argv[1]), "w", buffering=1)
     os.set_inheritable(replies.fileno(), False)
 

@@ -1,4 +1,4 @@
-"""Starts the guest script from a worker, and puts each of its steps under a deadline."""
+"""Starts the probe script from a worker, and puts each of its steps under a deadline."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ from preflight.process.watchdog import guard
 
 _SCRIPT = Path(__file__).with_name("probe_script.py")
 _OUTPUT_KEPT = 8000
-_GENTLE = {
+_RESOURCE_LIMITS = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or JAX takes three quarters of the device
     "TORCHINDUCTOR_COMPILE_THREADS": "1",  # or torch starts a process for every core
 }
 
 
 class Failure(NamedTuple):
+    """The step at which the framework raised an exception or crashed."""
+
     step: str
     message: str
     output: str  # what the framework printed, which often says more
@@ -30,7 +32,7 @@ class Failure(NamedTuple):
 
 
 def _memory_file(content: bytes = b"") -> IO[bytes]:
-    """Unlike a pipe it never fills up, and it needs no writable folder."""
+    """Create a file in memory. Unlike a pipe it never fills up, and it needs no folder."""
     file = open(os.memfd_create("preflight"), "w+b")  # noqa: SIM115
     file.write(content)
     file.seek(0)
@@ -38,7 +40,7 @@ def _memory_file(content: bytes = b"") -> IO[bytes]:
 
 
 def _follow(name: str, replies: IO[str], answers: dict[str, Any]) -> tuple[str, str | None]:
-    """Returns the last step, and its error if it gave one."""
+    """Read the script's replies into `answers`. Return the last step, and its error if any."""
     step = "start"
     while True:
         with guard(f"{name}: {step}", slow=True, on_device=False):
@@ -56,21 +58,22 @@ def _follow(name: str, replies: IO[str], answers: dict[str, Any]) -> tuple[str, 
 def run_probe(
     python: str | None, environment: dict[str, str], request: dict[str, Any]
 ) -> tuple[dict[str, Any], Failure | None]:
+    """Run the script. Return its answers by step, and the failure if there was one."""
     answers: dict[str, Any] = {}
     worker, (ours, theirs) = os.getpid(), os.pipe()
     with (
         open(ours) as replies,
-        _memory_file(json.dumps(request).encode()) as given,
+        _memory_file(json.dumps(request).encode()) as request_file,
         _memory_file() as output,
     ):
         try:
-            guest = subprocess.Popen(
+            process = subprocess.Popen(
                 [python or sys.executable, _SCRIPT, str(theirs)],
-                stdin=given,
+                stdin=request_file,
                 stdout=output,
                 stderr=output,
                 pass_fds=[theirs],
-                env={**os.environ, **_GENTLE, **environment},
+                env={**os.environ, **_RESOURCE_LIMITS, **environment},
                 preexec_fn=lambda: linux.die_with(worker),
             )
         except OSError as error:
@@ -80,7 +83,7 @@ def run_probe(
             os.close(theirs)
         step, message = _follow(request["framework"], replies, answers)
         with guard(f"{request['framework']}: exit", slow=True, on_device=False):
-            code = guest.wait()
+            code = process.wait()
         output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_KEPT, 0))
         printed = output.read().decode(errors="replace")
     if message is not None:

@@ -13,7 +13,7 @@ _CGROUPS = "/sys/fs/cgroup"
 
 
 def _folders(controller: str) -> Iterator[str]:
-    """This process's group and its ancestors, since each of them may set a limit."""
+    """Yield this process's cgroup and its ancestors, since each of them may set a limit."""
     for line in read("/proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -23,15 +23,15 @@ def _folders(controller: str) -> Iterator[str]:
 
 
 def cores() -> int:
-    """How many threads can run at once."""
-    most = len(os.sched_getaffinity(0))
+    """Return how many threads can run at once, given the affinity and the CPU quota."""
+    count = len(os.sched_getaffinity(0))
     for folder in _folders("cpu"):
         pair = read(f"{folder}/cpu.max").split() or [
             read(f"{folder}/cpu.cfs_{part}_us") for part in ("quota", "period")
         ]
         if all(number.isdigit() for number in pair):
-            most = min(most, math.ceil(int(pair[0]) / int(pair[1])))
-    return max(most, 1)
+            count = min(count, math.ceil(int(pair[0]) / int(pair[1])))
+    return max(count, 1)
 
 
 def installed_memory() -> int:
@@ -39,14 +39,14 @@ def installed_memory() -> int:
 
 
 def reclaimable_memory(numa_node: int) -> int:
-    """The bytes of a NUMA node that hold only caches, which the kernel drops when asked."""
+    """Return the bytes of a NUMA node that hold caches, which the kernel can drop."""
     sizes = fields(f"/sys/devices/system/node/node{numa_node}/meminfo")
     names = ("Active(file)", "Inactive(file)", "SReclaimable")
     return sum(1024 * int(sizes.get(f"Node {numa_node} {name}", "0").split()[0]) for name in names)
 
 
 def memory() -> tuple[int, int]:
-    """(available, total) in bytes. Page cache that can be dropped counts as available."""
+    """Return (available, total) in bytes. Page cache that can be dropped counts as available."""
     page = os.sysconf("SC_PAGE_SIZE")
     total = installed_memory()
     kib = fields("/proc/meminfo").get("MemAvailable")

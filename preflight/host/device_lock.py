@@ -10,14 +10,14 @@ class DeviceLock:
     """Holds a name in the abstract socket namespace for each device.
 
     It needs no writable file, works across users, and is released when its holder dies.
-    It reaches as far as the network namespace does.
+    Only processes in the same network namespace see it.
     """
 
     def __init__(self) -> None:
         self._sockets: dict[str, socket.socket] = {}
 
     def try_acquire(self, key: str) -> bool:
-        """Return False if another process holds the device."""
+        """Lock a device. Return False if another process holds its lock."""
         if key not in self._sockets:
             claim = socket.socket(socket.AF_UNIX)
             try:

@@ -1,4 +1,4 @@
-"""Tries device nodes. Their modes alone do not show who may open them, even for root."""
+"""Tests access to device nodes by opening them. A cgroup can deny access even to root."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from preflight.process.watchdog import guard
 
 
 def open_error(path: str) -> OSError | None:
-    """Why the node cannot be opened, or None if it can."""
+    """Return why the node cannot be opened, or None if it can."""
     try:
         with guard(f"open({path})", slow=True, on_device=False):
             os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
@@ -18,5 +18,5 @@ def open_error(path: str) -> OSError | None:
 
 
 def permitted(paths: list[str]) -> list[str]:
-    """The nodes that neither their mode nor a device cgroup keeps from this process."""
+    """Return the nodes that this process has permission to open."""
     return [path for path in paths if not isinstance(open_error(path), PermissionError)]

@@ -1,4 +1,4 @@
-"""The folders that a job writes to, and the room in them."""
+"""The folders that a job writes to, and their free space."""
 
 from __future__ import annotations
 
@@ -24,19 +24,21 @@ _TEST_BYTES = 1 << 13
 
 
 class Room(NamedTuple):
+    """The free and total space of a file system, in bytes."""
+
     free: int
     total: int  # 0 where the file system does not say
 
 
 def _nearest(path: str) -> str:
-    """A cache is made on first use, in the nearest folder that exists."""
+    """Return the nearest existing folder, in which a cache would be created on first use."""
     while not os.path.isdir(path) and path != os.path.dirname(path):
         path = os.path.dirname(path)
     return path or "."
 
 
 def written_to() -> dict[str, str]:
-    """As {path: role}. Working and temporary folders come first."""
+    """Return {path: role} for the folders that a job writes to, with the caches last."""
     found = {".": "working"}
     found.setdefault(os.environ.get("TMPDIR") or "/tmp", "temporary")
     home = os.environ.get("HOME")
@@ -54,7 +56,10 @@ def room(path: str) -> Room:
 
 
 def refusal(path: str) -> OSError | None:
-    """Why a write fails there. Quotas and spent inodes show in nothing else."""
+    """Write a test file, and return the error if that fails.
+
+    Only a real write detects an exceeded quota or a lack of inodes.
+    """
     try:
         # The file has no name, so nothing is left even if this process is killed.
         with (

@@ -1,4 +1,4 @@
-"""This boot's kernel messages."""
+"""Reads the kernel's messages since the last boot."""
 
 from __future__ import annotations
 
@@ -14,18 +14,19 @@ _RING = "/dev/kmsg"
 _FILE = "/var/log/kern.log"
 _RECORD = re.compile(r"(?m)^\d+,\d+,(\d+),[^;\n]*;(.*)")
 _LINE = re.compile(r"(?m)^[^\[\n]*kernel: \[ *(\d+)\.(\d{6})\] (.*)")
-_MAX_BYTES = 32 << 20  # a ring that is flooded never ends
+_MAX_BYTES = 32 << 20  # stop here, or reading a flooded ring buffer would never end
 _FILE_TAIL = 4 << 20
-_DISORDER = 5_000_000  # microseconds by which one boot's lines may be out of order
+_MAX_DISORDER = 5_000_000  # microseconds by which one boot's lines may be out of order
 
 
 def _ring() -> list[tuple[int, str]]:
+    """Read the kernel's ring buffer, as (microseconds since boot, text)."""
     records = bytearray()
     descriptor = os.open(_RING, os.O_RDONLY | os.O_NONBLOCK)
     try:
         with contextlib.suppress(BlockingIOError):
             while len(records) < _MAX_BYTES:
-                with contextlib.suppress(BrokenPipeError):  # the ring overtook us; it goes on
+                with contextlib.suppress(BrokenPipeError):  # records were overwritten; continue
                     if not (record := os.read(descriptor, 1 << 14)):
                         break
                     records += record
@@ -37,7 +38,7 @@ def _ring() -> list[tuple[int, str]]:
 
 
 def _file() -> list[tuple[int, str]]:
-    """Where the ring is for root only, the group `adm` can often read syslog's copy."""
+    """Read syslog's copy, which the group `adm` can often read if /dev/kmsg is for root only."""
     with open(_FILE, "rb") as file:
         status = os.fstat(file.fileno())
         if time.time() - status.st_mtime > time.clock_gettime(time.CLOCK_BOOTTIME):
@@ -46,7 +47,7 @@ def _file() -> list[tuple[int, str]]:
         lines = _LINE.findall(file.read().decode(errors="replace"))
     stamped: list[tuple[int, str]] = []
     for seconds, micros, text in lines:
-        if stamped and int(seconds + micros) < stamped[-1][0] - _DISORDER:
+        if stamped and int(seconds + micros) < stamped[-1][0] - _MAX_DISORDER:
             stamped.clear()
         stamped.append((int(seconds + micros), text))
     if not stamped:
@@ -55,7 +56,7 @@ def _file() -> list[tuple[int, str]]:
 
 
 def messages() -> list[tuple[float, str]]:
-    """Oldest first."""
+    """Return (age in seconds, text) for each message, oldest first."""
     reasons = []
     for path, source in ((_RING, _ring), (_FILE, _file)):
         try:

@@ -11,13 +11,15 @@ from preflight.core.pci_address import address_of, slot_of
 from preflight.host.procfs import read
 
 _DEVICES = "/sys/bus/pci/devices"
-# Made for a virtual machine to use, so the host's lack of a driver is meant.
+# These drivers reserve a device for a virtual machine, so it needs no driver on the host.
 _PASSED_THROUGH = ("vfio-pci", "pci-stub", "pciback")
 # Red Hat (QEMU), Amazon, VMware, Google and Microsoft. Their ports are emulated by a hypervisor.
 _EMULATED_PORT_VENDORS = ("0x1b36", "0x1d0f", "0x15ad", "0x1ae0", "0x1414")
 
 
 class Function(NamedTuple):
+    """A PCI function, and the kernel driver that is bound to it."""
+
     address: str
     model: str  # the PCI device id
     driver: str | None
@@ -31,7 +33,7 @@ def _driver_of(address: str) -> str | None:
 
 
 def is_passed_through(address: str) -> bool:
-    """Whether the device is kept for a virtual machine."""
+    """Tell whether the device is reserved for a virtual machine."""
     return _driver_of(address_of(slot_of(address))) in _PASSED_THROUGH
 
 
@@ -63,7 +65,7 @@ def functions(
 
 
 def slot_width(address: str) -> int | None:
-    """The lanes of the port that a device is plugged into, or None if the real port is hidden."""
+    """Return the lane count of a device's slot, or None if the real slot is not visible."""
     port = f"{_DEVICES}/{address}/.."
     width = read(f"{port}/max_link_width")
     is_real = read(f"{port}/vendor") not in _EMULATED_PORT_VENDORS

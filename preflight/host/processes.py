@@ -1,4 +1,4 @@
-"""Who a process id belongs to."""
+"""Looks up processes by id, and detects containers."""
 
 from __future__ import annotations
 
@@ -15,20 +15,23 @@ _CONTAINER_VARIABLES = (
 
 
 class Process(NamedTuple):
+    """The owner, name and age in seconds of a process."""
+
     user: str
     command: str  # the name alone: arguments can hold secrets, and reports land in CI logs
     age: float
 
 
 def in_container() -> bool:
+    """Tell whether this process is outside the host's PID namespace."""
     try:
         return os.readlink("/proc/self/ns/pid") != _HOST_PID_NAMESPACE
     except OSError:
         return True
 
 
-def has_container_signs() -> bool:
-    """A container can share the host's process ids, and then only its variables show it."""
+def may_be_in_container() -> bool:
+    """Like `in_container`, but also detect by its variables one that shares the host's PIDs."""
     return in_container() or any(name in os.environ for name in _CONTAINER_VARIABLES)
 
 
@@ -42,10 +45,10 @@ def _has_open(pid: int, prefix: str) -> bool:
 
 
 def describe(pid: int, node_prefix: str) -> Process | None:
-    """The process that a driver lists under this id, or None if it cannot be seen.
+    """Look up a process id that a driver lists. Return None if the process is not visible.
 
-    In a container the id may be the host's or another container's, and name an innocent
-    process here. So there it counts only if that process has a device node open.
+    In a container the id may come from the host or another container, and match an unrelated
+    process here. So there the process counts only if it has a device node open.
     """
     if in_container() and not _has_open(pid, node_prefix):
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 def read(path: str) -> str:
-    """The file's text, or "" where it cannot be read."""
+    """Return a file's text, or an empty string if it cannot be read."""
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
             return file.read().strip()
@@ -13,6 +13,6 @@ def read(path: str) -> str:
 
 
 def fields(path: str, separator: str | None = ":") -> dict[str, str]:
-    """A file of `key: value` lines. The first of a repeated key wins."""
+    """Parse a file of `key: value` lines. If a key is repeated, the first value is used."""
     pairs = (line.split(separator, 1) for line in reversed(read(path).splitlines()))
     return {pair[0].strip(): pair[1].strip() for pair in pairs if len(pair) == 2}

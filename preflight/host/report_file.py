@@ -8,7 +8,7 @@ import stat
 
 
 def is_stream(path: str) -> bool:
-    """Whether it is a pipe or a device such as /dev/stderr, which cannot be replaced."""
+    """Tell whether the path is a pipe or a device like /dev/stderr, which cannot be replaced."""
     try:
         mode = os.stat(path).st_mode
     except OSError:
@@ -45,11 +45,12 @@ def append(path: str, words: str) -> None:
 
 
 def write(path: str, words: str | bytes) -> None:
+    """Replace a file atomically if possible. Append if the path is a stream."""
     content = words.encode(errors="backslashreplace") if isinstance(words, str) else words
     if is_stream(path):
         _overwrite(path, content, os.O_APPEND)
         return
-    path = os.path.realpath(path)  # through a link, not over it
+    path = os.path.realpath(path)  # replace a symlink's target, not the symlink
     try:
         _replace(path, content)
     except OSError:

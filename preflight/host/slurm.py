@@ -17,7 +17,7 @@ _SCONTROL_SECONDS = 5
 
 
 def _config_lines(path: str, depth: int = 0) -> list[str]:
-    """The lines of slurm.conf, without comments, and with included files written out."""
+    """Return the lines of slurm.conf, without comments and with includes expanded."""
     lines = []
     for line in re.sub(r"\\\s*\n", " ", re.sub("#.*", "", read(path))).splitlines():
         include = re.match(r"(?i)\s*include\s+(\S+)", line)
@@ -44,7 +44,7 @@ def _in_host_list(node: str, host_list: str) -> bool:
 
 
 def _configured_with_gpus(node: str) -> bool | None:
-    """Whether slurm.conf gives the node a GPU GRES, or None if no readable file describes it."""
+    """Tell whether slurm.conf gives the node a GPU GRES. None if it does not list the node."""
     paths = [os.environ.get("SLURM_CONF", ""), *(f"{at}/slurm.conf" for at in _CONFIG_FOLDERS)]
     by_default = False
     for line in next(filter(None, map(_config_lines, paths)), []):
@@ -68,9 +68,10 @@ def _registered_with_gpus(node: str) -> bool:
 
 
 def gave_no_gpus() -> bool:
-    """For such a job Slurm sets no visibility variable, so a driver would list everyone's GPUs.
+    """Tell whether this is a Slurm job that was given none of the node's managed GPUs.
 
-    A cluster that hands out whole nodes has no GPU GRES, and there the GPUs are the job's.
+    For such a job Slurm sets no visibility variable, so a driver would list other jobs' GPUs. A
+    cluster that allocates whole nodes has no GPU GRES, and there the GPUs are the job's.
     """
     in_hook = os.environ.get("SLURM_SCRIPT_CONTEXT", "").startswith(("prolog", "epilog"))
     in_job = in_hook or "SLURM_JOB_ID" in os.environ
