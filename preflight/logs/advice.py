@@ -1,4 +1,4 @@
-"""What to tell the reader of a log about a cause. The live checks' words, where they fit."""
+"""The summary, fix and command for a cause found in a log. Most texts are the live checks'."""
 
 from __future__ import annotations
 
@@ -6,23 +6,23 @@ from preflight.core.causes import CAUSES
 from preflight.logs.result import Evidence, LogFinding
 from preflight.logs.signature import Meaning, Owner
 
-_THEN = "Suspect the device only if preflight fails on it too."
+_CONFIRM = "Suspect the device only if preflight fails on it too."
 # A live check runs code that is known to be right, so it blames the device. A job may have bugs.
-_JOB = {
+_JOB_ADVICE = {
     "kernel-fault": (
         "A kernel faulted. In a job this is more often its own bug than the device's.",
         "Check indices, labels and shapes. CUDA_LAUNCH_BLOCKING=1 or ASCEND_LAUNCH_BLOCKING=1 "
-        f"stops at the faulting call. {_THEN}",
+        f"stops at the faulting call. {_CONFIRM}",
     ),
     "wrong-result": (
         "A result was not as expected. This is more often the job's own bug than the device's.",
         "Check the tolerance, reduced precision such as TF32, and the same code with fusion off "
-        f"or on the CPU. {_THEN}",
+        f"or on the CPU. {_CONFIRM}",
     ),
     "hang": (
-        "A wait for a device or a rank ran out. This is more often the job's own bug.",
+        "A wait for a device or a rank timed out. This is more often the job's own bug.",
         "Read the other ranks' logs for an earlier error, and check that every rank makes the "
-        f"same collective calls and can reach the others. {_THEN}",
+        f"same collective calls and can reach the others. {_CONFIRM}",
     ),
     "out-of-memory": (
         CAUSES["out-of-memory"].meaning,
@@ -32,7 +32,7 @@ _JOB = {
 }
 _ON_HOST = frozenset({"workdir-missing", "disk-full", "shm-too-small"})
 ON_DEVICE = frozenset(CAUSES) - _ON_HOST
-# Beside the back ends' names: a GPU that is checked through OpenCL, and the host itself.
+# Vendors that are not back ends: AMD GPUs, which are checked through OpenCL, and the host.
 ROCM, HOST = "rocm", "host"
 _HOST_OPTIONS = {
     "workdir-missing": "--only workdir",
@@ -44,33 +44,35 @@ _DEVICE_OPTIONS = {
     "device-occupied": "--wait 2m",
     **dict.fromkeys(("memory-fault", "link-fault", "wrong-result", "hang"), "--level standard"),
 }
-# The job's own build may be what does not fit, which only running it shows.
-_OF_A_BUILD = ("arch-unsupported", "library-missing", "driver-mismatch")
+# For these causes the job's own framework build may be at fault, so suggest running it.
+_BUILD_CAUSES = ("arch-unsupported", "library-missing", "driver-mismatch")
 
 
 def _command(cause: str, meaning: Meaning) -> str | None:
+    """Return the preflight command that would confirm the cause, if there is one."""
     if cause in _ON_HOST or meaning.vendor == HOST:
         return f"preflight --device cpu {_HOST_OPTIONS[cause]}" if cause in _HOST_OPTIONS else None
-    if cause == "forked-after-init":  # which only the job's own code can show
+    if cause == "forked-after-init":  # only the job's own code can reproduce this
         return None
     if meaning.vendor == ROCM:
         return "preflight --device opencl"
     device = meaning.device or meaning.vendor
     words = ("preflight", device and f"--device {device}", _DEVICE_OPTIONS.get(cause))
-    if cause in _OF_A_BUILD:
+    if cause in _BUILD_CAUSES:
         return " ".join(filter(None, words)) + " --framework torch  # or the job's own"
     return " ".join(filter(None, words))
 
 
 def finding(meaning: Meaning, evidence: Evidence, echoes: tuple[Evidence, ...]) -> LogFinding:
+    """Build the finding for a root cause and the errors that followed from it."""
     cause = str(meaning.cause)
     known = CAUSES[cause]
-    summary, fix = _JOB.get(cause, (known.meaning, known.fix))
+    summary, fix = _JOB_ADVICE.get(cause, (known.meaning, known.fix))
     fix = meaning.fix or fix
     owner: Owner = "hardware" if known.verdict == "faulty" else "environment"
     return LogFinding(
         cause=cause,
-        owner=meaning.owner or ("job" if cause in _JOB else owner),
+        owner=meaning.owner or ("job" if cause in _JOB_ADVICE else owner),
         device=meaning.device,
         summary=f"{summary} {meaning.summary}" if meaning.summary else summary,
         # The flags in a fix are those of the main command, not of `explain`.

@@ -1,4 +1,4 @@
-"""Keeps the first of each kind of hit, and forgets those that the run went on to survive."""
+"""Groups the hits in a log by kind, and drops errors that were followed by a success."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from preflight.logs.signature import Meaning, Role
 
 HARDWARE = frozenset({"device-lost", "memory-fault", "link-fault"})
 # Ranks that wait for one that raised an exception time out within this many bytes of it.
-_AFTERMATH = 32 * 1024
-_STRANDED = frozenset({"hang", "driver-error"})
+_NEARBY_BYTES = 32 * 1024
+_WAITING_CAUSES = frozenset({"hang", "driver-error"})
 _CANNOT_START = {"driver-mismatch", "arch-unsupported", "fabric-not-ready", "init-failed"}
 # Healthy jobs print warnings with these causes, so such a warning counts only if it explains a
 # failure.
@@ -23,13 +23,15 @@ _ROUTINE = set(CAUSES) - HARDWARE - _CANNOT_START - {"kernel-fault", "workdir-mi
 
 @dataclass
 class Match:
+    """All hits of one kind: the first one's evidence, and their count."""
+
     meaning: Meaning
     warning: bool
     evidence: Evidence
     quoted: range
     offset: int
     phrase: Phrase
-    can_be_root: bool  # whether it may be the answer with nothing else to show for it
+    can_be_root: bool  # whether it can be the root cause without other evidence
     count: int
 
 
@@ -38,7 +40,10 @@ def _kind(hit: Hit) -> object:
 
 
 def _survivors(pending: dict[object, Match]) -> dict[object, Match]:
-    """A pass clears neither failing hardware nor a lost directory that kept a device down."""
+    """Return the matches to keep after the log reports success.
+
+    These are hardware faults, and a deleted working directory together with a failed init.
+    """
     causes = {each.meaning.cause for each in pending.values()}
     pair = {"workdir-missing", "init-failed"}
     lasting = HARDWARE | pair if pair <= causes else HARDWARE
@@ -51,25 +56,25 @@ def _survivors(pending: dict[object, Match]) -> dict[object, Match]:
 
 
 def matches(hits: Iterable[Hit], file: str | None) -> list[Match]:
-    """In the order of the log. Their number is bounded by that of the signatures."""
-    settled: dict[object, Match] = {}
+    """Group hits into matches, in log order. The number of signatures bounds their number."""
+    kept: dict[object, Match] = {}
     pending: dict[object, Match] = {}
-    last_bug = -_AFTERMATH
+    last_bug = -_NEARBY_BYTES
 
-    def settle(these: dict[object, Match]) -> None:
+    def keep(these: dict[object, Match]) -> None:
         for key, each in these.items():
-            if settled.setdefault(key, each) is not each:
-                settled[key].count += each.count
-                settled[key].can_be_root |= each.can_be_root
+            if kept.setdefault(key, each) is not each:
+                kept[key].count += each.count
+                kept[key].can_be_root |= each.can_be_root
         pending.clear()
 
     for hit in hits:
         meaning = hit.meaning
         if meaning.role is Role.PASSED:
-            settle(_survivors(pending))
-            last_bug = -_AFTERMATH
+            keep(_survivors(pending))
+            last_bug = -_NEARBY_BYTES
         elif meaning.role is Role.FAILED:
-            settle(pending)
+            keep(pending)
         elif meaning.role is Role.BUG:
             if not hit.warning:
                 last_bug = hit.offset
@@ -78,9 +83,9 @@ def matches(hits: Iterable[Hit], file: str | None) -> list[Match]:
         elif seen := pending.get(key := _kind(hit)):
             seen.count += hit.times * (hit.phrase is seen.phrase)  # a message has several phrases
         else:
-            stranded = meaning.cause in _STRANDED and hit.offset - last_bug < _AFTERMATH
+            follows_bug = meaning.cause in _WAITING_CAUSES and hit.offset - last_bug < _NEARBY_BYTES
             routine = hit.warning and meaning.cause in _ROUTINE
-            can_be_root = meaning.role is not Role.ECHO and not stranded and not routine
+            can_be_root = meaning.role is not Role.ECHO and not follows_bug and not routine
             pending[key] = Match(
                 meaning,
                 hit.warning,
@@ -90,5 +95,5 @@ def matches(hits: Iterable[Hit], file: str | None) -> list[Match]:
                 can_be_root,
                 hit.times,
             )
-    settle(pending)
-    return sorted(settled.values(), key=lambda each: each.offset)
+    keep(pending)
+    return sorted(kept.values(), key=lambda each: each.offset)

@@ -12,7 +12,7 @@ from preflight.logs.result import Explanation
 
 
 def explain_all(logs: Iterable[tuple[str | None, Iterable[bytes]]]) -> Explanation:
-    """One answer for the logs of one job, each given as its name and its chunks."""
+    """Explain the logs of one job together. Each is given as its name and its chunks."""
     seen = [each for name, chunks in logs for each in aggregate.matches(scan.scan(chunks), name)]
     return Explanation(root_cause.findings(seen))
 

@@ -1,4 +1,4 @@
-"""Whether the words around a match make it an error, a warning, or a mere mention."""
+"""Decides from the text around a match whether it is an error, a warning or only a mention."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from functools import lru_cache
 from preflight.logs import normalize
 
 BEFORE, AFTER = 400, 160
-_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)  # so that repeats share one judgement
+# Digits become zeros, so that messages that differ only in numbers share a cache entry.
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _WRAP_WIDTHS = range(36, 161)
 _NEAR = 110
 
 
 class Severity(Enum):
+    """How a log reports a message. A mention is in source code, a comment or advice."""
+
     ERROR = auto()
     WARNING = auto()
     MENTION = auto()
@@ -44,7 +47,7 @@ _CALL = re.compile(r"""\w+\(\s*[frb]{0,2}["']""")
 _NAME_IN_CODE = re.compile(r"(?:[=!]=|\b(?:case|return|define|enumeration value))\s*\W?[\w.:]*\Z")
 _TESTED = re.compile(r"""[^"'\n]{0,40}["']\s+(?:not\s+)?in\s+(?:str\(|\w+[.:)])""")
 
-# The nearest of these before the match, in the same message, sets its tone.
+# The nearest of these before the match, in the same message, sets its severity.
 _MARKER = _any(
     r"(?P<MENTION>(?<!\S)(?:#|//)\s|\b(?:SKIPPED|XFAIL|Commit message:|HEAD is now at)\s"
     r"|\b(?:e?grep|echo)\s(?=[-\"'])|\b[Ii]f you (?:see|get|hit|encounter|run into|experience)"
@@ -66,7 +69,7 @@ _NEW_MESSAGE = re.compile(r"\s|\[|\+ |\d\d:\d\d|\d{4}-|[\w.]*(?:Error|Exception)
 
 
 def _unwrapped(before: str, rest: str) -> str:
-    """Joins the lines that a terminal or an editor broke: those that left no room for a word."""
+    """Undo line wrapping. A line counts as wrapped if the next word would not have fitted."""
     lines = before.split("\n")
     whole = (before + rest).split("\n")
     width = max(map(len, whole))
@@ -87,7 +90,7 @@ def _plain(text: bytes) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _tone(raw_before: bytes, raw_found: bytes, raw_after: bytes, is_name: bool) -> Severity:
+def _severity(raw_before: bytes, raw_found: bytes, raw_after: bytes, is_name: bool) -> Severity:
     found, after = _plain(raw_found), _plain(raw_after)
     code = _unwrapped(_plain(normalize.unprefixed(b"\n" + raw_before)), found + after)
     call = _CALL.match(found)  # where the match starts in the name that its string is passed to
@@ -100,13 +103,14 @@ def _tone(raw_before: bytes, raw_found: bytes, raw_after: bytes, is_name: bool) 
     if (is_name and _NAME_IN_CODE.search(code)) or _TESTED.match(after):
         return Severity.MENTION
     message = _unwrapped(_plain(raw_before), found + after).rpartition("\n")[2]
-    verdict = Severity.ERROR
+    severity = Severity.ERROR
     for marker in _MARKER.finditer(message + found + after[:1]):
         if len(message) - marker.end() < _NEAR or marker[0] == _LONG_WARNING:
-            verdict = Severity[str(marker.lastgroup)]
-    return Severity.WARNING if verdict is Severity.ERROR and _RECOVERED.match(after) else verdict
+            severity = Severity[str(marker.lastgroup)]
+    return Severity.WARNING if severity is Severity.ERROR and _RECOVERED.match(after) else severity
 
 
-def tone(text: bytes, start: int, end: int, is_name: bool) -> Severity:
+def severity_of(text: bytes, start: int, end: int, is_name: bool) -> Severity:
+    """Classify the match at `text[start:end]` by the text around it."""
     before = text[max(start - BEFORE, 0) : start].translate(_ZEROS)
-    return _tone(before, text[start:end], text[end : end + AFTER].translate(_ZEROS), is_name)
+    return _severity(before, text[start:end], text[end : end + AFTER].translate(_ZEROS), is_name)

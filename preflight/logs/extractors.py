@@ -1,4 +1,8 @@
-"""Readers of the numbers in a message. The text they get has no white space."""
+"""Functions that refine a signature's meaning from the numbers in the message.
+
+Each gets the text before the match and the text from the match on, both without white space. It
+returns None to discard the match.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +34,7 @@ def _free(free: int, total: int) -> str:
 
 
 def _own_share(words: str) -> int | None:
+    """Estimate the bytes that the failing process itself held, from PyTorch's message."""
     if this := _sizes("thisprocesshas@", words):
         return this[0]
     allocated = _sizes("@(?:alreadyallocated|isallocatedby)", words)
@@ -43,7 +48,11 @@ def _own_share(words: str) -> int | None:
 
 
 def torch_memory(meaning: Meaning, _: str, words: str) -> Meaning:
-    """Out of memory is another's doing if others hold most of the card, and the job would fit."""
+    """Read PyTorch's out-of-memory message.
+
+    The cause becomes `device-occupied` if other processes hold most of the device, and the job
+    would have fitted without them.
+    """
     words = "".join(re.split("(Triedtoallocate)", words)[:3])  # not the next rank's numbers
     total = _sizes("totalcapaci?tyof@", words) or _sizes("@totalcapacity", words)
     free = _sizes("@(?:is)?free", words)
@@ -65,6 +74,7 @@ def torch_memory(meaning: Meaning, _: str, words: str) -> Meaning:
 
 
 def mindspore_memory(meaning: Meaning, _: str, words: str) -> Meaning:
+    """Read the device and its free memory from MindSpore's out-of-memory message."""
     sizes = re.search(r"totalsize:(\d{1,15})\D{0,30}freesize:(\d{1,15})", words[:300])
     if not sizes:
         return meaning
@@ -73,7 +83,7 @@ def mindspore_memory(meaning: Meaning, _: str, words: str) -> Meaning:
 
 
 def vllm_memory(meaning: Meaning, _: str, words: str) -> Meaning:
-    """With the card all but empty, it is the share that the job asked for that is too large."""
+    """Read vLLM's free memory. If the device is nearly empty, the job asked for too much."""
     sizes = re.search(r"\((\d{1,6}(?:\.\d+)?)/(\d{1,6}(?:\.\d+)?)GiB\)", words[:100])
     if not sizes:
         return meaning
@@ -90,7 +100,8 @@ _XID_ROLES = {43: Role.SYMPTOM, 45: Role.ECHO, 154: Role.SYMPTOM}
 
 
 def xid(meaning: Meaning, _: str, words: str) -> Meaning | None:
-    # The words run on into the next lines, which may hold another event.
+    """Read an Xid's number and address, and look up its cause."""
+    # The text continues into the next lines, which may hold another event.
     event = _XID_LINE.match("NVRM:" + words[:200].partition("NVRM")[0]) or _XID_ALONE.match(words)
     if not event:
         return None
@@ -107,6 +118,7 @@ def xid(meaning: Meaning, _: str, words: str) -> Meaning | None:
 
 
 def mismatches(meaning: Meaning, _: str, words: str) -> Meaning | None:
+    """Read how many values differed in a failed array comparison."""
     counts = re.match(r"Mismatchedelements:(\d{1,15})/(\d{1,15})", words)
     if not counts:
         return meaning
@@ -115,6 +127,7 @@ def mismatches(meaning: Meaning, _: str, words: str) -> Meaning | None:
 
 
 def pytest_summary(meaning: Meaning, before: str, words: str) -> Meaning | None:
+    """Read from pytest's last line whether the run passed or failed."""
     tally = re.search(r"(?:\d+[a-z]+,){0,8}\d+\Z", before)
     if not tally:
         return None

@@ -1,4 +1,4 @@
-"""What terminals, CI systems and launchers add to a job's own words."""
+"""Removes what terminals, CI systems and launchers add to a job's output."""
 
 from __future__ import annotations
 
@@ -27,10 +27,12 @@ PREFIX = re.compile(rb"\n(?=[\d\[(E])(?:%s ?|)(?:(?:%s)(?:%s|)(?:%s|)|)" % (_TIM
 
 
 def uncoloured(text: bytes) -> bytes:
+    """Remove colour codes and other terminal escapes."""
     if b"\x1b" in text:
         return _ESCAPE.sub(b"", text)
     return _PASTED_COLOUR.sub(b"", text) if _RESETS.find_matches_as_indexes(text) else text
 
 
 def unprefixed(text: bytes) -> bytes:
+    """Remove time stamps and rank labels from the start of each line."""
     return PREFIX.sub(b"\n", text)

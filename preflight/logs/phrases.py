@@ -17,18 +17,19 @@ from preflight.logs.signature import Signature
 DROPPED = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 _LOWER = bytes(range(256)).lower()
 _WILD = {"#": rb"\d{1,40}", "~": rb".{0,40}?", "*": rb".{0,160}?", "^": rb".{0,640}?"}
-_ENDS = 64  # more than fit in the overlap of two blocks, for all but the shortest lines
+_KEPT_AT_EACH_END = 64  # more than fit in the overlap of two blocks, for all but the shortest lines
 _WILDCARD = re.compile(r"([#~*^])")
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _IDENTIFIER = re.compile(rb"\w+")
 
 
 def squeeze(text: bytes) -> bytes:
+    """Keep only letters and digits, in lower case."""
     return text.translate(_LOWER, DROPPED)
 
 
 def spellings(phrase: str) -> Iterator[str]:
-    """Each way to read the `{this|that}` choices."""
+    """Expand the `{this|that}` choices of a phrase into all combinations."""
     if choice := _CHOICE.search(phrase):
         for word in choice[1].split("|"):
             yield from spellings(phrase[: choice.start()] + word + phrase[choice.end() :])
@@ -45,6 +46,8 @@ def _starts_word(text: bytes, at: int) -> bool:
 
 
 class Phrase:
+    """One spelling of a signature's phrase. Its longest literal part is its anchor."""
+
     def __init__(self, spelling: str, signature: Signature) -> None:
         self.spelling, self.signature = spelling, signature
         self._parts = _WILDCARD.split(spelling)
@@ -57,7 +60,7 @@ class Phrase:
 
     @cached_property
     def pattern(self) -> re.Pattern[bytes]:
-        """Over squeezed text. An empty group marks where each gap ends."""
+        """The regular expression for squeezed text. An empty group marks the end of each gap."""
         pattern = self._pieces[0]
         for wild, piece in zip(self._parts[1::2], self._pieces[1:]):
             pattern += _WILD[wild] + (b"" if wild == "#" else b"()") + piece
@@ -69,7 +72,10 @@ class Phrase:
         return digits[0].encode() if digits else b""
 
     def fits(self, text: bytes, starts: Iterable[int], end: int) -> bool:
-        """Whether a match of letters is also one of words, given where its pieces start."""
+        """Tell whether a match in squeezed text respects the word boundaries of the original.
+
+        `starts` gives the offset in `text` of each literal part.
+        """
         start, *others = starts
         if not _starts_word(text, start) or not all(_starts_word(text, at) for at in others):
             return False
@@ -87,13 +93,18 @@ class Phrase:
 
 
 def _thinned(matches: list[re.Match[bytes]]) -> list[tuple[re.Match[bytes], int]]:
-    """Of a flood, each end is judged, and the middle is taken to be more of the same."""
-    kept = matches[:_ENDS] + matches[_ENDS:][-_ENDS:]
+    """Keep the first and last matches of a flood, each with the count that it stands for.
+
+    The matches in the middle are assumed to be the same, and are only counted.
+    """
+    kept = matches[:_KEPT_AT_EACH_END] + matches[_KEPT_AT_EACH_END:][-_KEPT_AT_EACH_END:]
     middle = len(matches) - len(kept)
-    return [(match, 1 + middle * (place == _ENDS)) for place, match in enumerate(kept)]
+    return [(match, 1 + middle * (place == _KEPT_AT_EACH_END)) for place, match in enumerate(kept)]
 
 
 class Index:
+    """Finds all phrases: first their anchors in one pass, then the patterns of those found."""
+
     def __init__(self, signatures: Iterable[Signature]) -> None:
         self.phrases = [
             Phrase(spelling, signature)
@@ -108,7 +119,7 @@ class Index:
         self._anchors = BytesAhoCorasick(list(by_anchor), implementation=Implementation.DFA)
 
     def matches(self, squeezed: bytes) -> list[tuple[Phrase, re.Match[bytes], int]]:
-        """By their start, the longest first, each with how many it stands for."""
+        """Return (phrase, match, count), sorted by start and then with the longest first."""
         anchors = self._anchors.find_matches_as_indexes(squeezed, overlapping=True)
         found = [
             (phrase, match, times)

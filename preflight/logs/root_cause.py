@@ -1,4 +1,4 @@
-"""From sightings to findings: which is the root cause, and which only follow from it."""
+"""Decides which match is the root cause, and which matches only follow from it."""
 
 from __future__ import annotations
 
@@ -10,26 +10,26 @@ from preflight.logs.aggregate import HARDWARE, Match
 from preflight.logs.result import Evidence, LogFinding
 from preflight.logs.signature import Role
 
-_DOWN = {"no-device", "init-failed"}
-_IN_USE = {"kernel-fault", "wrong-result", "out-of-memory", "device-occupied"}
-# What each cause makes other messages say, in whichever order they are printed.
+_CANNOT_START = {"no-device", "init-failed"}
+_WHILE_RUNNING = {"kernel-fault", "wrong-result", "out-of-memory", "device-occupied"}
+# For each cause, the causes that it can produce in other messages, whichever is printed first.
 EXPLAINS: dict[str | None, set[str]] = {
-    "memory-fault": {*_DOWN, *_IN_USE, "device-lost"},
-    "device-lost": {*_DOWN, *_IN_USE, "driver-missing"},
+    "memory-fault": {*_CANNOT_START, *_WHILE_RUNNING, "device-lost"},
+    "device-lost": {*_CANNOT_START, *_WHILE_RUNNING, "driver-missing"},
     "link-fault": {"kernel-fault", "init-failed"},
-    "driver-missing": {*_DOWN, "library-missing"},
-    "driver-mismatch": {*_DOWN, "arch-unsupported", "driver-missing"},
-    "arch-unsupported": _DOWN,
-    "fabric-not-ready": _DOWN,
-    "no-permission": {*_DOWN, "driver-missing"},
-    "library-missing": _DOWN,
-    "forked-after-init": _DOWN,
-    "workdir-missing": _DOWN,
-    "device-occupied": {*_DOWN, "out-of-memory"},
+    "driver-missing": {*_CANNOT_START, "library-missing"},
+    "driver-mismatch": {*_CANNOT_START, "arch-unsupported", "driver-missing"},
+    "arch-unsupported": _CANNOT_START,
+    "fabric-not-ready": _CANNOT_START,
+    "no-permission": {*_CANNOT_START, "driver-missing"},
+    "library-missing": _CANNOT_START,
+    "forked-after-init": _CANNOT_START,
+    "workdir-missing": _CANNOT_START,
+    "device-occupied": {*_CANNOT_START, "out-of-memory"},
     "init-failed": {"no-device"},
     "shm-too-small": {"disk-full", "out-of-memory"},
 }
-# These explain a message that is only a symptom, but not one that says what went wrong.
+# Like EXPLAINS, but only if the other message is a symptom and not a definite fault.
 _EXPLAINS_SYMPTOMS: dict[str | None, set[str]] = {
     "no-device": {"init-failed"},
     "arch-unsupported": {"kernel-fault"},
@@ -38,6 +38,7 @@ _EXPLAINS_SYMPTOMS: dict[str | None, set[str]] = {
 
 
 def _weight(each: Match) -> int:
+    """Rank a match as evidence, from 0 (a follow-on error) to 4 (a definite fault)."""
     role = each.meaning.role
     if role in (Role.FAULT, Role.SYMPTOM):
         return 2 if each.warning else 4 if role is Role.FAULT else 3
@@ -45,23 +46,25 @@ def _weight(each: Match) -> int:
 
 
 def _explains(one: Match, other: Match) -> bool:
+    """Tell whether `one` can be the cause of `other`."""
     cause, effect = one.meaning.cause, other.meaning.cause
     if one.meaning.role is not Role.FAULT:
         return False
     if effect not in EXPLAINS.get(cause, ()):
         return other.meaning.role is not Role.FAULT and effect in _EXPLAINS_SYMPTOMS.get(cause, ())
-    # A mere warning accounts for a device that is not there, and for little else.
-    return not one.warning or effect in _DOWN or cause in HARDWARE
+    # A warning can only explain an unusable device, unless it is about failing hardware.
+    return not one.warning or effect in _CANNOT_START or cause in HARDWARE
 
 
 def _root(seen: Sequence[Match]) -> Match:
+    """Start at the strongest match, and follow the matches that explain it to the root cause."""
     root = max((each for each in seen if each.can_be_root), key=_weight)
     for _ in EXPLAINS:
         deeper = [each for each in seen if _explains(each, root)]
         if not deeper:
             break
         root = max(deeper, key=_weight)
-    # Of the messages with its cause, one whose numbers were read says the most.
+    # Among equal matches, prefer one from which an extractor read details.
     peers = [
         each
         for each in seen
@@ -93,7 +96,7 @@ def _finding(root: Match, followers: Sequence[Match]) -> LogFinding:
 
 
 def findings(seen: Sequence[Match]) -> tuple[LogFinding, ...]:
-    """The root cause first, then any fault that it does not account for."""
+    """Return the root cause first, then any faults that it does not explain."""
     found = []
     while any(each.can_be_root for each in seen):
         root = _root(seen)

@@ -38,12 +38,15 @@ class Block(NamedTuple):
     column: int = 1
 
     def after(self, count: int) -> Block:
+        """Return the block without its first `count` bytes."""
         breaks = int(np.count_nonzero(np.frombuffer(self.data, np.uint8, count) == ord("\n")))
         column = count - self.data.rfind(b"\n", 0, count) if breaks else self.column + count
         return Block(self.data[count:], self.offset + count, self.line + breaks, column)
 
 
 class Hit(NamedTuple):
+    """One occurrence of a phrase in a log. In a flood of them, it stands for `times`."""
+
     phrase: phrases.Phrase
     meaning: Meaning
     warning: bool
@@ -57,7 +60,7 @@ class Hit(NamedTuple):
         return self.block.offset + self.start
 
     def quote(self, file: str | None) -> tuple[Evidence, range]:
-        """The message around the match, and its offsets in the log."""
+        """Return the message around the match, and its offsets in the log."""
         data, start = self.block.data, self.start
         left = max(data.rfind(b"\n", 0, start), data.rfind(b"\r", 0, start)) + 1
         if start - left > _QUOTE_BEFORE:
@@ -77,35 +80,35 @@ def index() -> phrases.Index:
     return phrases.Index(SIGNATURES)
 
 
-def _places(data: bytes) -> memoryview:
-    """Where each byte of the squeezed text came from."""
+def _original_offsets(data: bytes) -> memoryview:
+    """Return the offset in `data` of each byte of the squeezed text."""
     kept = _KEPT.take(np.frombuffer(data, dtype=np.uint8))
     for prefix in normalize.PREFIX.finditer(data):
         kept[prefix.start() : prefix.end()] = False
     return np.flatnonzero(kept).data
 
 
-def _dense(data: bytes) -> str:
+def _without_spaces(data: bytes) -> str:
     return normalize.unprefixed(data).translate(None, _SPACES).decode()
 
 
 def _hits(block: Block, first: int, last: int) -> Iterator[Hit]:
-    """Those that start in this range of the block."""
+    """Yield the hits that start between `first` and `last` in the block."""
     data = block.data
     matches = index().matches(phrases.squeeze(normalize.unprefixed(data)))
     if not matches:
         return
-    places = _places(data)
+    offsets = _original_offsets(data)
     taken, hidden_until = -1, 0
     for phrase, match, times in matches:
-        start, end = places[match.start()], places[match.end() - 1] + 1
+        start, end = offsets[match.start()], offsets[match.end() - 1] + 1
         if start == taken or end <= hidden_until or start >= last:
             continue
-        starts = [places[match.start(group)] for group in range(len(match.groups()) + 1)]
+        starts = [offsets[match.start(group)] for group in range(len(match.groups()) + 1)]
         if not phrase.fits(data, starts, end):
             continue
         signature = phrase.signature
-        if signature.meaning.role is not Role.VAGUE:  # which must not hide one that says more
+        if signature.meaning.role is not Role.VAGUE:  # a vague match must not hide a specific one
             taken = start
         meaning: Meaning | None = signature.meaning
         if signature.meaning.role is Role.HARMLESS:
@@ -113,21 +116,23 @@ def _hits(block: Block, first: int, last: int) -> Iterator[Hit]:
             continue
         if start < first:
             continue
-        tone = context.tone(data, start, end, phrase.is_name)
-        if tone is context.Severity.MENTION:
+        severity = context.severity_of(data, start, end, phrase.is_name)
+        if severity is context.Severity.MENTION:
             continue
         if signature.reader:
-            before = _dense(data[max(start - _READ_BEFORE, 0) : start])
-            rest = _dense(data[start : end + _READ_AFTER])
+            before = _without_spaces(data[max(start - _READ_BEFORE, 0) : start])
+            rest = _without_spaces(data[start : end + _READ_AFTER])
             meaning = signature.reader(signature.meaning, before, rest)
         if meaning:
-            yield Hit(phrase, meaning, tone is context.Severity.WARNING, block, start, end, times)
+            is_warning = severity is context.Severity.WARNING
+            yield Hit(phrase, meaning, is_warning, block, start, end, times)
 
 
 def scan(chunks: Iterable[bytes]) -> Iterator[Hit]:
+    """Yield the hits in a log, in order."""
     block, first = Block(b""), 0
     for chunk in chunks:
-        # The part that has been searched keeps its length, since `first` counts on it.
+        # Do not change the part that was already searched, since `first` is an offset into it.
         data = block.data[:first] + normalize.uncoloured(block.data[first:] + chunk)
         block = block._replace(data=data)
         last = len(data) - _MARGIN

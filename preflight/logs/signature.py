@@ -11,6 +11,8 @@ Owner = Literal["job", "environment", "hardware"]
 
 
 class Role(Enum):
+    """What a message shows about the cause of a failure."""
+
     FAULT = auto()  # names its cause
     SYMPTOM = auto()  # names a cause, but often follows from another
     VAGUE = auto()  # a device call failed, and that is all it says
@@ -23,28 +25,33 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Meaning:
+    """What a matched message means: its role, its cause, and the advice to give."""
+
     role: Role
     cause: str | None = None
     vendor: str | None = None  # a back end's name, if preflight has one for this device
-    summary: str | None = None  # these three are left to the cause by default
+    summary: str | None = None  # for these three, None means the cause's default
     fix: str | None = None
     owner: Owner | None = None
     device: str | None = None
 
 
-# From the signature's meaning and the text before and from the match, with no white space.
+# A function in `extractors`. It takes the meaning, the text before the match and the text from the
+# match on.
 Reader = Callable[[Meaning, str, str], "Meaning | None"]
 
 
 @dataclass(frozen=True, eq=False)
 class Signature:
+    """Phrases that all have one meaning, and optionally a function that reads their details."""
+
     phrases: tuple[str, ...]
     meaning: Meaning
     reader: Reader | None = None
 
 
 class Maker:
-    """Writes one vendor's signatures."""
+    """Creates the signatures of one vendor."""
 
     def __init__(self, vendor: str | None) -> None:
         self._vendor = vendor
@@ -59,14 +66,16 @@ class Maker:
         owner: Owner | None = None,
         reader: Reader | None = None,
     ) -> Signature:
+        """Create a signature for a message that names its cause."""
         return Signature(phrases, Meaning(role, cause, self._vendor, summary, fix, owner), reader)
 
     def symptom(
         self, cause: str, *phrases: str, fix: str | None = None, owner: Owner | None = None
     ) -> Signature:
+        """Create a signature for a message whose cause may follow from another."""
         return self.fault(cause, *phrases, role=Role.SYMPTOM, fix=fix, owner=owner)
 
     def sign(self, role: Role, *phrases: str, reader: Reader | None = None) -> Signature:
-        """A message with no cause of its own."""
+        """Create a signature for a message with no cause of its own."""
         cause = "driver-error" if role is Role.VAGUE else None
         return self.fault(cause, *phrases, role=role, reader=reader)

@@ -60,7 +60,7 @@ SIGNATURES = (
         "{libascend_hal|libruntime|libascendcl|libhccl}.so: undefined symbol",
         "undefined symbol: {hal|drv}{Mem|Get|Res|Host}",
         "MindSpore version ~ and Ascend AI software package * does not match",
-        fix="Install a driver, firmware, CANN and framework that are listed as going together.",
+        fix="Install a driver, firmware, CANN and framework that are listed as compatible.",
     ),
     fault(
         "library-missing",

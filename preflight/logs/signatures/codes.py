@@ -9,7 +9,7 @@ from preflight.backends.base.codes import VAGUE, Code
 from preflight.backends.cuda import errors as cuda
 from preflight.logs.signature import Meaning, Role, Signature
 
-# Before words that are too common to be CUDA's on their own.
+# A prefix that is required before messages that are too general to identify CUDA by themselves.
 CUDA_SAYS = (
     "{CUDA error|CUDA driver error|CUDA runtime error|CUDA failure|CUDA runtime error (#)"
     "|CUDA error #|CUDA failure #|CUDA error(#)|cudaSuccess (# vs. 0)|Triton Error [CUDA]"
@@ -26,7 +26,8 @@ _ACL_NUMBER = (
 )
 _DCMI_NUMBER = "{ret is|ret|error code|error code is|err is|errCode|returned}"
 
-# The runtime's name, where it is not the driver's in another case, then cudaGetErrorString's words.
+# The runtime's name for a code, if it differs from the driver's by more than its case, and then the
+# text from cudaGetErrorString.
 _RUNTIME: dict[int, tuple[str, ...]] = {
     2: ("cudaErrorMemoryAllocation", f"{CUDA_SAYS} out of memory"),
     3: ("cudaErrorInitializationError", f"{CUDA_SAYS} initialization error"),
@@ -102,7 +103,8 @@ _ACL = {
     507057: ("suspect remote error",),
 }
 
-# A live check can trust these codes, having ruled the rest out. A log cannot.
+# In a live check these codes are reliable, since other causes are ruled out. In a log they are only
+# symptoms.
 _SYMPTOMS = (
     "CUDA_ERROR_LAUNCH_FAILED",
     "CUDA_ERROR_OPERATING_SYSTEM",
@@ -135,7 +137,8 @@ _ECHOES = (
 
 
 def _signature(vendor: str, label: object, code: Code, *phrases: str) -> Signature:
-    cause = "hang" if code.cause == "timeout" else code.cause  # there is no second try to ask
+    # A log cannot be retried to confirm it.
+    cause = "hang" if code.cause == "timeout" else code.cause
     role = Role.FAULT
     if code.name in _ECHOES:
         role = Role.ECHO
@@ -154,25 +157,25 @@ def _nvidia() -> Iterator[Signature]:
     for number, code in cuda.DRIVER.items():
         names = (code.name, f"cudaError{_camel(code.name)}", *_RUNTIME.get(number, ()))
         # A lone digit after "CUDA error" is as likely to be the start of the next message.
-        said = _CUDA_NUMBER if number > 9 else "{cudaSuccess|CUDA error code|cuInit returned}"
-        numbers = (f"{said} {number}", f"[{number}] Call to cu")  # the second is Numba's
+        lead = _CUDA_NUMBER if number > 9 else "{cudaSuccess|CUDA error code|cuInit returned}"
+        numbers = (f"{lead} {number}", f"[{number}] Call to cu")  # the second is Numba's
         yield _signature("cuda", f"CUDA error {number}", code, *names, *numbers)
     for number, code in cuda.CURAND.items():
-        said = "{CURAND_STATUS_SUCCESS|CURAND error|CURAND failure|curandStatus_t|curand ~ status}"
-        yield _signature("cuda", f"cuRAND status {number}", code, code.name, f"{said} {number}")
+        lead = "{CURAND_STATUS_SUCCESS|CURAND error|CURAND failure|curandStatus_t|curand ~ status}"
+        yield _signature("cuda", f"cuRAND status {number}", code, code.name, f"{lead} {number}")
     for number, code in cuda.NVML.items():
         names = (code.name, f"NVMLError_{_camel(code.name)}", *_NVML.get(number, ()))
         names += (code.name.removeprefix("NVML_"),) * (code.cause == "device-lost")  # in Go
-        said = "{NVML error|nvml error code|nvmlInit{|_v2} {returned|failed|err}}"
-        yield _signature("cuda", f"NVML error {number}", code, *names, f"{said} {number}")
+        lead = "{NVML error|nvml error code|nvmlInit{|_v2} {returned|failed|err}}"
+        yield _signature("cuda", f"NVML error {number}", code, *names, f"{lead} {number}")
 
 
 def _numbered(
-    codes: Mapping[int, Code], said: str, words: Mapping[int, tuple[str, ...]]
+    codes: Mapping[int, Code], lead: str, words: Mapping[int, tuple[str, ...]]
 ) -> Iterator[Signature]:
     for number, code in codes.items():
-        # A round number could be anyone's.
-        by_number = f"{said} {number}" if number % 100000 else f"acl * {said} {number}"
+        # A round number could come from any program, so require "acl" before it.
+        by_number = f"{lead} {number}" if number % 100000 else f"acl * {lead} {number}"
         yield _signature("ascend", number, code, code.name, by_number, *words.get(number, ()))
 
 

@@ -1,4 +1,4 @@
-"""PyTorch, TensorFlow, JAX, MXNet, CuPy, Paddle, vLLM and their kin, in their own words."""
+"""The messages of PyTorch, TensorFlow, JAX, MXNet, CuPy, Paddle, vLLM and similar frameworks."""
 
 from __future__ import annotations
 

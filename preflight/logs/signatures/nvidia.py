@@ -164,7 +164,7 @@ SIGNATURES = (
         fix="The launch asks for more than this GPU allows. Check for an empty or huge input, and "
         "use a smaller block.",
     ),
-    # cuBLAS, cuDNN and their kin
+    # cuBLAS, cuDNN and similar libraries
     fault(
         "out-of-memory",
         f"{_LIBRARY}_ALLOC_FAILED",
@@ -210,7 +210,7 @@ SIGNATURES = (
     fault(
         "no-device",
         "Duplicate GPU detected",
-        fix="Two ranks share a GPU. Start no more ranks than there are GPUs, and set each one's.",
+        fix="Two ranks share a GPU. Start at most one rank per GPU, and set each rank's device.",
     ),
     fault(
         "link-fault",
@@ -222,7 +222,7 @@ SIGNATURES = (
         "Got completion {from peer|with error}",
         "IBV_WC_RETRY_EXC_ERR",
         "ibv_modify_qp failed with ~ {Connection timed out|Network is unreachable}",
-        fix="Check that the peer was still running, then the ports, cables and switches between.",
+        fix="Check that the peer was still running, then the ports, cables and switches to it.",
     ),
     symptom(
         "hang",

@@ -1,4 +1,4 @@
-"""How a run or a step ended, as test runners, CI systems and Python say it."""
+"""The messages by which test runners, CI systems and Python report success or failure."""
 
 from __future__ import annotations
 
