@@ -4,8 +4,6 @@ A check is the function `run` in a file of its own, and one row here. `core.chec
 the fields mean. Each helper below sets the fields that the checks of one folder share.
 """
 
-from __future__ import annotations
-
 import importlib
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Check that a context can be created, and that a first kernel runs correctly in it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from preflight.backends.base.protocol import Device, allocating, fetch

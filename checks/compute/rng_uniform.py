@@ -1,7 +1,5 @@
 """Check the device's generator of uniform random numbers."""
 
-from __future__ import annotations
-
 from preflight.backends.base.protocol import Device
 from preflight.checks.support import generators
 from preflight.core.finding import Finding

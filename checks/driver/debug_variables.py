@@ -1,7 +1,5 @@
 """Check that no environment variable attaches a debugger or a profiler to every process."""
 
-from __future__ import annotations
-
 from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.core import text
 from preflight.core.finding import Finding, passed, warned

@@ -4,8 +4,6 @@ Each node is really opened, because a cgroup can deny access that the file mode 
 root.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import grp

@@ -1,7 +1,5 @@
 """Check that the driver's kernel module is loaded, and has the same version as its libraries."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from preflight.backends.base.installation import DriverStatus, Installation

@@ -3,8 +3,6 @@
 If they are missing, the driver starts normally, and the job fails at its first operator.
 """
 
-from __future__ import annotations
-
 from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, passed, warned

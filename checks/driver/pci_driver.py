@@ -1,7 +1,5 @@
 """Check that every accelerator on the PCI bus is bound to its vendor's driver."""
 
-from __future__ import annotations
-
 from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.core import text
 from preflight.core.errors import Unavailable

@@ -1,7 +1,5 @@
 """Check that no link-time stub comes before the real library in LD_LIBRARY_PATH."""
 
-from __future__ import annotations
-
 import os
 
 from preflight.backends.base.installation import DriverStatus, Installation

@@ -1,7 +1,5 @@
 """Check that the visibility variable, such as CUDA_VISIBLE_DEVICES, is well formed."""
 
-from __future__ import annotations
-
 import os
 
 from preflight.backends.base.installation import DriverStatus, Installation

@@ -1,7 +1,5 @@
 """Check that the working, temporary and kernel-cache folders are writable and have free space."""
 
-from __future__ import annotations
-
 import errno
 import os
 

@@ -1,7 +1,5 @@
 """Check that the host and the job's cgroup leave enough memory to load a framework."""
 
-from __future__ import annotations
-
 from preflight.core import text
 from preflight.core.finding import Finding, passed, warned
 from preflight.core.options import Options

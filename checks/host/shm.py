@@ -1,7 +1,5 @@
 """Check that /dev/shm is large enough. Otherwise data loaders and collectives fail unclearly."""
 
-from __future__ import annotations
-
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options

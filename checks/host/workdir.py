@@ -3,8 +3,6 @@
 If it was deleted, vendor runtimes fail with errors that do not mention it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 

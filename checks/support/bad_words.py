@@ -1,7 +1,5 @@
 """Turns memory errors into a finding."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from preflight.backends.base.memory_errors import MemoryErrors

@@ -1,7 +1,5 @@
 """Tests a device's random number generator."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

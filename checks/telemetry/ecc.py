@@ -1,7 +1,5 @@
 """Check for uncorrectable ECC errors since the driver started. Older errors are only reported."""
 
-from __future__ import annotations
-
 from preflight.backends.base.protocol import Device
 from preflight.core import text
 from preflight.core.errors import Unavailable

@@ -1,7 +1,5 @@
 """Check that the GPU is registered with the NVSwitch fabric. Even a one-GPU job needs that."""
 
-from __future__ import annotations
-
 from preflight.backends.base.protocol import Device
 from preflight.core.finding import Finding, failed, passed
 from preflight.core.options import Options

@@ -1,7 +1,5 @@
 """Check whether the driver reports the device as lost, in need of a reset, or in alarm."""
 
-from __future__ import annotations
-
 from preflight.backends.base.protocol import Device
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options

@@ -1,7 +1,5 @@
 """Check the InfoROM, where a board stores settings and error counts. Jobs run without it."""
 
-from __future__ import annotations
-
 from preflight.backends.base.protocol import Device
 from preflight.core.finding import Finding, passed, warned
 from preflight.core.options import Options

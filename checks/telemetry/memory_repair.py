@@ -1,7 +1,5 @@
 """Check that bad memory rows and pages have been retired, and that spares are left."""
 
-from __future__ import annotations
-
 from preflight.backends.base.protocol import Device
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, warned

@@ -1,7 +1,5 @@
 """Check that the compute mode, the MIG mode and the vGPU licence let a job use the device."""
 
-from __future__ import annotations
-
 from preflight.backends.base.protocol import Device
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options

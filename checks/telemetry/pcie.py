@@ -1,7 +1,5 @@
 """Check that the PCIe link has all its lanes, and does not resend many packets."""
 
-from __future__ import annotations
-
 from preflight.backends.base.protocol import Device
 from preflight.core.finding import Finding, Score, warned
 from preflight.core.options import Options

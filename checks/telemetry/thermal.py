@@ -1,7 +1,5 @@
 """Check that the device is not slowed down by heat or by its power supply."""
 
-from __future__ import annotations
-
 import time
 
 from preflight.backends.base.protocol import Device

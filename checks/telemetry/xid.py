@@ -1,7 +1,5 @@
 """Check the kernel log for recent hardware errors (Xids). Errors caused by jobs do not count."""
 
-from __future__ import annotations
-
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Event
 from preflight.core import text

@@ -1,7 +1,5 @@
 """How the command ends when it has no verdict."""
 
-from __future__ import annotations
-
 import difflib
 import os
 

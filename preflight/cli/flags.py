@@ -1,8 +1,8 @@
 """The flags that commands share. Their values stay text here; `core.options` parses them."""
 
-import inspect
 import os
 from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Optional
 
 import typer
@@ -15,6 +15,8 @@ from preflight.formats import FORMATS
 Text = Optional[str]
 Texts = Optional[list[str]]
 Command = Callable[..., int]  # it returns its exit code
+_KEYWORD = Parameter.KEYWORD_ONLY
+_UNSET: tuple[object, ...] = (None, (), [], False)
 
 
 def option(name: str, metavar: Text, about: str, *spellings: str, **more: Any) -> Any:
@@ -33,21 +35,17 @@ def format_option(kind: str) -> Any:
 Report = Annotated[Texts, option("report", "FORMAT=FILE", "Also write a report; repeatable.")]
 Verbose = Annotated[bool, option("verbose", None, "Show every check.", "--verbose", "-v")]
 Quiet = Annotated[bool, option("quiet", None, "Print nothing when healthy.", "--quiet", "-q")]
-_LOGGING = {
-    "debug": Annotated[bool, option("debug", None, "Trace every vendor call, on stderr.")],
-    "log_file": Annotated[Text, option("log_file", "FILE", "Write that trace to a file.")],
-}
+Debug = Annotated[bool, option("debug", None, "Trace every vendor call, on stderr.")]
+LogFile = Annotated[Text, option("log_file", "FILE", "Write that trace to a file.")]
 
 
-def _annotation(name: str) -> Any:
-    row, flag = ROWS[name], flag_of(name)
-    about = f"{row.help} Default: {row.default}." if row.default else row.help
-    if row.kind.metavar is None:
-        return Annotated[bool, option(name, None, about, f"{flag}/--no-{flag[2:]}")]
-    spellings = filter(None, (flag, row.short))
-    return Annotated[
-        Texts if row.kind.repeatable else Text, option(name, row.kind.metavar, about, *spellings)
-    ]
+def _parameter(name: str) -> Parameter:
+    (_, metavar, repeatable), default, about, short = ROWS[name]
+    flag = flag_of(name) if metavar else f"{flag_of(name)}/--no-{flag_of(name)[2:]}"
+    about += f" Default: {default}." if default else ""
+    kind: Any = Texts if repeatable else Text if metavar else bool
+    annotation = Annotated[kind, option(name, metavar, about, *filter(None, (flag, short)))]
+    return Parameter(name, _KEYWORD, default=None if metavar else False, annotation=annotation)
 
 
 def with_run_options(*names: str) -> Callable[[Command], Command]:
@@ -57,25 +55,22 @@ def with_run_options(*names: str) -> Callable[[Command], Command]:
     """
 
     def decorate(command: Command) -> Command:
-        def wrapper(debug: bool, log_file: Text, **values: object) -> int:
+        def wrapper(debug: Debug = False, log_file: LogFile = None, **values: object) -> int:
             debug_log.start(debug, log_file)
-            given = {name: values.pop(name) for name in names or ROWS}
-            return command(
-                {k: v for k, v in given.items() if v not in (None, (), [], False)}, **values
-            )
+            given = {
+                name: value for name in names or ROWS if (value := values.pop(name)) not in _UNSET
+            }
+            return command(given, **values)
 
-        added = {**{name: _annotation(name) for name in names or ROWS}, **_LOGGING}
-        keyword = inspect.Parameter.KEYWORD_ONLY
+        # Without the command's `given` and the wrapper's `values`.
+        own = [*signature(command).parameters.values(), *signature(wrapper).parameters.values()]
         parameters = [
-            inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in added.items()
+            *map(_parameter, names or ROWS),
+            *(p.replace(kind=_KEYWORD) for p in own[1:-1]),
         ]
-        own = [
-            each.replace(kind=keyword) for each in inspect.signature(command).parameters.values()
-        ]
-        parameters[-len(_LOGGING) : -len(_LOGGING)] = own[1:]
         wrapper.__doc__ = command.__doc__
         wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
-        vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+        vars(wrapper)["__signature__"] = Signature(parameters)
         return wrapper
 
     return decorate

@@ -1,7 +1,5 @@
 """The progress line of a run, on standard error."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 import threading

@@ -1,7 +1,5 @@
 """Builds and runs a typer command. All that depends on typer's internals is in this file."""
 
-from __future__ import annotations
-
 import importlib
 import re
 from typing import Any
@@ -24,7 +22,7 @@ def build(name: str) -> Any:
     # From 0.29 typer imports pydantic even to turn text into text, which would take a third of a
     # quick run. Our own parsers read the values anyway.
     for parameter in command.params:
-        if hasattr(parameter, "get_runtime_param") and getattr(parameter, "is_flag", None) is False:
+        if hasattr(parameter, "get_runtime_param") and not getattr(parameter, "is_flag", False):
             vars(parameter)["process_value"] = lambda _, value: value
     return command
 

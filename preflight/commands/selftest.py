@@ -1,7 +1,5 @@
 """Runs the checks with no fault, which has to pass, and then with each fault on each device."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from preflight.checks import CHECKS, FREE_MEMORY, INIT

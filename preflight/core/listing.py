@@ -1,7 +1,5 @@
 """What `preflight list` returns."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from preflight.core.check_spec import CheckSpec

@@ -1,7 +1,5 @@
 """PCI addresses, which each source writes in its own way."""
 
-from __future__ import annotations
-
 Slot = tuple[int, ...]  # (domain, bus, device)
 
 

@@ -4,8 +4,6 @@ A format for a monitor, which has exit codes of its own, also has `exit_code(rep
 `no_verdict(message)` for a run that ends without a report.
 """
 
-from __future__ import annotations
-
 import importlib
 from types import ModuleType
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """One page for a fleet, with no script and no network: a map of devices, and the evidence."""
 
-from __future__ import annotations
-
 from preflight.core.fleet import Fleet, problems_of, versions_of
 from preflight.core.severity import verdict_of
 from preflight.formats import PLAIN, Style, html, summary

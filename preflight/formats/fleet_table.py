@@ -1,7 +1,5 @@
 """One screen for a fleet: its hosts by verdict, then each diagnosis once."""
 
-from __future__ import annotations
-
 from preflight.core import text
 from preflight.core.fleet import Diagnosis, Fleet
 from preflight.core.report import HOST

@@ -1,7 +1,5 @@
 """The table, and an annotation for each problem. The job summary is written beside it."""
 
-from __future__ import annotations
-
 from preflight.core.report import Report
 from preflight.core.text import escape_ci_commands
 from preflight.formats import PLAIN, Style, summary, table

@@ -1,7 +1,5 @@
 """Fills in an HTML template. Every value is escaped, also against CI runners' commands."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable
 

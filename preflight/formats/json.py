@@ -1,7 +1,5 @@
 """Strict JSON, in ASCII so that it survives any locale. It serves every kind of result."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

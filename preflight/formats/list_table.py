@@ -1,7 +1,5 @@
 """What `preflight list` prints: the devices and the checks that a run would use."""
 
-from __future__ import annotations
-
 from preflight.core import text
 from preflight.core.listing import Listing
 from preflight.core.text import escape_ci_commands

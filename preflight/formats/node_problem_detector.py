@@ -1,7 +1,5 @@
 """One line of at most 80 bytes, and the exit codes of the detector's custom plug-ins."""
 
-from __future__ import annotations
-
 from preflight.core import text
 from preflight.core.report import Report
 from preflight.core.text import escape_ci_commands

@@ -1,7 +1,5 @@
 """Metrics for node-exporter's textfile collector, which drops a file that has time stamps."""
 
-from __future__ import annotations
-
 import calendar
 import time
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What `preflight selftest` prints."""
 
-from __future__ import annotations
-
 from preflight.core.selftest import Selftest
 from preflight.formats import PLAIN, Style, table
 from preflight.formats.layout import columns, paint, paragraph

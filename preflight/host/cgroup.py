@@ -1,7 +1,5 @@
 """The cores and memory that this process may use, under cgroup v1 or v2."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator

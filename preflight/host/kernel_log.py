@@ -1,7 +1,5 @@
 """Reads the kernel's messages since the last boot."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

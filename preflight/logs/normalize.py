@@ -1,7 +1,5 @@
 """Removes what terminals, CI systems and launchers add to a job's output."""
 
-from __future__ import annotations
-
 import re
 
 from ahocorasick_rs import BytesAhoCorasick

@@ -1,7 +1,5 @@
 """Process controls that the standard library lacks."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import resource

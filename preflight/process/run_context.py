@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 TICK = 0.1  # no wait is longer, so that an interrupt is seen soon
@@ -46,8 +47,6 @@ class RunContext:
         """Work on all items at once, in threads. An exception in the caller stops them all."""
         if len(items) < 2:
             return [work(item) for item in items]
-        from concurrent.futures import ThreadPoolExecutor
-
         with ThreadPoolExecutor(len(items), "preflight") as pool:
             try:
                 return list(pool.map(work, items))

@@ -1,7 +1,5 @@
 """Runs the checks on one device, in the order that does least harm."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 

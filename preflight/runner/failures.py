@@ -1,7 +1,5 @@
 """Turns whatever went wrong in a worker into a finding."""
 
-from __future__ import annotations
-
 from preflight.core import text
 from preflight.core.errors import DeviceError, InternalError, Unavailable
 from preflight.core.finding import Finding, failed, skipped, warned

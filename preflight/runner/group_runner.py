@@ -1,7 +1,5 @@
 """Runs the checks that need several devices at once. Each check judges its own results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from preflight import checks

@@ -1,7 +1,5 @@
 """Judges each device against its neighbours, which share its software."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace

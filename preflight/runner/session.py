@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from preflight import __version__
@@ -73,11 +74,12 @@ def conclude(results: Results, options: Options) -> Results:
 
 
 def check_all(pool: WorkerPool, options: Options) -> Results:
-    host = check_host(pool, options)
-    targets, discovered = selection.select(pool, options)
+    with ThreadPoolExecutor(1) as beside:
+        host = beside.submit(check_host, pool, options)
+        targets, discovered = selection.select(pool, options)
     devices = pool.context.parallel_map(lambda target: check_device(pool, target, options), targets)
     check_groups(pool, devices, options)
-    return conclude(Results({**host, **discovered}, devices), options)
+    return conclude(Results({**host.result(), **discovered}, devices), options)
 
 
 def run(options: Options, launcher: Launcher, context: RunContext) -> Report:

@@ -5,6 +5,8 @@ import pytest
 from tests.fakes.machine import GIB, MIB
 from tests.support import ALLOCATE, CONTEXT, SYNC, until
 
+pytestmark = pytest.mark.thorough
+
 LITTLE = ("--only", "init,free-memory")
 
 
@@ -38,7 +40,6 @@ def test_a_container_says_that_it_hides_the_holder(machine):
 @pytest.mark.parametrize(
     ("vendor", "setup"), [("cuda", {"nvml": None}), ("ascend", {"dcmi": False})]
 )
-@pytest.mark.thorough
 def test_without_telemetry_the_context_tells(bare, vendor, setup):
     bare.add(vendor, total=32 * GIB, **setup)
     assert bare.run("-d", vendor, "--strict", *LITTLE).code == 0
@@ -60,7 +61,6 @@ def test_a_mig_instance_counts_its_own_memory(machine):
     assert run.device("cuda:0")["uuid"].startswith("MIG-")
 
 
-@pytest.mark.thorough
 def test_shared_system_memory_has_no_default_minimum(machine):
     machine.nvidia(integrated=1).file("/proc/meminfo", f"MemAvailable: {300 * 1024} kB\n")
     for device in ("cuda", "cpu"):
@@ -87,13 +87,11 @@ def test_wait_lets_a_device_drain(machine):
 
 
 @pytest.mark.parametrize("limits", [("--wait", "1.5"), ("--wait", "1h", "--timeout", "4s")])
-@pytest.mark.thorough
 def test_a_device_that_never_drains_is_busy(machine, limits):
     assert machine.nvidia(hidden=70 * GIB).run("-d", "cuda", *limits).code == 3
 
 
 @pytest.mark.parametrize("selection", [(), ("--only", "malloc")])
-@pytest.mark.thorough
 def test_on_busy_skip_leaves_a_used_device_alone(machine, vendor, holder, selection):
     machine.add(vendor, 2).set(f"{vendor}:1", holders=[holder, GIB])
     run = machine.run("-d", vendor, "--on-busy", "skip", "--strict", *selection)

@@ -6,6 +6,8 @@ import pytest
 
 from tests.fakes.machine import GIB
 
+pytestmark = pytest.mark.thorough
+
 
 def test_affinity_limits_the_cores(machine):
     one = {min(os.sched_getaffinity(0))}

@@ -8,6 +8,8 @@ import pytest
 from tests.fakes.machine import GIB, MIB
 from tests.support import until
 
+pytestmark = pytest.mark.thorough
+
 DEPTH = ["memory-sweep", "compute-units", "matmul", "bandwidth"]
 SMALL = ("--memory", "8MiB")
 CHUNKS_START = 32 * MIB  # on a stand-in's card, after what the sweep holds back
@@ -38,7 +40,6 @@ def test_healthy_accelerators_pass_it_and_leak_nothing(machine, vendor):
     assert "leak" not in machine.called()
 
 
-@pytest.mark.thorough
 def test_the_sweep_takes_nine_tenths_in_chunks_that_back_off(machine, vendor):
     machine.add(vendor, total=GIB, reserved=300 * MIB, largest_block=50 * MIB, sms=8)
     run = only(machine, "memory-sweep")
@@ -47,14 +48,12 @@ def test_the_sweep_takes_nine_tenths_in_chunks_that_back_off(machine, vendor):
 
 
 @pytest.mark.parametrize(("given", "status"), [(48, "warn"), (32, "fail")])
-@pytest.mark.thorough
 def test_a_sweep_that_is_refused_its_memory_says_so(machine, given, status):
     run = only(machine.nvidia(allocatable=given * MIB, sms=8), "memory-sweep", "--memory", "1G")
     check = run.check("memory-sweep", "cuda:0")
     assert (check["status"], check["cause"]) == (status, "out-of-memory")
 
 
-@pytest.mark.thorough
 def test_the_cpus_sweep_stays_within_its_cgroup(machine):
     machine.file("/proc/self/cgroup", "0::/\n")
     machine.file("/sys/fs/cgroup/memory.max", f"{201 * MIB}\n")
@@ -65,7 +64,6 @@ def test_the_cpus_sweep_stays_within_its_cgroup(machine):
 
 
 @pytest.mark.parametrize("value", [0, 1])
-@pytest.mark.thorough
 def test_a_stuck_bit_is_found(machine, vendor, value):
     machine.add(vendor, sms=8, largest_block=32 * MIB, stuck=[CHUNKS_START + 0x2BCDEF5, 6, value])
     run = only(machine, "memory-sweep", "--memory", "64M")
@@ -74,7 +72,6 @@ def test_a_stuck_bit_is_found(machine, vendor, value):
     assert (data["offsets"], data["bad_bits"]) == ([0x2BCDEF0], "0x0000400000000000")
 
 
-@pytest.mark.thorough
 def test_addresses_that_are_aliased_across_chunks_are_found(machine, vendor):
     alias = [CHUNKS_START + MIB, CHUNKS_START + 41 * MIB, 1 << 16]
     machine.add(vendor, sms=8, largest_block=32 * MIB, alias=alias)
@@ -92,7 +89,6 @@ def test_addresses_that_are_aliased_across_chunks_are_found(machine, vendor):
         ("pf_matmul_tf32", "matmul", "tf32"),
     ],
 )
-@pytest.mark.thorough
 def test_one_bad_sm_is_named(machine, kernel, check, kind):
     run = only(machine.nvidia(sms=40, bad_sm=37, bad_kernel=kernel), check)
     assert (run.code, run.failures) == (5, {("cuda:0", check, "wrong-result")})
@@ -102,7 +98,6 @@ def test_one_bad_sm_is_named(machine, kernel, check, kind):
 @pytest.mark.parametrize(
     ("settings", "words"), [({}, "132 of 132"), ({"sms": 9, "sms_reached": 4}, "4 of 9")]
 )
-@pytest.mark.thorough
 def test_a_pass_says_how_many_sms_it_reached(machine, settings, words):
     run = only(machine.nvidia(**settings), "compute-units", "-v")
     assert run.code == 0
@@ -110,13 +105,11 @@ def test_a_pass_says_how_many_sms_it_reached(machine, settings, words):
 
 
 @pytest.mark.parametrize("kernel", ["pf_sweep", "pf_chain_int32", "pf_matmul_int8"])
-@pytest.mark.thorough
 def test_a_kernel_that_does_nothing_never_passes(machine, kernel):
     run = only(machine.nvidia(sms=4, idle_kernel=kernel), ",".join(DEPTH[:3]), *SMALL, "--strict")
     assert run.code in (1, 5)
 
 
-@pytest.mark.thorough
 def test_sms_that_are_all_wrong_alike_fail_only_beside_a_twin_that_passes(machine):
     machine.nvidia(2, sms=8).set("cuda:0", bad_sm=-1, bad_kernel="pf_matmul_bf16")
     alone = only(machine, "matmul", device="cuda:0")
@@ -141,7 +134,6 @@ def test_one_wrong_tile_fails_an_npu(machine):
         ("ascend", {"first_generation": 1}, ["fp16"]),
     ],
 )
-@pytest.mark.thorough
 def test_a_chip_skips_the_units_that_it_lacks(machine, vendor, settings, kinds):
     machine.add(vendor, sms=4, **settings)
     run = machine.run("--level", "standard", *SMALL, "--skip", "fused-reduce", "--strict")
@@ -150,7 +142,6 @@ def test_a_chip_skips_the_units_that_it_lacks(machine, vendor, settings, kinds):
 
 
 @pytest.mark.parametrize("way", ["within", "download", "upload"])
-@pytest.mark.thorough
 def test_bandwidth_verifies_its_copies(machine, vendor, way):
     run = only(machine.add(vendor, sms=4, drops=way), "bandwidth", *SMALL)
     # An NPU's memory is written and read over its link, so the two cannot be told apart.
@@ -158,14 +149,12 @@ def test_bandwidth_verifies_its_copies(machine, vendor, way):
     assert (run.code, run.failures) == (5, {(f"{vendor}:0", "bandwidth", cause)})
 
 
-@pytest.mark.thorough
 def test_slowness_only_warns(machine):
     run = only(machine.nvidia(sms=4, memory_khz=10**9), "bandwidth", "--memory", "64M")
     assert (run.code, run.warnings) == (0, {("cuda:0", "bandwidth", "degraded")})
     assert "of its rating" in run.words
 
 
-@pytest.mark.thorough
 def test_a_device_far_behind_its_neighbours_warns(machine):
     machine.nvidia(2, sms=4).set("cuda:1", on={"cuMemcpyDtoD_v2": "sleep 200"})
     run = only(machine.set("cuda", memory_khz=0, lacks="pcie"), "bandwidth", "--memory", "64M")
@@ -173,40 +162,34 @@ def test_a_device_far_behind_its_neighbours_warns(machine):
     assert ("cuda:1", "bandwidth", "degraded") in run.warnings
 
 
-@pytest.mark.thorough
 def test_a_device_whose_links_corrupt_is_named(machine, vendor):
     machine.add(vendor, 4, sms=4).set(f"{vendor}:2", bad_link=[0, 1, 3])
     run = only(machine, "peer-copy")
     assert (run.code, run.failures) == (5, {(f"{vendor}:2", "peer-copy", "link-fault")})
 
 
-@pytest.mark.thorough
 def test_two_bad_devices_do_not_condemn_the_rest(machine):
     machine.nvidia(4, sms=4).set("cuda:0", bad_link=[1, 2, 3]).set("cuda:1", bad_link=[0, 2, 3])
     assert list(only(machine, "peer-copy").verdicts.values()) == ["faulty"] * 2 + ["healthy"] * 2
 
 
-@pytest.mark.thorough
 def test_a_path_that_there_was_no_time_for_is_no_pass(machine):
     run = only(machine.nvidia(4, sms=4, dead_link=[0]), "init,peer-copy", "--timeout", "4s")
     assert (run.code, set(run.verdicts.values())) == (1, {"error"})
 
 
-@pytest.mark.thorough
 def test_one_bad_link_names_both_its_ends(machine):
     run = only(machine.nvidia(3, sms=4).set("cuda:2", bad_link=[0]), "peer-copy")
     assert run.verdicts == {"cuda:0": "faulty", "cuda:1": "healthy", "cuda:2": "faulty"}
     assert "Either end" in run.words
 
 
-@pytest.mark.thorough
 def test_a_host_where_every_link_hangs_blames_no_device(machine):
     run = only(machine.nvidia(2, sms=4, dead_link=[0, 1]), "peer-copy", short_deadlines=True)
     assert (run.code, run.found("error")) == (1, {(f"cuda:{i}", "peer-copy", "hang") for i in "01"})
     assert "ACS" in run.words
 
 
-@pytest.mark.thorough
 def test_copies_without_peer_access(machine):
     run = only(machine.nvidia(2, sms=4, peer_access=0).ascend(2, peer_access=0), "peer-copy")
     assert run.check("peer-copy", "cuda:0")["data"] == {"peers": ["cuda:1"], "direct": 0}
@@ -236,14 +219,12 @@ def test_deep_repeats_with_fresh_seeds_and_stops_at_a_fault(machine):
     assert str(run.report["seed"]) not in summary
 
 
-@pytest.mark.thorough
 def test_deep_ends_after_its_duration(machine):
     machine.nvidia(sms=1, celsius=71)
     run = only(machine, "matmul,thermal", "--level", "deep", "--duration", "1s")
     assert (run.code, run.check("soak", "cuda:0")["data"]["hottest_celsius"]) == (0, 71)
 
 
-@pytest.mark.thorough
 def test_an_interrupted_soak_reports_what_it_has(machine):
     arguments = ("--level", "deep", "--only", "memory-sweep", *SMALL, "--format", "json")
     with machine.nvidia(sms=4).start(*arguments) as process:

@@ -8,6 +8,8 @@ from tests.fakes.build import VENDOR
 from tests.fakes.machine import GIB
 from tests.support import need
 
+pytestmark = pytest.mark.thorough
+
 INIT = ("--only", "init")
 
 
@@ -53,7 +55,6 @@ def amd_gpu(machine, target):
     ],
     ids=["MI300", "unknown AMD", "Intel Max", "Radeon 780M", "Intel UHD"],
 )
-@pytest.mark.thorough
 def test_auto_warns_of_a_compute_gpu_that_it_cannot_check(bare, add_gpu, is_compute_gpu):
     add_gpu(bare)
     run = bare.run("-d", "auto", *INIT, env={"OCL_ICD_VENDORS": "/var/empty"})
@@ -85,7 +86,6 @@ def test_another_vendors_broken_hardware_is_a_fault(machine):
         ("cuda:0,ascend:1-2,cpu", "cuda:0 ascend:1 ascend:2 cpu:0"),
     ],
 )
-@pytest.mark.thorough
 def test_only_selected_devices_are_touched(machine, selector, chosen):
     run = machine.nvidia(2).ascend(4).run("-d", selector, *INIT)
     assert list(run.verdicts) == chosen.split()
@@ -121,7 +121,6 @@ def test_a_missing_device_fails_the_run(machine, arguments):
         ("ascend", {"cann": "8.5"}, "ASCEND_RT_VISIBLE_DEVICES", "1,3,9"),
     ],
 )
-@pytest.mark.thorough
 def test_telemetry_follows_the_jobs_own_indices(machine, vendor, setup, variable, value):
     machine.add(vendor, 4, total=32 * GIB, **setup).set(f"{vendor}:3", hidden=25 * GIB)
     run = machine.run("-d", vendor, "--only", "init,free-memory", env={variable: value})

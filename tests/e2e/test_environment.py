@@ -8,6 +8,8 @@ import pytest
 from tests.fakes.machine import GIB, MIB
 from tests.support import AS_A_USER, BRIEF, need
 
+pytestmark = pytest.mark.thorough
+
 PASSIVE = ("--level", "passive")
 
 
@@ -109,7 +111,6 @@ SCENARIOS = {
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
-@pytest.mark.thorough
 def test_the_host_is_diagnosed(machine, name):
     vendor, arrange, options, check, cause, code, words = SCENARIOS[name]
     arrange(machine.add(vendor, 2))
@@ -157,7 +158,6 @@ def test_the_test_write_leaves_nothing(machine):
         variable(SLURM_JOB_ID="7", SLURM_STEP_GPUS="1", CUDA_VISIBLE_DEVICES="1"),
     ],
 )
-@pytest.mark.thorough
 def test_an_odd_host_passes_without_a_warning(machine, arrange):
     arrange(machine.nvidia(2))
     run = machine.run("-d", "cuda", "--strict", *PASSIVE)
@@ -183,7 +183,6 @@ def test_a_card_with_no_driver_at_all(bare):
 @pytest.mark.parametrize(
     "slurm", [{"SLURM_JOB_ID": "7"}, {"SLURM_SCRIPT_CONTEXT": "prolog_slurmd"}]
 )
-@pytest.mark.thorough
 def test_a_slurm_job_with_no_gpus_probes_none(machine, vendor, slurm):
     slurm = {**slurm, "SLURMD_NODENAME": "gpu07"}
     machine.file("/etc/slurm/slurm.conf", "NodeName=gpu[01-08] CPUs=64 Gres=gpu:h100:2")

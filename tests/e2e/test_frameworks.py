@@ -7,6 +7,8 @@ import pytest
 from tests.fakes.build import HERE, VENDOR
 from tests.support import need, until
 
+pytestmark = pytest.mark.thorough
+
 REAL = VENDOR / "frameworks"
 
 
@@ -19,7 +21,6 @@ def with_torch(machine, vendor="cuda", fault="", env=None, **more):
     ("vendor", "variable"),
     [("cuda", "CUDA_VISIBLE_DEVICES"), ("ascend", "ASCEND_RT_VISIBLE_DEVICES")],
 )
-@pytest.mark.thorough
 def test_each_device_is_the_frameworks_only_one(machine, vendor, variable):
     run = with_torch(machine.add(vendor, 4), vendor, env={variable: "1,3"})
     assert (run.code, [device["probed"] for device in run.report["devices"]]) == (0, [True] * 2)
@@ -39,26 +40,22 @@ def test_each_device_is_the_frameworks_only_one(machine, vendor, variable):
         ("fusion", 1, "wrong-result", "5 of 5 runs fused, and 0 unfused"),
     ],
 )
-@pytest.mark.thorough
 def test_a_frameworks_failure_is_diagnosed(machine, fault, code, cause, words):
     run = with_torch(machine.nvidia(), fault=fault)
     assert (run.code, run.failures) == (code, {("cuda:0", "torch", cause)})
     assert words in run.words
 
 
-@pytest.mark.thorough
 def test_a_device_that_alone_miscomputes_is_faulty(machine):
     run = with_torch(machine.nvidia(2), fault="fusion on 1")
     assert run.verdicts == {"cuda:0": "healthy", "cuda:1": "faulty"}
 
 
-@pytest.mark.thorough
 def test_a_missing_compiler_only_warns(machine):
     run = with_torch(machine.nvidia(), fault="no compiler")
     assert (run.code, run.warnings) == (0, {("cuda:0", "torch", "framework-failed")})
 
 
-@pytest.mark.thorough
 def test_a_framework_that_hangs_is_ended(machine):
     run = with_torch(machine.nvidia(), fault="hang", short_deadlines=True)
     assert (run.code, run.failures) == (1, {("cuda:0", "torch", "timeout")})

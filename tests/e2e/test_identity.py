@@ -11,6 +11,8 @@ import pytest
 from tests.fakes.machine import COMMAND
 from tests.support import ADD
 
+pytestmark = pytest.mark.thorough
+
 IDENTITY = {
     "cuda": {
         "serial": "1650124000003",

@@ -8,6 +8,8 @@ import pytest
 from tests.fakes.machine import GIB
 from tests.support import need, until
 
+pytestmark = pytest.mark.thorough
+
 INIT = ("--only", "init,free-memory,thermal")
 
 
@@ -25,7 +27,6 @@ INIT = ("--only", "init,free-memory,thermal")
         ({}, ("--report", "json=/dev/full"), 3, 2),
     ],
 )
-@pytest.mark.thorough
 def test_each_monitor_gets_its_own_exit_code(machine, settings, more, nagios, detector):
     machine.nvidia(**settings)
     for name, code in (("node-problem-detector", detector), ("nagios", nagios)):
@@ -47,7 +48,6 @@ def test_a_broken_install_is_unknown(machine):
     assert "gone" in run.out
 
 
-@pytest.mark.thorough
 def test_quiet_prints_only_trouble(machine):
     run = machine.nvidia(on={"cuInit": "sleep 2300"}, celsius=95).command("--quiet", *INIT)
     assert (run.code, run.out, run.err) == (0, "", "")

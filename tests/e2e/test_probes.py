@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import ADD, ALLOCATE, BRIEF, CONTEXT, GELU, SYNC
 
+pytestmark = pytest.mark.thorough
+
 
 def test_init_catches_a_wrong_first_kernel(machine, vendor):
     run = machine.add(vendor, wrong=ADD[vendor]).run("-d", vendor)
@@ -21,14 +23,12 @@ def test_malloc_catches_a_bit_stuck_either_way(machine, vendor, value):
 
 
 @pytest.mark.parametrize("way", ["upload", "download"])
-@pytest.mark.thorough
 def test_malloc_catches_a_copy_that_is_dropped(machine, vendor, way):
     run = machine.add(vendor, drops=way).run("-d", vendor, "--only", "malloc")
     assert (run.code, run.failures) == (5, {(f"{vendor}:0", "malloc", "memory-fault")})
 
 
 @pytest.mark.parametrize("fault", ["constant", "wide", "narrow", "unwritten"])
-@pytest.mark.thorough
 def test_both_generators_catch_a_bad_stream(machine, vendor, fault):
     run = machine.add(vendor, rng=fault).run("-d", vendor, *BRIEF)
     assert run.code == 5
@@ -51,7 +51,6 @@ def test_one_flipped_bit_in_curand_is_caught(machine):
         ("ascend", GELU["ascend"], "Fused only"),
     ],
 )
-@pytest.mark.thorough
 def test_fused_reduce_says_which_path_is_wrong(machine, vendor, kernel, scope):
     run = machine.add(vendor, wrong=kernel).run("-d", vendor, "--only", "fused-reduce")
     assert (run.code, run.failures) == (5, {(f"{vendor}:0", "fused-reduce", "wrong-result")})
@@ -74,7 +73,6 @@ def test_fused_reduce_says_which_path_is_wrong(machine, vendor, kernel, scope):
         ("ascend", SYNC["ascend"], 507046, 1, "timeout"),
     ],
 )
-@pytest.mark.thorough
 def test_an_error_code_is_decoded_and_ends_the_probes(
     machine, vendor, call, code, exit_code, cause
 ):
@@ -98,7 +96,6 @@ def test_a_prohibited_gpu_is_not_called_broken(machine):
 
 
 @pytest.mark.parametrize("setup", [{"curand": False}, {"curand_version": 10400}])
-@pytest.mark.thorough
 def test_without_a_usable_curand_the_generators_warn(bare, setup):
     run = bare.nvidia(**setup).run("-d", "cuda", *BRIEF)
     assert run.code == 0
@@ -112,7 +109,6 @@ def test_without_a_usable_curand_the_generators_warn(bare, setup):
 @pytest.mark.parametrize(
     "selection", [("--only", "init,rng-normal"), ("--skip", "init,malloc,fused-reduce")]
 )
-@pytest.mark.thorough
 def test_a_check_that_has_to_run_fails_if_it_cannot(bare, selection):
     run = bare.nvidia(curand=False).run("-d", "cuda", *selection)
     assert run.code == 4
@@ -127,7 +123,6 @@ def test_an_inference_chip_may_lack_operators(machine):
     assert "aclnnAddcmul" in run.check("fused-reduce", "ascend:0")["summary"]
 
 
-@pytest.mark.thorough
 def test_devices_that_all_fail_alike_are_not_blamed(machine, vendor):
     run = machine.add(vendor, 3, wrong=ADD[vendor]).run("-d", vendor)
     assert run.code == 1
@@ -135,7 +130,6 @@ def test_devices_that_all_fail_alike_are_not_blamed(machine, vendor):
     assert "out of service" not in run.words
 
 
-@pytest.mark.thorough
 def test_two_that_fail_alike_beside_a_good_one_are_faulty(machine):
     machine.nvidia(3, wrong="pf_add").set("cuda:1", wrong="none")
     run = machine.run("-d", "cuda", "--only", "init")

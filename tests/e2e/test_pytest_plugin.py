@@ -6,6 +6,8 @@ import pytest
 
 from tests.fakes.machine import GIB
 
+pytestmark = pytest.mark.thorough
+
 INI = "[pytest]\npreflight_options =\n    only = init,free-memory\n"
 CASCADE = """
 import os, pytest
@@ -61,7 +63,6 @@ def test_it_probes_once_under_xdist(machine):
         ({}, ["--preflight"], "    min_fre = 1G\n", 72, "did you mean min-free?"),
     ],
 )
-@pytest.mark.thorough
 def test_it_stops_with_seventy_plus_the_code(machine, settings, arguments, ini, code, words):
     run = pytest_in(machine.nvidia(**settings), *arguments, "--junitxml=out.xml", ini=ini)
     assert run.code == code, run
@@ -78,7 +79,6 @@ def test_it_stops_with_seventy_plus_the_code(machine, settings, arguments, ini, 
         ("CURAND_STATUS_PREEXISTING_FAILURE", False, (), 1, "only this process"),
     ],
 )
-@pytest.mark.thorough
 def test_a_recheck_says_what_is_broken_and_stops(machine, message, breaks, more, code, words):
     tests = CASCADE.format(message=message, breaks=breaks)
     run = pytest_in(machine.nvidia(), "--preflight-recheck", *more, tests=tests)

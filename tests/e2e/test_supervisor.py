@@ -9,6 +9,8 @@ import pytest
 from tests.fakes.machine import GIB
 from tests.support import ADD, BRIEF, CONTEXT, RELEASE, SYNC, until
 
+pytestmark = pytest.mark.thorough
+
 
 def others_pass(run, bad, verdict):
     expected = {name: verdict if name == bad else "healthy" for name in run.verdicts}
@@ -16,7 +18,6 @@ def others_pass(run, bad, verdict):
 
 
 @pytest.mark.parametrize("fault", ["crash", "exit"])
-@pytest.mark.thorough
 def test_a_crash_names_its_call_and_spares_the_rest(machine, vendor, fault):
     machine.add(vendor, 8).set(f"{vendor}:5", on={SYNC[vendor]: fault})
     run = machine.run("-d", vendor, "--only", "init,malloc")
@@ -25,7 +26,6 @@ def test_a_crash_names_its_call_and_spares_the_rest(machine, vendor, fault):
     assert others_pass(run, f"{vendor}:5", "environment")
 
 
-@pytest.mark.thorough
 def test_one_device_that_miscomputes_is_named(machine, vendor):
     machine.add(vendor, 8).set(f"{vendor}:0", wrong=ADD[vendor])
     run = machine.run("-d", vendor, "--only", "init")
@@ -34,7 +34,6 @@ def test_one_device_that_miscomputes_is_named(machine, vendor):
     assert machine.get(f"{vendor}:0", "pci") in run.words
 
 
-@pytest.mark.thorough
 def test_a_hang_is_confirmed_in_a_fresh_worker(machine, vendor):
     machine.add(vendor, 8).set(f"{vendor}:2", on={SYNC[vendor]: "hang"})
     run = machine.run("-d", vendor, "--only", "init", short_deadlines=True)
@@ -52,7 +51,6 @@ def test_one_overrun_is_neither_a_hang_nor_a_pass(machine):
     assert (run.code, run.failures) == (1, {("cuda:0", "init", "timeout")})
 
 
-@pytest.mark.thorough
 def test_a_shared_device_is_not_blamed_for_an_overrun(machine, holder):
     machine.nvidia(holders=[holder, GIB], on={"cuCtxSynchronize": "hang"})
     run = machine.run("-d", "cuda", short_deadlines=True)
@@ -67,7 +65,6 @@ def test_a_worker_that_cannot_be_killed_is_a_hang_at_once(machine):
     assert len([call for call in machine.calls() if call.name == "cuCtxSynchronize"]) == 1
 
 
-@pytest.mark.thorough
 def test_a_stuck_driver_does_not_stop_the_other_vendor(machine):
     machine.nvidia(on={"cuInit": "hang"}).ascend()
     run = machine.run(*BRIEF, short_deadlines=True)
@@ -75,7 +72,6 @@ def test_a_stuck_driver_does_not_stop_the_other_vendor(machine):
     assert run.verdicts == {"ascend:0": "healthy"}
 
 
-@pytest.mark.thorough
 def test_a_crash_while_naming_one_device_spares_the_rest(machine):
     machine.nvidia(8).set("cuda:1", on={"cuDeviceGetName": "crash"})
     run = machine.run("-d", "cuda", "--only", "init")
@@ -88,7 +84,6 @@ def test_a_failed_release_is_reported(machine, vendor):
     assert (run.code, run.failures) == (4, {(f"{vendor}:0", "release", "crash")})
 
 
-@pytest.mark.thorough
 def test_timeout_bounds_the_run_and_blames_nobody(machine):
     machine.nvidia(2).set("cuda:1", on={CONTEXT["cuda"]: "hang"})
     run = machine.run("-d", "cuda", "--only", "init", "--timeout", "4s")

@@ -33,7 +33,7 @@ for name in ("uniform", "normal"):
     device.fill_random(name, out, 5)
     assert np.allclose(fetch(device, out), getattr(philox, name)(5, 404), atol=1e-3)
 for dtype in (np.float32, np.float16):
-    x, y = (arena.holding(np.ones(shape, dtype)) for shape in ((5, 1, 7, 1), (1, 3, 1, 9)))
+    x, y = (arena.from_host(np.ones(shape, dtype)) for shape in ((5, 1, 7, 1), (1, 3, 1, 9)))
     for name in ("add", "multiply", "tanh", "sum", "mul_add_sum", "gelu_sum"):
         operands = (x, y) if name[:3] in ("add", "mul") else (x,)
         rows, *rest = np.broadcast_shapes(*(each.shape for each in operands))

@@ -1,7 +1,5 @@
 """Finds the NPUs that the job can see. ACL itself applies ASCEND_RT_VISIBLE_DEVICES."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from pathlib import Path

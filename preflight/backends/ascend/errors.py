@@ -1,7 +1,5 @@
 """Huawei's error codes: ACL's, its runtime's and aclnn's in one table, and DCMI's."""
 
-from __future__ import annotations
-
 from preflight.backends.base.codes import VAGUE, Code, table
 
 _SOURCE = "Source CANN's set_env.sh in the job, and check that ASCEND_OPP_PATH is right."

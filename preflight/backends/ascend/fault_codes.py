@@ -4,8 +4,6 @@ The actions are those of MindCluster's faultCode.json, and the levels those of t
 dms_events_conf.lst for A2 and Ascend 950 (both of 2026). Any other code is judged by its level.
 """
 
-from __future__ import annotations
-
 
 def _codes(text: str) -> frozenset[int]:
     return frozenset(int(word, 16) for word in text.split())

@@ -1,7 +1,5 @@
 """The cores that this process may use, as one device."""
 
-from __future__ import annotations
-
 import platform
 from pathlib import Path
 from typing import Any

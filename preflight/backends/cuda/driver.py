@@ -1,7 +1,5 @@
 """Calls into libcuda."""
 
-from __future__ import annotations
-
 import uuid
 from typing import Any
 

@@ -1,7 +1,5 @@
 """NVIDIA's error codes. The names are listed here because a stub library cannot report them."""
 
-from __future__ import annotations
-
 from preflight.backends.base.codes import VAGUE, table
 
 _UPGRADE = "Upgrade the NVIDIA driver, or use libraries built for an older CUDA."

@@ -1,7 +1,5 @@
 """The errors that NVIDIA's kernel modules have logged."""
 
-from __future__ import annotations
-
 import re
 
 from preflight.backends.base.installation import Unlisted

@@ -1,7 +1,5 @@
 """Loads our PTX, a module at a time, and launches its kernels."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Structs of nvml.h that some releases of pynvml lack, rename or declare wrongly."""
 
-from __future__ import annotations
-
 from ctypes import Structure, c_int, c_ubyte, c_uint, c_ulonglong, sizeof
 from typing import TypeVar
 

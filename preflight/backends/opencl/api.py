@@ -1,7 +1,5 @@
 """Calls into libOpenCL."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from preflight.backends.base import codes, libraries

@@ -1,7 +1,5 @@
 """Finds the devices of all OpenCL platforms, and numbers them in one sequence."""
 
-from __future__ import annotations
-
 import os
 import uuid
 from typing import Any

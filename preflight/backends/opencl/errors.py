@@ -1,7 +1,5 @@
 """OpenCL's error codes."""
 
-from __future__ import annotations
-
 from preflight.backends.base.codes import VAGUE, table
 
 NO_DEVICE = (

@@ -1,7 +1,5 @@
 """Looks for AMD and Intel compute GPUs, without their drivers. Integrated graphics do not count."""
 
-from __future__ import annotations
-
 import glob
 import os
 

@@ -1,7 +1,5 @@
 """Builds the shared kernels for one device, and launches them."""
 
-from __future__ import annotations
-
 import contextlib
 from pathlib import Path
 from typing import Any

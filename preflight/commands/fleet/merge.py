@@ -1,7 +1,5 @@
 """Merges the reports of many hosts into one summary."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace

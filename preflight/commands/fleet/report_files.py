@@ -1,7 +1,5 @@
 """Reads hosts' reports from text and from files."""
 
-from __future__ import annotations
-
 import gc
 import json
 import os

@@ -1,7 +1,5 @@
 """Runs the check on many hosts through ClusterShell."""
 
-from __future__ import annotations
-
 import shlex
 from collections import defaultdict
 from typing import Any

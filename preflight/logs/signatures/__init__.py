@@ -1,7 +1,5 @@
 """The messages that `explain` knows, as data. Where two match the same words, the first wins."""
 
-from __future__ import annotations
-
 from preflight.logs.signatures import ascend, codes, frameworks, host, nvidia, outcomes, rocm
 
 WRITTEN = (

@@ -1,7 +1,5 @@
 """CANN, HCCL, DCMI, MindSpore and torch_npu. The return codes are in codes.py."""
 
-from __future__ import annotations
-
 from preflight.backends.ascend.errors import ACL, DCMI, IN_TEXT, OPERATORS
 from preflight.logs import extractors
 from preflight.logs.signature import Maker, Role

@@ -1,7 +1,5 @@
 """A signature for each row of the back ends' error tables: by name, by number and by message."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from preflight.backends.ascend import errors as ascend

@@ -1,7 +1,5 @@
 """The messages of PyTorch, TensorFlow, JAX, MXNet, CuPy, Paddle, vLLM and similar frameworks."""
 
-from __future__ import annotations
-
 from preflight.logs import extractors
 from preflight.logs.signature import Maker, Role
 

@@ -1,7 +1,5 @@
 """The host: its folders, memory and libraries, as libc, shells and schedulers report on them."""
 
-from __future__ import annotations
-
 from preflight.logs.advice import HOST
 from preflight.logs.signature import Maker, Role
 

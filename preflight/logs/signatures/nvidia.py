@@ -1,7 +1,5 @@
 """NVIDIA's libraries, tools, container toolkit and kernel module. Error codes are in codes.py."""
 
-from __future__ import annotations
-
 from preflight.backends.cuda.errors import DRIVER
 from preflight.logs import extractors
 from preflight.logs.signature import Maker, Role

@@ -1,7 +1,5 @@
 """The messages by which test runners, CI systems and Python report success or failure."""
 
-from __future__ import annotations
-
 from preflight.logs import extractors
 from preflight.logs.signature import Maker, Role
 

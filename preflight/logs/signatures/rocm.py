@@ -1,7 +1,5 @@
 """AMD's HIP, ROCr, rocBLAS and kernel module."""
 
-from __future__ import annotations
-
 from preflight.logs import extractors
 from preflight.logs.advice import ROCM
 from preflight.logs.signature import Maker, Role

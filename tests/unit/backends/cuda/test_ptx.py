@@ -1,8 +1,8 @@
 """The committed PTX, against its source and against real drivers' compilers."""
 
-import locale
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -18,14 +18,6 @@ CHIPS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _keep_the_locale():
-    """NVRTC changes it for the whole process."""
-    before = locale.setlocale(locale.LC_ALL)
-    yield
-    locale.setlocale(locale.LC_ALL, before)
-
-
 def committed(module):
     return (generate.BACKENDS / f"cuda/ptx/{module}.ptx").read_text()
 
@@ -33,7 +25,9 @@ def committed(module):
 @pytest.mark.parametrize("module", generate.PTX_MODULES)
 def test_the_ptx_is_current(module):
     need(generate.NVRTC)
-    assert generate.ptx_module(module) == committed(module), "run scripts/generate.py"
+    with ThreadPoolExecutor(1) as pool:  # since NVRTC changes the locale of its thread
+        fresh = pool.submit(generate.ptx_module, module).result()
+    assert fresh == committed(module), "run scripts/generate.py"
 
 
 @pytest.mark.parametrize("module", generate.PTX_MODULES)

@@ -23,7 +23,7 @@ def line(number, detail="pid=4121, name=python"):
 @pytest.fixture
 def found(monkeypatch):
     def run(*lines, age=60, **options):
-        messages = [kernel_log.Message(age, each) for each in lines]
+        messages = [(age, each) for each in lines]
         monkeypatch.setattr(kernel_log, "messages", lambda: messages)
         return judge("xid", "events", events.logged(), **options)
 
