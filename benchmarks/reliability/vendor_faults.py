@@ -24,7 +24,7 @@ def calls_of(vendor, devices, options):
     return {name: count for (_, name), count in reversed(counts.most_common())}
 
 
-def complaint(run, machine, call, fault):
+def complaint(run, machine, options, call, fault):
     if run.report is None or run.report["exit_code"] != run.code or "ran out in" in run.words:
         return "no report in time"
     if "internal" in {cause for *_, cause in run.failures}:
@@ -32,8 +32,9 @@ def complaint(run, machine, call, fault):
     is_reported = fault.startswith("error") or (fault.startswith("hang") and run.warnings)
     if run.code == 0 and not (is_reported and call.startswith(OPTIONAL)):
         return "falsely green"
+    probes = [name for name in CORE if name not in options]
     if run.code == 0 and any(
-        run.check(name, each)["status"] != "pass" for each in run.verdicts for name in CORE
+        run.check(name, each)["status"] != "pass" for each in run.verdicts for name in probes
     ):
         return "green without its probes"
     if run.code == 5 and not fault.startswith("hang"):
@@ -47,7 +48,7 @@ def attempt(case):
     with pretend_machine() as machine:
         machine.add(vendor, devices, sms=2, on={call: fault})
         run = machine.run("-d", vendor, *options, "--timeout", DEADLINE, short_deadlines=True)
-        problem = complaint(run, machine, call, fault)
+        problem = complaint(run, machine, options, call, fault)
     return problem and f"{call}, {fault}: {problem}: {run}"
 
 
