@@ -16,7 +16,7 @@ from preflight.checks import CHECKS, INIT
 from preflight.core import text, values
 from preflight.core.causes import USAGE_EXIT_CODE
 from preflight.core.errors import UsageError
-from preflight.core.options import ROWS, flag_of
+from preflight.core.options import ROWS, flag_of, variable_of
 from preflight.core.report import Report
 from preflight.formats import summary
 from preflight.host import report_file
@@ -30,7 +30,13 @@ _KEPT = ("device", "expect", "timeout", "xid_window", "ignore_xid")  # of the op
 _MAX_CHAINED = 8
 
 
+def _from_environment() -> dict[str, Any]:
+    """Read the `PREFLIGHT_` variables as the command does, where an empty one is not set."""
+    return {name: value for name in ROWS if (value := os.environ.get(variable_of(name)))}
+
+
 def _arguments(config: pytest.Config) -> dict[str, Any]:
+    """Flags come before the ini file, and that before the environment."""
     known, given = [flag_of(name)[2:] for name in ROWS], dict[str, Any]()
     for line in config.getini("preflight_options"):
         key, _, value = line.partition("=")
@@ -39,7 +45,7 @@ def _arguments(config: pytest.Config) -> dict[str, Any]:
         given[name] = ",".join(filter(None, (given.get(name), value)))
     if device := config.option.preflight_device or config.getini("preflight_device"):
         given["device"] = device
-    return given
+    return {**_from_environment(), **given}
 
 
 def _device_error(error: BaseException | None) -> str | None:
@@ -63,16 +69,18 @@ class Gate:
     def __init__(self, config: pytest.Config, recheck: bool) -> None:
         self._config = config
         self._recheck = recheck
+        self._given: dict[str, Any] = {}
         self._seen: set[str] = set()
         self._notes: list[str] = []
         self._exit_code = 0
 
     @pytest.hookimpl(tryfirst=True)  # before xdist starts its workers
     def pytest_sessionstart(self) -> None:
-        if hasattr(self._config, "workerinput"):
-            return
         try:
-            report = check(**_arguments(self._config))
+            self._given = _arguments(self._config)  # now, since a test may change the environment
+            if hasattr(self._config, "workerinput"):
+                return
+            report = check(**self._given)
         except UsageError as error:
             pytest.exit(
                 f"preflight: {text.escape_ci_commands(str(error))}", EXIT_BASE + USAGE_EXIT_CODE
@@ -101,7 +109,7 @@ class Gate:
 
     def _probe_again(self, cause: str) -> tuple[str, int]:
         """Check again. Returns what to say, and the exit code to stop with, or 0 to go on."""
-        given = _arguments(self._config)
+        given = self._given
         kept = {key: given[key] for key in _KEPT if key in given}
         planned = {INIT.name, *(each.name for each in plan.planned(plan.make_options(given)))}
         # With no minimum, since the tests hold memory by now.

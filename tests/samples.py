@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from preflight import CheckResult, DeviceReport, Report
 from preflight.core.causes import CAUSES
+from preflight.core.report import time_stamp
 
+NOW = time_stamp()
 _TRAPS = [
     *(
         "\n::error::x",
@@ -58,9 +60,7 @@ def sample(cause="wrong-result", name="H100", summary="1 of 47 values wrong", ho
         DeviceReport("cuda:1", name, "GPU-1", "0000:1b:00.0", verdict, True, checks),
     )
     workdir = CheckResult("workdir", "pass", None, summary, None, 0.0, {})
-    return Report(
-        "0.1.0", verdict, host, "2026-12-25T05:00:00Z", 0.9, "quick", 1, (workdir,), devices
-    )
+    return Report("0.1.0", verdict, host, NOW, 0.9, "quick", 1, (workdir,), devices)
 
 
 def hostile_reports():

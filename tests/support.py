@@ -1,8 +1,10 @@
 """Small helpers that tests share."""
 
+import contextlib
 import glob
 import os
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -48,3 +50,16 @@ def until(condition, seconds=60):
         assert time.monotonic() < end, "it never happened"
         time.sleep(0.02)
     return result
+
+
+def suspend(pids, seconds):
+    """Stop these processes and continue them, in this order, as `scontrol suspend` does."""
+
+    def send(number):
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    send(signal.SIGSTOP)
+    time.sleep(seconds)
+    send(signal.SIGCONT)

@@ -7,6 +7,7 @@ from preflight.backends.base.sensors import Links
 from preflight.core import text
 from preflight.core.finding import Finding, Score, warned
 from preflight.core.options import Options
+from preflight.core.report import LINKS_UP
 
 _MAX_NEW_CORRECTED = 1000
 _FIX = "Only jobs that span devices need it. Have its bridge, cable and switch port checked."
@@ -31,11 +32,12 @@ def run(device: Device, options: Options) -> Finding:
         summary = f"the {links.kind} link is down: {links.broken}"
         return warned("link-fault", summary, _FIX, data=data)
     # Some cards have inactive links by design, so compare with other devices of the same model.
-    notes, scores = [], {}
+    notes, scores, metrics = [], {}, {}
     if links.total:
         notes.append(f"{links.up} of {links.total} {links.kind} links are up")
         if links.comparable:
             scores[f"{links.kind} links up"] = Score(links.up, 1)
+            metrics[LINKS_UP] = links.up
     if errors := _errors(links):
         return warned("link-fault", "; ".join([errors, *notes]), _FIX, data=data)
     if links.up and links.failures is None and links.new_corrected is None:
@@ -43,4 +45,4 @@ def run(device: Device, options: Options) -> Finding:
     if links.ping_answered is not None:
         notes.append(f"its network port's ping is {'' if links.ping_answered else 'not '}answered")
         scores["answers to its network port's ping"] = Score(links.ping_answered, 1)
-    return Finding("pass", "; ".join(notes), data=data, scores=scores)
+    return Finding("pass", "; ".join(notes), data=data, scores=scores, metrics=metrics)

@@ -9,6 +9,7 @@ from preflight.cli.commands import MAIN
 from preflight.cli.startup import Invocation
 from preflight.core.causes import EXIT_CODES, USAGE_EXIT_CODE
 from preflight.core.errors import UsageError
+from preflight.process import limits
 
 
 def _format_meant(invocation: Invocation) -> str:
@@ -27,7 +28,11 @@ def exit_with_error(invocation: Invocation, error: Exception) -> int:
         str(error),
     )
     if not isinstance(error, (UsageError, console.OutputError)):
-        message = f"internal error, please report it: {type(error).__name__}: {error}"
+        message = f"{type(error).__name__}: {error}"
+        if limit := limits.to_blame(message):
+            code, message = EXIT_CODES["environment"], f"{message}; {limit}, so raise it"
+        else:
+            message = f"internal error, please report it: {message}"
     console.complain(message)
     module = formats.load(_format_meant(invocation))
     if invocation.command == MAIN and hasattr(module, "no_verdict"):

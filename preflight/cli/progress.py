@@ -46,9 +46,11 @@ def shown(context: RunContext, quiet: bool = False) -> Iterator[None]:
                 return
 
     thread = threading.Thread(target=show, daemon=True)
-    thread.start()
+    with contextlib.suppress(RuntimeError):  # under a low limit on processes, do without it
+        thread.start()
     try:
         yield
     finally:
         done.set()
-        thread.join(1)
+        if thread.is_alive():
+            thread.join(1)

@@ -40,6 +40,11 @@ CAUSES: dict[str, Cause] = {
         "An exception in preflight's own code.",
         "This is probably a bug in preflight. Please report it with the JSON report.",
     ),
+    "no-interpreter": Cause(
+        "error",
+        "There is no Python to run the probes in, as in a frozen application.",
+        "Install preflight in an ordinary Python, and run the `preflight` command from there.",
+    ),
     "unreachable": Cause(
         "error",
         "A host of a fleet gave no report.",
@@ -141,6 +146,11 @@ CAUSES: dict[str, Cause] = {
         "environment",
         "Shared memory is too small for the job.",
         "Enlarge /dev/shm: --shm-size in Docker, a Memory emptyDir in Kubernetes.",
+    ),
+    "resource-limit": Cause(
+        "environment",
+        "A limit on open files, processes or virtual memory is too low.",
+        "Raise that limit, with ulimit or in the settings of the service, container or job.",
     ),
     "check-unavailable": Cause(
         "environment",

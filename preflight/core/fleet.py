@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from preflight import __version__
 from preflight.core.causes import Verdict
-from preflight.core.report import CheckResult, Report, all_checks
-from preflight.core.severity import HasVerdict, is_problem
+from preflight.core.report import CheckResult, Report, all_checks, state_of
+from preflight.core.severity import HasVerdict, is_problem, worst
 
 SCHEMA = 1
+MAX_HOSTS = 100_000
+MAX_REPORT_BYTES = 16 << 20  # of one host, after decompression
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.DOTALL)
 
 
@@ -29,11 +32,12 @@ class Fleet(HasVerdict):
     verdict: Verdict
     hosts: list[Report]
     diagnoses: list[Diagnosis]
+    left_out: Sequence[str] = ()  # files in the folders that were not read as reports
 
-    def by_verdict(self) -> dict[Verdict, list[str]]:
-        groups: dict[Verdict, list[str]] = {}
+    def by_state(self) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
         for report in self.hosts:
-            groups.setdefault(report.verdict, []).append(report.host)
+            groups.setdefault(state_of(report), []).append(report.host)
         return groups
 
     def to_dict(self) -> dict[str, Any]:
@@ -43,7 +47,7 @@ class Fleet(HasVerdict):
         ]
         head = {"schema": SCHEMA, "version": __version__, "verdict": self.verdict}
         body = {"diagnoses": diagnoses, "hosts": list(map(_host_to_dict, self.hosts))}
-        return {**head, "exit_code": self.exit_code, **body}
+        return {**head, "exit_code": self.exit_code, **body, "left_out": [*self.left_out]}
 
 
 def problems_of(report: Report) -> list[tuple[str, CheckResult]]:
@@ -69,8 +73,13 @@ def _host_to_dict(report: Report) -> dict[str, object]:
     ]
     return {
         "host": report.host,
-        "verdict": report.verdict,
+        # Like a device, a host that was not checked is not healthy, yet does not fail the run.
+        "verdict": report.verdict if report.checked else worst(d.verdict for d in report.devices),
+        "checked": report.checked,
         "started": report.started or None,
-        "devices": [{"id": d.id, "name": d.name, "verdict": d.verdict} for d in report.devices],
+        "devices": [
+            {"id": d.id, "name": d.name, "verdict": d.verdict, "checked": d.checked}
+            for d in report.devices
+        ],
         "findings": findings,
     }

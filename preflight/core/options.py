@@ -127,6 +127,8 @@ def to_arguments(given: Mapping[str, object]) -> list[str]:
     for name, value in given.items():
         if ROWS[name].kind.repeatable:
             value = ",".join(values.parse_list(name, value))
+        elif not ROWS[name].kind.metavar:
+            value = values.parse_bool(name, value)
         if value not in ("", ROWS[name].default):
             words += [flag_of(name), str(value)] if ROWS[name].kind.metavar else [flag_of(name)]
     return words

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Optional
 
 from preflight import __version__
@@ -15,7 +15,10 @@ from preflight.core.severity import HasVerdict, Status
 SCHEMA = 1
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 HOST = "host"  # the owner of the checks that are about no single device
+NOT_CHECKED = "not checked"
 RATE = "gb_per_s"  # the end of the name of every metric that is a transfer rate
+LINKS_UP = "links_up"  # a metric that should be the same on every device of a model
+MAX_DEVICES = 4096  # on one host
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class CheckResult:
 class DeviceReport:
     """One device. `probed` says whether any probe ran on it.
 
-    The fields after `checks` identify it, and are None where the device does not tell.
+    The fields from `serial` to `key` identify it, and are None where the device does not tell.
     """
 
     id: str
@@ -53,6 +56,8 @@ class DeviceReport:
     driver: Optional[str] = None
     smi_id: Optional[str] = None
     key: Optional[str] = None  # the same in every run on this host, unlike `id`
+    # False if the options left it unchecked. It is then not healthy, yet does not fail the run.
+    checked: bool = True
 
 
 @dataclass(frozen=True)
@@ -71,12 +76,19 @@ class Report(HasVerdict):
     kernel: Optional[str] = None  # the Linux release
     replay: Optional[str] = None  # the shell command that repeats this run
     versions: dict[str, str] = field(default_factory=dict)  # of the driver and the toolkits
+    picked: tuple[str, ...] = ()  # by `preflight pick`, whose verdict is only about these devices
+
+    @property
+    def checked(self) -> bool:
+        """False if the run did not fail, but checked no device either."""
+        return not self.ok or any(device.checked for device in self.devices)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON report, as plain dicts and lists."""
         head = {"schema": SCHEMA, "version": self.version, "verdict": self.verdict}
         document: dict[str, Any] = {**head, "exit_code": self.exit_code, **asdict(self)}
-        document["devices"] = list(document["devices"])
+        document.update(devices=list(document["devices"]), picked=list(self.picked))
+        document["checked"] = self.checked
         for owner in (document, *document["devices"]):
             owner["checks"] = list(owner["checks"])
         return document
@@ -90,13 +102,15 @@ class Report(HasVerdict):
             raise ValueError("it is not preflight's report of a host")
         if (schema := document["schema"]) != SCHEMA:
             raise ValueError(f"its schema is {schema!r}, and this release reads {SCHEMA}")
+        if isinstance(document["devices"], list) and len(document["devices"]) > MAX_DEVICES:
+            raise ValueError(f"it has more than {MAX_DEVICES} devices, which is the limit")
         try:
             report = msgspec.convert(document, cls)
         except msgspec.ValidationError as error:
             raise ValueError(f"it has a missing or wrong field: {error}") from None
         if "versions" not in document:
             _copy_from_data(report)
-        return report
+        return report if "checked" in document else _with_unchecked_devices(report)
 
     def raise_for_status(self) -> None:
         """Raise `PreflightError` unless the verdict is healthy."""
@@ -131,6 +145,20 @@ def _copy_from_data(report: Report) -> None:
         for name in (name for name in check.data if name.endswith(RATE)):
             with contextlib.suppress(OverflowError, TypeError, ValueError):
                 check.metrics[name] = float(check.data[name])
+        if check.name == "links" and check.data.get("total") and check.data.get("comparable", True):
+            with contextlib.suppress(KeyError, OverflowError, TypeError, ValueError):
+                check.metrics[LINKS_UP] = float(check.data["up"])
+
+
+def _with_unchecked_devices(report: Report) -> Report:
+    """Fill in `checked`. In release 0.1.0, such a device was a busy one in a healthy report."""
+    devices = (replace(d, checked=not (report.ok and d.verdict == "busy")) for d in report.devices)
+    return replace(report, devices=tuple(devices))
+
+
+def state_of(subject: Report | DeviceReport) -> str:
+    """Return the verdict of a host or of a device, as it is shown to people."""
+    return subject.verdict if subject.checked else NOT_CHECKED
 
 
 def all_checks(report: Report) -> list[tuple[str, CheckResult]]:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from preflight.core.pci_address import Slot, address_of, slot_of
+from preflight.core.report import MAX_DEVICES
 from preflight.core.values import parse_list, usage_error
 from preflight.core.vendors import BACKENDS
 
-_MAX_DEVICES = 4096
 _ALIASES = {alias: name for name, entry in BACKENDS.items() for alias in (name, *entry.aliases)}
 _RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 _UUID = re.compile(r"(?:gpu|mig)-([0-9a-f][0-9a-f-]*)|([0-9a-f]{8}-[0-9a-f-]{27})")
@@ -79,7 +79,9 @@ def parse(option: str, value: object) -> Selector:
         span, uuid = _RANGE.fullmatch(rest), _UUID.fullmatch(rest)
         if span and wants and wants[-1].backend and backend is None:
             raise usage_error(option, value, f"write {wants[-1].backend}:{rest}")
-        if span and int(span[1]) <= int(span[2] or span[1]) < _MAX_DEVICES:
+        if span and int(span[2] or span[1]) >= MAX_DEVICES:
+            raise usage_error(option, value, f"the limit is {MAX_DEVICES} devices")
+        if span and int(span[1]) <= int(span[2] or span[1]):
             wants += [Want(backend, i) for i in range(int(span[1]), int(span[2] or span[1]) + 1)]
         elif uuid:
             wants.append(Want(backend if colon else None, uuid=uuid[1] or uuid[2]))

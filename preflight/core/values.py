@@ -20,6 +20,7 @@ _SECONDS = {
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
+_TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
 # A smaller bare number more likely means percent or GiB, and as bytes it would always pass.
 _MIN_BARE_BYTES = 1 << 20
 
@@ -80,7 +81,11 @@ def parse_int(option: str, value: object, lowest: int, highest: int) -> int:
 
 
 def parse_bool(option: str, value: object) -> bool:
-    return choice(option, value, ("true", "false")) == "true"
+    """Accept the words that typer accepts in a variable."""
+    typed = _normalized(value)
+    if typed not in (*_TRUE, *_FALSE):
+        raise usage_error(option, value, "use true or false")
+    return typed in _TRUE
 
 
 def choice(option: str, value: object, choices: Collection[str]) -> str:

@@ -1,6 +1,7 @@
 """One page for a fleet, with no script and no network: a map of devices, and the evidence."""
 
 from preflight.core.fleet import Fleet, problems_of, versions_of
+from preflight.core.report import state_of
 from preflight.core.severity import verdict_of
 from preflight.formats import PLAIN, Style, html, summary
 
@@ -9,4 +10,6 @@ def render(fleet: Fleet, style: Style = PLAIN) -> str:
     helpers = (summary.card_line, summary.fleet_line, summary.fold_names, verdict_of, versions_of)
     problems = {report.host: problems_of(report) for report in fleet.hosts}
     anchors = {name: f"h{index}" for index, name in enumerate(problems) if problems[name]}
-    return html.page("fleet.html", helpers, fleet=fleet, problems=problems, anchors=anchors)
+    return html.page(
+        "fleet.html", (*helpers, state_of), fleet=fleet, problems=problems, anchors=anchors
+    )

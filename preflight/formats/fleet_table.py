@@ -30,10 +30,18 @@ def _diagnosis(diagnosis: Diagnosis, style: Style) -> list[str]:
     return lines + paragraph(first.fix or "", "  Fix: ", "       ")
 
 
+def _left_out(paths: list[str], style: Style) -> list[str]:
+    if not paths:
+        return []
+    names = text.listed(paths) if style.verbose else text.truncated_list(paths)
+    return paragraph(f"Left out, since they are not reports of a host: {names}.", "", "  ")
+
+
 def render(fleet: Fleet, style: Style = PLAIN) -> str:
     rows = [f"{'verdict':<12}{'hosts':>6}  which"]
-    for verdict, names in fleet.by_verdict().items():
+    for verdict, names in fleet.by_state().items():
         lead = f"{verdict:<12}{len(names):>6}  "
         rows += paragraph(_names(names, style) or "-", lead, " " * len(lead))
     diagnoses = (_diagnosis(diagnosis, style) for diagnosis in fleet.diagnoses)
-    return table.join([rows, *diagnoses, paragraph(summary.fleet_line(fleet), "", "  ")])
+    last = paragraph(summary.fleet_line(fleet), "", "  ")
+    return table.join([rows, *diagnoses, _left_out(list(fleet.left_out), style), last])

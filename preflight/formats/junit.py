@@ -6,6 +6,7 @@ import xml.etree.ElementTree as xml
 from collections.abc import Sequence
 
 from preflight.core.report import HOST, CheckResult, Report
+from preflight.core.severity import Status
 from preflight.core.text import escape_ci_commands
 from preflight.formats import PLAIN, Style, summary
 
@@ -43,9 +44,8 @@ def render(report: Report, style: Style = PLAIN) -> str:
     root = xml.Element("testsuites", name="preflight", time=f"{report.seconds:.3f}")
     # A case for the whole, since under --strict a run can fail though no check did.
     line = summary.verdict_line(report)
-    whole = CheckResult(
-        "verdict", "pass" if report.ok else "fail", report.verdict, line, None, 0, {}
-    )
+    status: Status = "fail" if not report.ok else "pass" if report.checked else "skip"
+    whole = CheckResult("verdict", status, report.verdict, line, None, 0, {})
     _suite(root, report, HOST, (*report.checks, whole))
     for device in report.devices:
         _suite(root, report, device.id, device.checks)

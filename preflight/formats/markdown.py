@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from preflight.core import text
-from preflight.core.report import Report, all_checks
+from preflight.core.report import Report, all_checks, state_of
 from preflight.formats import PLAIN, Style, summary
 
 # Markup, and what those sites turn into links, mentions, emoji or formulas.
@@ -24,7 +24,7 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str | None]]) -> list[s
 
 def render(report: Report, style: Style = PLAIN) -> str:
     lines = [f"### preflight on {_escape(report.host)}", "", _escape(summary.verdict_line(report))]
-    devices = [(d.id, d.name, summary.card_line(d), d.verdict) for d in report.devices]
+    devices = [(d.id, d.name, summary.card_line(d), state_of(d)) for d in report.devices]
     lines += _table(("Device", "Name", "Card", "Verdict"), devices)
     shown = [(problem.who, problem.check) for problem in summary.problems(report)]
     rows = [

@@ -50,6 +50,10 @@ def render(report: Report, style: Style = PLAIN) -> str:
             "Whether any probe ran on the device.",
             [(card, int(device.probed)) for card, device in cards],
         ),
+        "device_checked": (
+            "0 if the device was not checked, as with --on-busy skip.",
+            [(card, int(device.checked)) for card, device in cards],
+        ),
         "problem": ("A check that warned, failed or could not tell.", problems),
     }
     return "".join(_gauge(name, *gauge) for name, gauge in gauges.items())

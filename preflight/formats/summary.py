@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from preflight.core import text
 from preflight.core.fleet import Fleet, name_order, problems_of
-from preflight.core.report import CheckResult, DeviceReport, Report
+from preflight.core.report import NOT_CHECKED, CheckResult, DeviceReport, Report, state_of
 from preflight.core.severity import severity
 
 _HOST_STATES = {
     "healthy": "healthy",
+    NOT_CHECKED: NOT_CHECKED,
     "error": "gave no clear answer",
     "busy": "busy",
     "environment": "not set up correctly",
@@ -103,38 +104,47 @@ def headline(report: Report) -> str:
     total = len(report.devices)
     devices = text.pluralize(total, "device")
     fit = sum(device.verdict == "healthy" for device in report.devices)
+    unchecked = sum(not device.checked for device in report.devices)
+    unfit = total - fit - unchecked
+    notes = [f"{unchecked} {NOT_CHECKED}"] if unchecked else []
+    if not report.checked:
+        return f"{devices} {NOT_CHECKED}"
     if report.ok:
-        passed = f"{devices} passed" if fit == total else f"{fit} of {devices} passed"
-        passed += " passive checks" if report.level == "passive" else ""
-        notes = [f"{total - fit} not checked"] if fit < total else []
+        words = f"{devices} passed" if fit == total else f"{fit} of {devices} passed"
+        words += " passive checks" if report.level == "passive" else ""
         if warnings := len(problems(report)) if fit == total else 0:
             notes.append(text.pluralize(warnings, "warning"))
-        return ", ".join([passed, *notes])
-    if not total:
+        notes += [f"picked {fold_ids(report.picked)}"] if report.picked else []
+    elif not fit + unfit:
         return "no device was checked"
-    if fit == total:
-        return f"{devices} passed, but the host did not"
-    failure_cause = "gave no clear answer" if report.verdict == "error" else "cannot be used"
-    return f"{total - fit} of {devices} {failure_cause}"
+    elif not unfit:
+        words = f"{text.pluralize(fit, 'device')} passed, but the host did not"
+    else:
+        outcome = "gave no clear answer" if report.verdict == "error" else "cannot be used"
+        words = f"{unfit} of {devices} {outcome}"
+    return ", ".join([words, *notes])
 
 
 def verdict_line(report: Report) -> str:
     facts = f"exit {report.exit_code}, {report.seconds:.1f} s, seed {report.seed}"
-    return f"{report.verdict.upper()}: {headline(report)} ({facts})"
+    words = headline(report) if report.checked else "no device has passed"
+    return f"{state_of(report).upper()}: {words} ({facts})"
 
 
 def fleet_line(fleet: Fleet) -> str:
     """Return a fleet's verdict line, as in `FAULTY: 2 of 16 hosts with a faulty device`."""
-    share = (
-        f"{len(fleet.by_verdict()[fleet.verdict])} of {text.pluralize(len(fleet.hosts), 'host')}"
-    )
-    devices = text.pluralize(sum(len(report.devices) for report in fleet.hosts), "device")
-    state = _HOST_STATES[fleet.verdict]
-    return f"{fleet.verdict.upper()}: {share} {state}; {devices} seen (exit {fleet.exit_code})"
+    groups = fleet.by_state()
+    word = fleet.verdict if fleet.verdict in groups else NOT_CHECKED
+    share = f"{len(groups[word])} of {text.pluralize(len(fleet.hosts), 'host')}"
+    devices = [device for report in fleet.hosts for device in report.devices]
+    seen = f"{text.pluralize(len(devices), 'device')} seen"
+    if unchecked := sum(not device.checked for device in devices):
+        seen += f", {unchecked} {NOT_CHECKED}"
+    return f"{word.upper()}: {share} {_HOST_STATES[word]}; {seen} (exit {fleet.exit_code})"
 
 
 def blocks(report: Report, check: CheckResult) -> bool:
-    """Whether a check fails the run. A device that `--on-busy skip` left alone does not."""
+    """Whether a check fails the run. A device that `pick` passed over does not."""
     return check.status in ("fail", "error") and not report.ok
 
 

@@ -6,7 +6,7 @@ import re
 
 from preflight.checks import CHECKS
 from preflight.core import text
-from preflight.core.report import CheckResult, DeviceReport, Report
+from preflight.core.report import CheckResult, DeviceReport, Report, state_of
 from preflight.core.severity import severity
 from preflight.core.text import escape_ci_commands
 from preflight.core.vendors import NAME_FILLER
@@ -55,9 +55,9 @@ def _grid(report: Report, style: Style) -> list[str]:
     def rows(name_width: int, style: Style) -> list[str]:
         def row(device: DeviceReport) -> list[str]:
             cells = [_cell([c for c in device.checks if _column(c) == h], style) for h in heads]
-            is_fine = device.verdict == "healthy" or report.ok
+            is_fine = device.verdict == "healthy" or not device.checked
             name = _short_name(device.name, name_width)
-            return [device.id, name, *cells, _verdict(device.verdict, is_fine, style)]
+            return [device.id, name, *cells, _verdict(state_of(device), is_fine, style)]
 
         return columns(["device", "name", *heads, "verdict"], [row(d) for d in report.devices])
 
@@ -82,9 +82,7 @@ def _problem(problem: summary.Problem, report: Report, style: Style) -> list[str
     title = paragraph(f"{mark} {problem.who}, {check.name}: {check.cause}", "", "  ")
     lines = [paint(line, colour, style) for line in title]
     lines += paragraph(_sentence(check.summary), "  ")
-    for label, words in (
-        summary.ticket(report, problem.owners) if summary.blocks(report, check) else ()
-    ):
+    for label, words in summary.ticket(report, problem.owners) if check.status != "warn" else ():
         lines += paragraph(words, f"  {label}: ", " " * 8)
     return lines + paragraph(check.fix or "", "  Fix: ", "       ")
 
@@ -148,9 +146,9 @@ def join(blocks: list[list[str]]) -> str:
 
 
 def render(report: Report, style: Style = PLAIN) -> str:
-    word = report.verdict.upper()
+    word = state_of(report).upper()
     last = paragraph(summary.verdict_line(report), "", "  ")
-    last[0] = last[0].replace(word, _verdict(report.verdict, False, style), 1)
+    last[0] = last[0].replace(word, _verdict(state_of(report), False, style), 1)
     return join(
         [
             _grid(report, style) if report.devices else [],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import socket
 
@@ -19,11 +20,12 @@ class DeviceLock:
     def try_acquire(self, key: str) -> bool:
         """Lock a device. Return False if another process holds its lock."""
         if key not in self._sockets:
-            claim = socket.socket(socket.AF_UNIX)
             try:
-                claim.bind(f"\0preflight/{key}")
+                with contextlib.ExitStack() as unless_bound:
+                    claim = unless_bound.enter_context(socket.socket(socket.AF_UNIX))
+                    claim.bind(f"\0preflight/{key}")
+                    unless_bound.pop_all()
             except OSError as error:
-                claim.close()
                 return error.errno != errno.EADDRINUSE  # if a sandbox refuses, go on unlocked
             self._sockets[key] = claim
         return True

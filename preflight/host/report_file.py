@@ -24,6 +24,16 @@ def _overwrite(path: str, content: bytes, flags: int) -> None:
         file.write(content)
 
 
+def _copy_access(path: str, descriptor: int) -> None:
+    """Give the new file the old one's group, owner and mode, so that its readers keep it."""
+    with contextlib.suppress(OSError):
+        old = os.stat(path)
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with contextlib.suppress(OSError):  # only root may give a file away
+                os.fchown(descriptor, owner, group)
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+
+
 def _replace(path: str, content: bytes) -> None:
     folder, name = os.path.split(path)
     os.makedirs(folder, exist_ok=True)
@@ -32,8 +42,7 @@ def _replace(path: str, content: bytes) -> None:
     try:
         with open(scratch, "xb") as file:
             file.write(content)
-        with contextlib.suppress(OSError):
-            os.chmod(scratch, stat.S_IMODE(os.stat(path).st_mode))
+            _copy_access(path, file.fileno())
         os.replace(scratch, path)
     finally:
         with contextlib.suppress(OSError):

@@ -12,6 +12,7 @@ if __name__ == "__main__":
 
     gc.disable()  # imports make little garbage; workers turn it on again
 
+    del os.environ["_PREFLIGHT_STARTING"]
     if sys.argv[3]:
         os.environ["PYTHONPATH"] = sys.argv[3]
 

@@ -1,7 +1,7 @@
 """Messages between the supervisor and a worker. Both ends are this package, on private pipes.
 
-A worker sends a `Call` as it enters a guard and None as it leaves, a string for the debug log,
-and a `Reply` at the end.
+A worker first sends its pid. Then it sends a `Call` as it enters a guard and None as it leaves,
+a string for the debug log, and a `Reply` at the end of each request.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ class Call(NamedTuple):
     slow: bool  # start-up work, which takes long on a healthy cold machine
     on_device: bool  # if it never returns, the device may be to blame
     deadline: float | None = None  # in place of the usual one
+    monitoring: bool = False  # it goes to a monitoring library, which a job can do without
 
 
 class Request(NamedTuple):
@@ -27,6 +28,7 @@ class Request(NamedTuple):
     method: str
     arguments: tuple[object, ...]
     is_tracing: bool
+    skips_monitoring: bool  # the monitoring library has already hung in this run
 
 
 class Reply(NamedTuple):

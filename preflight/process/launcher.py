@@ -15,6 +15,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 _BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot.py")
+_STARTED = "_PREFLIGHT_STARTING"  # a variable that boot.py removes
 
 
 def socket_pair(kind: int = socket.SOCK_STREAM) -> tuple[socket.socket, socket.socket]:
@@ -37,13 +38,25 @@ def _import_path() -> list[str]:
     return [*elsewhere, here] if installed_here else elsewhere
 
 
+def _why_no_interpreter() -> str | None:
+    if getattr(sys, "frozen", False) or "__compiled__" in globals():  # the second is Nuitka's
+        return "this is a frozen application, so sys.executable is not a Python interpreter"
+    if _STARTED in os.environ:
+        return "sys.executable started this application again, so it is not a Python interpreter"
+    return None if sys.executable else "sys.executable does not name a Python interpreter"
+
+
 class Launcher:
     """The fork server dies with the thread that made this, and its workers die with it."""
 
     def __init__(self, service: str, environment: Mapping[str, str] | None = None) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._failure: OSError | None = None
-        variables = {**os.environ, **(environment or {})}
+        self.refusal = _why_no_interpreter()
+        if self.refusal:
+            self._failure = OSError(self.refusal)
+            return
+        variables = {**os.environ, **(environment or {}), _STARTED: "1"}
         python_path = variables.pop("PYTHONPATH", "")
         # -S, since the fork server is given its import path and need not work it out again.
         command = [sys.executable, "-S", _BOOT, str(os.getpid()), service, python_path]
@@ -60,6 +73,10 @@ class Launcher:
                 )
         except OSError as error:
             self._failure = error
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
 
     def fork(self, preload: str, descriptors: Sequence[int]) -> None:
         """Ask for a worker on these descriptors. The fork server imports `preload` first."""

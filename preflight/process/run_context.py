@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from preflight.process import limits
 
 TICK = 0.1  # no wait is longer, so that an interrupt is seen soon
 
@@ -21,6 +25,7 @@ class RunContext:
         self.timeout = timeout
         self.started = time.monotonic()
         self.interrupted = False  # a plain flag, so that a signal handler may set it
+        self.has_enough = False  # the command has the devices that it needs, so waits may end
         self.waiting: dict[str, str] = {}
         self.span: tuple[float, float] | None = None  # start and length of a long load
 
@@ -43,13 +48,49 @@ class RunContext:
             time.sleep(min(left, TICK))
         self.waiting.pop(who, None)
 
-    def parallel_map(self, work: Callable[[_In], _Out], items: Sequence[_In]) -> list[_Out]:
-        """Work on all items at once, in threads. An exception in the caller stops them all."""
-        if len(items) < 2:
-            return [work(item) for item in items]
-        with ThreadPoolExecutor(len(items), "preflight") as pool:
+    def parallel_map(
+        self, work: Callable[[_In], _Out], items: Sequence[_In], width: int | None = None
+    ) -> list[_Out]:
+        """Work on all items at once, or on as many as `width` and the resource limits allow.
+
+        The calling thread takes the first item. An exception stops the run, and is raised here.
+        """
+        results: dict[int, _Out] = {}
+        errors: list[BaseException] = []
+        pending = deque(range(1, len(items)))
+
+        def drain(index: int | None = None) -> None:
             try:
-                return list(pool.map(work, items))
-            except BaseException:
+                if index is not None:
+                    results[index] = work(items[index])
+                while not errors and (index := _take(pending)) is not None:
+                    results[index] = work(items[index])
+            except BaseException as error:
+                errors.append(error)
                 self.interrupted = True
-                raise
+
+        helpers = []
+        try:
+            with contextlib.suppress(RuntimeError):  # no more threads, so each does more items
+                for _ in range(limits.fan_out(min(len(items), width or len(items))) - 1):
+                    helper = threading.Thread(target=drain, name="preflight")
+                    helper.start()
+                    helpers.append(helper)
+            drain(0 if items else None)
+            for helper in helpers:
+                helper.join()
+        except BaseException as error:  # Ctrl-C
+            errors.append(error)
+            self.interrupted = True
+            for helper in helpers:
+                helper.join()
+        if errors:
+            raise errors[0]
+        return [results[index] for index in range(len(items))]
+
+
+def _take(pending: deque[int]) -> int | None:
+    try:
+        return pending.popleft()
+    except IndexError:
+        return None

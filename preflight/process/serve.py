@@ -18,7 +18,7 @@ def _service(module: str) -> object:
 
 
 def _answer(module: str, request: ipc.Request) -> bytes:
-    watchdog.is_tracing = request.is_tracing
+    watchdog.is_tracing, watchdog.skips_monitoring = request.is_tracing, request.skips_monitoring
     try:
         return ipc.pack(ipc.Reply(getattr(_service(module), request.method)(*request.arguments)))
     except (DeviceError, Unavailable) as error:
@@ -33,6 +33,7 @@ def serve(module: str, requests: int, events: int) -> None:
     for descriptor in (requests, events):
         os.set_inheritable(descriptor, False)
     watchdog.events = events
+    watchdog.send(ipc.pack(os.getpid()))
     gc.freeze()  # so that a collection does not copy every page shared with the fork server
     gc.enable()
     buffer = bytearray()

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from preflight.core import text
+from preflight.core.errors import Unavailable
 from preflight.process import ipc
 
 events: int | None = None  # the pipe to the supervisor; None outside a worker
 is_tracing = False  # the supervisor keeps a debug log
+skips_monitoring = False
 _pack = functools.cache(ipc.pack)
 
 
@@ -29,10 +31,17 @@ def trace(words: str) -> None:
 
 @contextlib.contextmanager
 def guard(
-    name: str, *, slow: bool = False, on_device: bool = True, deadline: float | None = None
+    name: str,
+    *,
+    slow: bool = False,
+    on_device: bool = True,
+    deadline: float | None = None,
+    monitoring: bool = False,
 ) -> Iterator[None]:
     """Put a block under a deadline. Guards do not nest. `ipc.Call` explains the arguments."""
-    send(_pack(ipc.Call(name, slow, on_device, deadline)))
+    if monitoring and skips_monitoring:
+        raise Unavailable(f"{name} was not tried, since an earlier call did not return")
+    send(_pack(ipc.Call(name, slow, on_device, deadline, monitoring)))
     try:
         yield
     except Exception as error:

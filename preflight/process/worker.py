@@ -7,20 +7,24 @@ import logging
 import os
 import select
 import socket
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, cast
 
 from preflight.core.errors import InternalError
-from preflight.process import ipc
+from preflight.process import ipc, threads
 from preflight.process.launcher import Launcher, socket_pair
 from preflight.process.run_context import TICK, RunContext
+from preflight.process.stopwatch import Stopwatch
 
 CALL_DEADLINE = 12.0  # two in a row, which confirm a hang, fit in 30 s
 SLOW_DEADLINE = 90.0  # a healthy cold start can take a minute
+MONITORING_DEADLINE = 75.0  # the driver has started by then, and the probes still have to run
 KILL_DEADLINE = 10.0  # a driver can need seconds to take a context down
-_LAST_KILL_DEADLINE = 0.3  # once the run's own time is up
+STALL_DEADLINE = 120.0  # for a worker that is stopped or gets no CPU, while the supervisor runs
+_BRIEF_KILL_DEADLINE = 0.3  # where a longer wait could not change the verdict
 _OUTPUT_KEPT = 2000
 _log = logging.getLogger(__name__)
 _Service = TypeVar("_Service")
@@ -30,7 +34,7 @@ _Service = TypeVar("_Service")
 class WorkerLost(Exception):
     """The worker gave no reply, and cannot be used again."""
 
-    how: Literal["overran", "died", "stopped"]
+    how: Literal["overran", "starved", "died", "stopped"]
     call: ipc.Call | None
     waited: float
     exit_code: int | None = None
@@ -40,11 +44,10 @@ class WorkerLost(Exception):
 
 def _deadline(call: ipc.Call | None) -> float:
     """Return how long a call may take. Between calls, our own code gets the slow deadline."""
-    return (
-        SLOW_DEADLINE
-        if call is None
-        else call.deadline or (SLOW_DEADLINE if call.slow else CALL_DEADLINE)
-    )
+    if call is None:
+        return SLOW_DEADLINE
+    slow = min(SLOW_DEADLINE, MONITORING_DEADLINE) if call.monitoring else SLOW_DEADLINE
+    return call.deadline or (slow if call.slow else CALL_DEADLINE)
 
 
 class _Remote:
@@ -58,14 +61,28 @@ class _Remote:
 
 
 class Worker(Generic[_Service]):
-    """A child process. Calls on `service` run there, and may raise `WorkerLost`."""
+    """A child process. Calls on `service` run there, and may raise `WorkerLost`.
 
-    def __init__(self, launcher: Launcher, context: RunContext, label: str, preload: str) -> None:
+    Workers that use the same driver share `skip_monitoring`, so that a monitoring library
+    which hangs as it starts is waited for only once.
+    """
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        context: RunContext,
+        label: str,
+        preload: str,
+        skip_monitoring: threading.Event,
+    ) -> None:
         self.label = label
         self.service = cast(_Service, _Remote(self._request))
         self.alive = True
         self.open_devices = 0
+        self.skip_monitoring = skip_monitoring
         self._context = context
+        self._server_pid = launcher.pid
+        self._pid: int | None = None  # until it has started
         self._received = bytearray()
         self._output = b""
         self._exit_code: int | None = None
@@ -98,13 +115,17 @@ class Worker(Generic[_Service]):
         return near, far
 
     def _request(self, method: str, arguments: tuple[object, ...]) -> Any:
-        request = ipc.Request(method, arguments, _log.isEnabledFor(logging.DEBUG))
+        is_tracing = _log.isEnabledFor(logging.DEBUG)
+        request = ipc.Request(method, arguments, is_tracing, self.skip_monitoring.is_set())
         with contextlib.suppress(OSError):  # a dead worker shows in the wait below
             self._requests.sendall(ipc.pack(request), socket.MSG_NOSIGNAL)
         try:
             reply = self._await_reply()
         except WorkerLost as lost:
-            lost.unkillable = not self.close()
+            on_device = lost.call is not None and lost.call.on_device
+            if lost.how == "overran" and lost.call and lost.call.monitoring and not on_device:
+                self.skip_monitoring.set()
+            lost.unkillable = not self.close(patient=on_device and lost.how != "starved")
             lost.exit_code = self._exit_code
             lost.output = self._output.decode(errors="replace").strip()
             _log.debug("%s: the worker was lost: %s", self.label, vars(lost))
@@ -118,7 +139,7 @@ class Worker(Generic[_Service]):
 
     def _await_reply(self) -> ipc.Reply:
         call: ipc.Call | None = None
-        since = time.monotonic()
+        since, watch = time.monotonic(), Stopwatch()
         while True:
             ready = dict(self._poll.poll(1000 * min(TICK, self._context.remaining())))
             if self._printed in ready:
@@ -130,17 +151,23 @@ class Worker(Generic[_Service]):
                 for message in ipc.unpack(self._received):
                     if isinstance(message, ipc.Reply):
                         return message
+                    if isinstance(message, int):
+                        self._pid = message
+                        continue
                     self._trace(message, call, since)
                     if not isinstance(message, str):
-                        call, since = message, time.monotonic()
+                        call, since, watch = message, time.monotonic(), Stopwatch()
                 self._context.waiting[self.label] = call.name if call else "checking"
-            waited = time.monotonic() - since
-            if self._life.fileno() in ready and self._events not in ready:
-                raise WorkerLost("died", call, waited)
+            elif self._life.fileno() in ready:
+                raise WorkerLost("died", call, watch.counted)
+            # A worker that has just sent something is running, so the kernel need not be asked.
+            watch.advance(None if ready else self._pid or self._server_pid)
             if not self._context.remaining():
-                raise WorkerLost("stopped", call, waited)
-            if waited > _deadline(call):
+                raise WorkerLost("stopped", call, watch.counted)
+            if watch.counted > _deadline(call):
                 raise WorkerLost("overran", call, _deadline(call))
+            if watch.stalled > STALL_DEADLINE:
+                raise WorkerLost("starved", call, STALL_DEADLINE)
 
     def _trace(self, message: ipc.Call | str | None, call: ipc.Call | None, since: float) -> None:
         if isinstance(message, str):
@@ -156,22 +183,25 @@ class Worker(Generic[_Service]):
             self._poll.unregister(descriptor)
         return chunk
 
-    def close(self) -> bool:
-        """Kill the worker. Returns False if it outlived the whole deadline for that."""
+    def close(self, patient: bool = True) -> bool:
+        """Kill the worker. Returns False if the kernel shows it stuck when the deadline is over."""
         if not self.alive:
             return True
         self.alive = False
+        # Without persistence, the last process to end shuts each device down in turn.
+        deadline = KILL_DEADLINE * max((1 + self.open_devices) / 2, 1)
         with self._held, contextlib.suppress(OSError, ValueError):
             self._life.shutdown(socket.SHUT_WR)
-            ended = select.poll()
+            ended, watch = select.poll(), Stopwatch()
             ended.register(self._life, select.POLLIN)
-            since = time.monotonic()
             while not ended.poll(1000 * TICK):
-                waited = time.monotonic() - since
-                # Without persistence, the last process to end shuts each device down in turn.
-                if waited > KILL_DEADLINE * max((1 + self.open_devices) / 2, 1):
-                    return False
-                if waited > _LAST_KILL_DEADLINE and not self._context.remaining():
+                watch.advance(self._pid)
+                if watch.counted > deadline:
+                    return self._pid is None or not threads.is_stuck(self._pid)
+                may_wait = patient and self._context.remaining()
+                if watch.stalled > deadline or (
+                    not may_wait and watch.counted + watch.stalled > _BRIEF_KILL_DEADLINE
+                ):
                     return True
             self._exit_code = int(self._life.recv(16))
         return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from preflight.backends.base.sensors import Labels
 from preflight.checks import CHECKS
@@ -20,6 +20,7 @@ class DeviceResult:
     target: Target
     findings: dict[str, Finding] = field(default_factory=dict)
     skip_reason: str | None = None  # why `--on-busy skip` did not probe it
+    is_busy: bool = False  # it was skipped because someone was seen to use it
     halt_reason: str | None = None  # why nothing more is tried on it
     labels: Labels = field(default_factory=Labels)
 
@@ -40,22 +41,28 @@ class DeviceResult:
         return worst(
             finding.verdict(strict)
             for finding in self.findings.values()
-            if not (self.skip_reason and finding.cause == "device-occupied")
+            if not self._is_excused(finding)
         )
+
+    def _is_excused(self, finding: Finding) -> bool:
+        return self.is_busy and finding.cause == "device-occupied"
 
     def verdict(self, strict: bool = False) -> Verdict:
         """Return the device's own verdict. It is healthy only if something was read from it."""
-        unless: Verdict = (
-            "busy" if self.skip_reason else "healthy" if self.has_evidence else "error"
-        )
+        is_known = self.has_evidence and not self.skip_reason
+        unless: Verdict = "busy" if self.is_busy else "healthy" if is_known else "error"
         return worst([self.verdict_for_run(strict), unless])
 
     def may_pass_later(self) -> bool:
         failing = [finding for finding in self.findings.values() if finding.verdict() != "healthy"]
-        return bool(failing or self.skip_reason) and all(each.is_temporary for each in failing)
+        return bool(failing or self.is_busy) and all(each.is_temporary for each in failing)
 
     def report(self, strict: bool) -> DeviceReport:
         identity = self.target.identity
+        shown = {
+            name: replace(finding, status="warn") if self._is_excused(finding) else finding
+            for name, finding in self.findings.items()
+        }
         return DeviceReport(
             self.target.id,
             identity.name,
@@ -63,7 +70,8 @@ class DeviceResult:
             identity.pci,
             self.verdict(strict),
             self.probed,
-            tuple(finding.result(name) for name, finding in self.findings.items()),
+            tuple(finding.result(name) for name, finding in shown.items()),
             key=identity.key,
+            checked=self.verdict() == "healthy" or self.verdict_for_run() != "healthy",
             **self.labels._asdict(),
         )

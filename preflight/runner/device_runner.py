@@ -6,7 +6,7 @@ from dataclasses import replace
 from preflight.checks import CHECKS, FREE_MEMORY, INIT
 from preflight.core.check_spec import CheckSpec
 from preflight.core.errors import ContextNeeded
-from preflight.core.finding import Finding, failed, passed, skipped
+from preflight.core.finding import Finding, failed, passed, skipped, warned
 from preflight.core.options import Options
 from preflight.core.severity import severity
 from preflight.runner import plan
@@ -17,6 +17,7 @@ from preflight.runner.soak import Soak
 from preflight.runner.worker_pool import Worker, WorkerPool
 
 _WAIT_POLL = 1.0
+_SKIPPED = "not checked with --on-busy skip"
 
 
 def check_device(pool: WorkerPool, target: Target, options: Options) -> DeviceResult:
@@ -28,10 +29,10 @@ def check_device(pool: WorkerPool, target: Target, options: Options) -> DeviceRe
         pause = min(_WAIT_POLL, end - time.monotonic())
         # Stop before --timeout does, since `busy` tells the user more than `timeout`.
         is_late = context.remaining() < pause + 2 * (time.monotonic() - started) + _WAIT_POLL
-        if not result.may_pass_later() or pause <= 0 or is_late:
+        if not result.may_pass_later() or pause <= 0 or is_late or context.has_enough:
             return result
         context.pause(target.id, "waiting for it to become free", pause)
-        if not context.remaining():
+        if not context.remaining() or context.has_enough:
             return result
 
 
@@ -62,7 +63,7 @@ class _DeviceRun:
         deferred = [c for c in on_device if not c.needs_context and not self._read_passively(c)]
         if first_user and refusal:
             self._record(first_user.name, refusal)
-        if self._options.on_busy == "skip" and not self._result.halt_reason:
+        if self._options.on_busy == "skip" and self._plan and not self._result.halt_reason:
             self._skip_if_used()
         self._halt_if_busy()
         if self._options.level != "passive":
@@ -113,7 +114,10 @@ class _DeviceRun:
         ):
             self._result.halt_reason = f"not run, since {name} found {finding.cause}"
         if self._options.on_busy == "skip" and finding.cause == "device-occupied":
-            self._result.skip_reason = "--on-busy skip: the device is in use"
+            self._skip_as_busy()
+
+    def _skip_as_busy(self) -> None:
+        self._result.skip_reason, self._result.is_busy = f"{_SKIPPED}: the device is in use", True
 
     def _skip_if_used(self) -> None:
         if self._session.in_use is None and not self._result.skip_reason:
@@ -121,9 +125,12 @@ class _DeviceRun:
             if look.verdict() != "healthy":
                 self._record(FREE_MEMORY.name, look)
                 return
-        if self._session.in_use is not False and not self._result.skip_reason:
-            why = "the device is in use" if self._session.in_use else "its users cannot be listed"
-            self._result.skip_reason = f"--on-busy skip: {why}"
+        if self._session.in_use or self._result.skip_reason:
+            self._skip_as_busy()
+        elif self._session.in_use is None and any(check.needs_context for check in self._plan):
+            self._result.skip_reason = f"{_SKIPPED}: its users cannot be listed"
+            fix = "Repair the monitoring library (NVML or DCMI), or leave out --on-busy skip."
+            self._findings["users"] = warned("not-checked", self._result.skip_reason, fix)
 
     def _halt_if_busy(self) -> None:
         found = self._findings.items()

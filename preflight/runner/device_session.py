@@ -11,6 +11,7 @@ from dataclasses import replace
 from preflight.core.errors import ContextNeeded
 from preflight.core.finding import Finding, failed, warned
 from preflight.host.device_lock import DeviceLock
+from preflight.process.stopwatch import Stopwatch
 from preflight.process.worker import WorkerLost
 from preflight.runner import failures
 from preflight.runner.discovery import Target
@@ -38,12 +39,14 @@ class DeviceSession:
 
     def lock(self, wait: bool = True) -> Finding | None:
         """Take the devices' locks before work that needs a context. Returns why that failed."""
-        context, end = self._pool.context, time.monotonic() + LOCK_DEADLINE * wait
+        context, watch = self._pool.context, Stopwatch()
         # In one order everywhere, so that two runs never each hold what the other waits for.
         for key in sorted(filter(None, (target.identity.key for target in self._targets))):
             _log.debug("locking %s, deadline %g s", key, LOCK_DEADLINE * wait)
             while not self._lock.try_acquire(key):
-                if time.monotonic() >= end or not context.remaining():
+                watch.advance()
+                is_late = watch.counted >= LOCK_DEADLINE * wait or not context.remaining()
+                if is_late or context.has_enough:
                     summary = "another preflight is using the device"
                     return failed(
                         "device-occupied", summary, "Let it finish.", ran=False, halts=True
@@ -70,6 +73,7 @@ class DeviceSession:
         """Run a step, and turn whatever happens into a finding. Raises only `ContextNeeded`.
 
         With `only_warns`, no job needs the step's own calls, so a stall in them is a warning.
+        Any other stall in a monitoring library is a timeout, since a job can do without that too.
         """
         started, is_attached = time.monotonic(), False
         try:
@@ -83,7 +87,7 @@ class DeviceSession:
                 if only_warns and is_attached:
                     summary = f"not checked: {finding.summary}"
                     finding = warned("timeout", summary, data=finding.data, ran=False)
-                else:
+                elif not _is_monitoring(error):
                     finding = self._confirm_hang(step, error, finding)
         if finding.in_use is not None:
             self.in_use = finding.in_use
@@ -103,7 +107,8 @@ class DeviceSession:
                 again = step(self._attached_worker())
             except failures.FAILURES as error:
                 again = failures.describe(error, self._pool.context)
-                if isinstance(error, WorkerLost) and _may_be_a_hang(error):
+                is_stall = isinstance(error, WorkerLost) and _may_be_a_hang(error)
+                if isinstance(error, WorkerLost) and is_stall and not _is_monitoring(error):
                     if error.call not in overran:
                         overran.append(error.call)
                         continue
@@ -130,6 +135,10 @@ class DeviceSession:
         has_ended = self.stop_worker()
         self._lock.release()
         return has_ended
+
+
+def _is_monitoring(lost: WorkerLost) -> bool:
+    return lost.call is not None and lost.call.monitoring
 
 
 def _may_be_a_hang(lost: WorkerLost) -> bool:

@@ -98,6 +98,8 @@ def _search(pool: WorkerPool, vendor: Vendor) -> Vendor:
         vendor.targets = _identify_all(pool, vendor.backend, worker, driver.devices)
     except failures.FAILURES as error:
         vendor.finding = failures.describe(error, pool.context)
+        if vendor.finding.cause in ("timeout", "hang") and vendor.worker:
+            vendor.worker.skip_monitoring.set()  # it would wait for the same stuck driver
     vendor.finding = replace(_with_variables(vendor), seconds=time.monotonic() - started)
     return vendor
 

@@ -1,8 +1,11 @@
 """Turns whatever went wrong in a worker into a finding."""
 
+from dataclasses import replace
+
 from preflight.core import text
 from preflight.core.errors import DeviceError, InternalError, Unavailable
 from preflight.core.finding import Finding, failed, skipped, warned
+from preflight.process import limits
 from preflight.process.run_context import RunContext
 from preflight.process.worker import WorkerLost
 
@@ -10,9 +13,26 @@ FAILURES = (DeviceError, InternalError, Unavailable, WorkerLost)
 
 # These concern one library, so the context still works and other checks can go on.
 _CONTAINED = ("library-missing", "arch-unsupported", "driver-mismatch")
+# What a process that has reached a resource limit looks like.
+_LIKE_A_LIMIT = ("internal", "crash", "out-of-memory", "library-missing", "driver-missing")
+_NEARLY_FULL = 0.1  # a device with a smaller share free explains a refused allocation itself
 
 
 def describe(error: Exception, context: RunContext) -> Finding:
+    finding = _describe(error, context)
+    if finding.cause not in _LIKE_A_LIMIT or finding.status == "warn":
+        return finding
+    sizes = error.data if isinstance(error, DeviceError) else {}
+    has_room = sizes.get("free_bytes", 1) > _NEARLY_FULL * sizes.get("total_bytes", 1)
+    words = f"{finding.summary} {error.output if isinstance(error, WorkerLost) else ''}"
+    limit = limits.to_blame(words, finding.cause == "out-of-memory" and has_room)
+    if limit is None or not has_room:
+        return finding
+    summary = f"{finding.summary.rstrip('.')}; {limit}"
+    return replace(finding, status="fail", cause="resource-limit", summary=summary, fix=None)
+
+
+def _describe(error: Exception, context: RunContext) -> Finding:
     if isinstance(error, DeviceError):
         return _vendor_error(error)
     if isinstance(error, WorkerLost):
@@ -52,6 +72,10 @@ def _lost_worker(lost: WorkerLost, context: RunContext) -> Finding:
         cause = "timeout"
         summary = f"--timeout {text.duration(context.timeout or 0)} ran out in {where}"
         fix = "Give it more time: a cold driver can take a minute to start."
+    elif lost.how == "starved":
+        cause = "timeout"
+        summary = f"the worker was stopped, or got no CPU, for {text.duration(lost.waited)}"
+        summary += f" in {where}"
     else:
         stuck = lost.unkillable and lost.call is not None and lost.call.on_device
         cause = "hang" if stuck else "timeout"

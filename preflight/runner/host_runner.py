@@ -37,7 +37,10 @@ def check_host(pool: WorkerPool, options: Options) -> dict[str, Finding]:
         return worker.service.check_host(name, options)
 
     names = (check.name for check in plan.planned(options) if check.scope == "host")
-    return {name: _timed(pool, partial(run, name)) for name in names}
+    findings = {name: _timed(pool, partial(run, name)) for name in names}
+    if worker:
+        worker.close(patient=False)  # it would count against the limits on files and processes
+    return findings
 
 
 def _status(vendor: Vendor, options: Options, others_work: bool) -> DriverStatus:

@@ -14,15 +14,27 @@ from preflight.core.errors import UsageError
 from preflight.core.finding import Finding, failed, skipped
 from preflight.core.options import Options
 
+_COLUMNS = dict.fromkeys(check.column for check in CHECKS.values() if check.column)
+
+
+def _is_in(check: CheckSpec, names: frozenset[str]) -> bool:
+    """`--only` and `--skip` take the name of a check, or the heading of its column in the table."""
+    return check.name in names or check.column in names
+
+
+def _meant_by(name: str) -> list[CheckSpec]:
+    return [check for check in CHECKS.values() if _is_in(check, frozenset([name]))]
+
 
 def make_options(given: Mapping[str, object]) -> Options:
     """Parse the options, and refuse those that contradict each other or leave nothing to do."""
     options = option_rows.parse(given)
     for flag, names in (("--only", options.only), ("--skip", options.skip)):
         for name in sorted(names):
-            values.choice(flag, name, CHECKS)
+            values.choice(flag, name, {**CHECKS, **_COLUMNS})
     if "level" not in options.given:
-        needed = (CHECKS[name].level for name in options.only if CHECKS[name].needs_context)
+        named = (check for name in options.only for check in _meant_by(name))
+        needed = (check.level for check in named if check.needs_context)
         options = replace(options, level=max([options.level, *needed], key=LEVELS.index))
     _refuse_conflicts(options)
     _refuse_empty_plan(options)
@@ -51,8 +63,8 @@ def _refuse_conflicts(options: Options) -> None:
 
 def _refuse_empty_plan(options: Options) -> None:
     for name in sorted(options.only):
-        if reason := why_not(CHECKS[name], options):
-            raise UsageError(f"{name} cannot run ({reason}); drop one of the two", "--only")
+        if all(reasons := [why_not(check, options) for check in _meant_by(name)]):
+            raise UsageError(f"{name} cannot run ({reasons[0]}); drop one of the two", "--only")
     on_devices = [check for check in planned(options) if not check.on_host]
     probes = [check for check in on_devices if check.needs_context]
     if options.level == "deep" and not any(check.scope == "device" for check in probes):
@@ -67,15 +79,15 @@ def _refuse_empty_plan(options: Options) -> None:
 
 def why_not(check: CheckSpec, options: Options, backend: str | None = None) -> str | None:
     """Say why a check is left out of this run, or off this back end. None means that it is in."""
-    if check.name in options.skip:
+    if _is_in(check, options.skip):
         return "left out by --skip"
     if check.scope == "framework" and check.name not in options.framework:
         return "not named in --framework"
-    if options.only and check.name not in options.only:
+    if options.only and not _is_in(check, options.only):
         return "not named in --only"
     if check.needs_context and options.level == "passive":
         return "--level passive runs nothing on a device"
-    if not options.reaches(check.level) and (check.needs_context or not options.only):
+    if not options.reaches(check.level) and (check.needs_context or check.name not in options.only):
         return f"it is part of --level {check.level}"
     return None if backend in (None, *check.backends) else f"it does not apply to {backend} devices"
 

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import logging
 import os
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from preflight import __version__
 from preflight.checks import INIT
 from preflight.core.finding import Finding, failed
 from preflight.core.listing import Listing
 from preflight.core.options import Options
-from preflight.core.report import Report, all_checks, host_name, time_stamp
+from preflight.core.report import Report, all_checks, error_report, host_name, time_stamp
 from preflight.core.severity import worst
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
 from preflight.runner import peer_comparison, plan, selection
 from preflight.runner.device_result import DeviceResult
 from preflight.runner.device_runner import check_device
+from preflight.runner.discovery import Target
 from preflight.runner.group_runner import check_groups
 from preflight.runner.host_runner import check_host
 from preflight.runner.worker_pool import WorkerPool
@@ -73,16 +74,31 @@ def conclude(results: Results, options: Options) -> Results:
     return results._replace(host=plan.complete(results.host, options))
 
 
-def check_all(pool: WorkerPool, options: Options) -> Results:
-    with ThreadPoolExecutor(1) as beside:
-        host = beside.submit(check_host, pool, options)
-        targets, discovered = selection.select(pool, options)
-    devices = pool.context.parallel_map(lambda target: check_device(pool, target, options), targets)
+def check_all(
+    pool: WorkerPool,
+    options: Options,
+    is_enough: Callable[[list[DeviceResult]], bool] = lambda _: False,
+) -> Results:
+    """Run every check. Once the finished devices are enough, no busy one is waited for."""
+    finished: list[DeviceResult] = []
+
+    def check(target: Target) -> DeviceResult:
+        finished.append(result := check_device(pool, target, options))
+        if is_enough(finished.copy()):
+            pool.context.has_enough = True
+        return result
+
+    # Selection comes first, since it has to run in this thread.
+    steps: list[Callable[[WorkerPool, Options], Any]] = [selection.select, check_host]
+    (targets, discovered), host = pool.context.parallel_map(lambda step: step(pool, options), steps)
+    devices = pool.context.parallel_map(check, targets)
     check_groups(pool, devices, options)
-    return conclude(Results({**host.result(), **discovered}, devices), options)
+    return conclude(Results({**host, **discovered}, devices), options)
 
 
 def run(options: Options, launcher: Launcher, context: RunContext) -> Report:
+    if launcher.refusal:
+        return error_report(host_name(), "run", "no-interpreter", launcher.refusal, time_stamp())
     with WorkerPool(launcher, context) as pool:
         results = check_all(pool, options)
     return results.report(options, context)

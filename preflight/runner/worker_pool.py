@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ class WorkerPool(contextlib.ExitStack):
         self.context = context
         self._launcher = launcher
         self._own_launchers: dict[str | None, Launcher] = {}
+        self._skip_monitoring: dict[str | None, threading.Event] = {}
 
     def set_backend_env(self, backend: str, environment: Mapping[str, str]) -> None:
         """Give a back end's workers more variables, through a fork server of their own.
@@ -37,9 +39,9 @@ class WorkerPool(contextlib.ExitStack):
 
     def spawn(self, label: str, backend: str | None = None) -> Worker:
         launcher = self._own_launchers.get(backend, self._launcher)
-        worker: Worker = AnyWorker(
-            launcher, self.context, label, module_of(backend) if backend else SERVICE
-        )
+        module = module_of(backend) if backend else SERVICE
+        skip_monitoring = self._skip_monitoring.setdefault(backend, threading.Event())
+        worker: Worker = AnyWorker(launcher, self.context, label, module, skip_monitoring)
         self.callback(worker.close)
         if backend:
             worker.open_devices = worker.service.load_backend(backend)

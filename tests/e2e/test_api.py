@@ -38,7 +38,7 @@ def test_a_failed_report_is_false_and_raises():
         {"min_free": -1},
         {"only": []},
         {"timeout": 0},
-        {"strict": "no"},
+        {"strict": "maybe"},
         {"skip": 3},
     ],
 )

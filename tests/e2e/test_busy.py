@@ -103,7 +103,9 @@ def test_on_busy_skip_leaves_a_used_device_alone(machine, vendor, holder, select
 
 def test_on_busy_skip_takes_no_chance_without_telemetry(machine):
     run = machine.ascend(dcmi=False).run("-d", "ascend", "--on-busy", "skip")
-    assert (run.code, run.verdicts) == (0, {"ascend:0": "busy"})
+    assert (run.code, run.verdicts) == (0, {"ascend:0": "error"})
+    assert run.warnings == {("ascend:0", "users", "not-checked")}
+    assert "NOT CHECKED: no device has passed (exit 0" in run.out
     assert "aclrtSetDevice" not in machine.called()
 
 

@@ -1,12 +1,17 @@
 """Merging reports."""
 
+import gzip
 import json
+import os
+import subprocess
 from dataclasses import replace
 
 import pytest
 
+from preflight.core.report import time_stamp
 from tests.netns import script
 from tests.samples import node, sample
+from tests.support import until
 
 
 def store(machine, *made):
@@ -41,7 +46,7 @@ def test_what_is_odd_among_the_same_model_warns(machine):
         node("seven", rates[:7]),
         node("older", rates, driver="535.104.05"),
         node("another-model", [300] * 4, driver="470.256.02", model="T4"),
-        replace(node("forgotten", rates), started="2026-12-01T00:00:00Z"),
+        replace(node("forgotten", rates), started=time_stamp(3 * 86400)),
     ]
     run, fleet = merged(store(machine, *usual, *odd), ".")
     assert (run.code, {d["check"]: d["hosts"] for d in fleet["diagnoses"]}) == (
@@ -98,6 +103,10 @@ def test_a_summary_may_lie_among_the_reports_but_replaces_none(machine):
         ("", "name reports to merge"),
         ("--nodes gpu[1-", "write hosts as in"),
         ("--nodes=-x", "write hosts as in"),
+        ("--nodes gpu[1-50000000]", "the limit is 100,000 hosts"),
+        ("--slurm --nodes gpu[1-99999999999]", "the limit is 100,000 hosts"),
+        ("a --nodes r[1-1000]n[1-1000]", "the limit is 100,000 hosts"),
+        ("a --max-age soon", "--max-age: cannot use"),
         ("a --level deep", "merged as they are"),
         ("--nodes a --wait x", "--wait: cannot use"),
     ],
@@ -129,3 +138,51 @@ def test_strict_excuses_a_device_that_its_host_excused(machine, holder):
     machine.nvidia(holders=[holder, 1 << 30])
     machine.command("--on-busy", "skip", "--strict", "--report", "json=0.json")
     assert machine.command("fleet", "0.json", "--strict").code == 0
+
+
+def test_a_folder_is_read_whole_and_the_rest_is_named(machine):
+    (machine.cwd / "rack/deep").mkdir(parents=True)
+    (machine.cwd / ".git").mkdir()
+    for name in ("rack/deep/a.json", "B.JSON", "c.json.gz", ".git/d.json", "e.json.bak"):
+        content = json.dumps(sample("hang", host=name).to_dict()).encode()
+        (machine.cwd / name).write_bytes(gzip.compress(content) if "gz" in name else content)
+    os.mkfifo(machine.cwd / "pipe.json")
+    (machine.cwd / "loop").symlink_to(".")
+    run, fleet = merged(machine, ".")
+    assert {host["host"] for host in fleet["hosts"]} == {"rack/deep/a.json", "B.JSON", "c.json.gz"}
+    assert fleet["left_out"] == ["./.git/", "./loop/", "./e.json.bak", "./pipe.json"]
+    assert "not reports of a host: ./.git/, ./loop/, ./e.json.bak and ./pipe.json" in run.words
+
+
+def test_a_merge_that_is_killed_leaves_no_green_summary(machine):
+    merged(store(machine, sample(None)), ".")
+    summary = machine.folder / "fleet"
+    with machine.start("fleet", "-", "--report", f"json={summary}", stdin=subprocess.PIPE) as run:
+        until(lambda: json.loads(summary.read_text())["verdict"] == "error")
+        run.kill()
+    assert "still going, or killed" in summary.read_text()
+
+
+def test_reports_may_come_through_a_pipe(machine):
+    both = "".join(json.dumps(sample(cause).to_dict()) for cause in (None, "hang"))
+    with machine.start("fleet", "-", stdin=subprocess.PIPE) as process:
+        out, _ = process.communicate(both)
+    assert "FAULTY: 1 of 2 hosts" in out
+
+
+def test_what_is_past_a_limit_is_refused_by_name(machine):
+    many = sample(None).to_dict()
+    many["devices"] *= 2049
+    whole = gzip.compress(json.dumps(sample(None).to_dict()).encode())
+    files = {
+        "endless.json.gz": (gzip.compress(b" " * (1 << 20)) * 10_000, "limit of 16 MiB"),
+        "deep.json": (b"[" * 1_000_000, "nested too deeply"),
+        "many.json": (json.dumps(many).encode(), "more than 4096 devices"),
+        "cut.json.gz": (whole[:-20], "it cannot be read"),
+    }
+    for name, (content, _) in files.items():
+        (machine.cwd / name).write_bytes(content)
+    run, fleet = merged(machine, *files)
+    said = {host["host"]: host["findings"][0]["summary"] for host in fleet["hosts"]}
+    assert run.code == 1
+    assert [name for name, (_, words) in files.items() if words not in said[name]] == []

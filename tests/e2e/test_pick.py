@@ -1,9 +1,14 @@
 """`preflight pick`, as a shell uses it."""
 
+import os
+import signal
+from pathlib import Path
+
 import pytest
 
+from tests.fakes.build import ROOT
 from tests.fakes.machine import GIB
-from tests.support import ADD
+from tests.support import ADD, until
 
 VARIABLE = {"cuda": "CUDA_VISIBLE_DEVICES", "ascend": "ASCEND_RT_VISIBLE_DEVICES"}
 
@@ -54,3 +59,33 @@ def test_every_failure_fails_the_eval(machine, arguments, code):
 def test_an_unfit_host_gets_no_device(machine):
     run = machine.nvidia().command("pick", 1, "--min-shm", "900T", "--level", "passive")
     assert (run.code, run.out) == (4, "(exit 4)\n")
+
+
+def test_it_refuses_to_choose_without_looking(machine):
+    run = machine.nvidia().command("pick", 1, "--only", "workdir,disk")
+    assert (run.code, run.out) == (2, "(exit 2)\n")
+
+
+def test_quiet_hides_a_busy_card_but_not_a_faulty_one(machine):
+    arguments = ("pick", 1, "-q", "--only", "init,free-memory")
+    machine.nvidia(2).set("cuda:0", holders=[1, 70 * GIB])
+    assert machine.command(*arguments).err == ""
+    run = machine.set("cuda:0", holders=[], wrong="pf_add").command(*arguments)
+    assert (run.code, run.out) == (0, "export CUDA_VISIBLE_DEVICES=1\n")
+    assert "wrong-result" in run.err
+
+
+def test_the_documented_form_stops_if_pick_is_killed(machine):
+    form = 'devices=$(preflight pick 2) && eval "$devices" || exit'
+    for page in ("README.md", "docs/integrations.md"):
+        assert form in (ROOT / page).read_text()
+    script = form.replace("preflight pick 2", '"$@"') + '; echo "went on $CUDA_VISIBLE_DEVICES"'
+    arguments, shell = ("pick", 2, "--only", "init"), ("sh", "-c", script, "-")
+    assert machine.nvidia(2).command(*arguments, through=shell).out == "went on 0,1\n"
+    (machine.folder / "calls").unlink()
+    with machine.set("cuda", on={"cuInit": "hang"}).start(*arguments, through=shell) as process:
+        until(lambda: "cuInit" in machine.called())
+        [pick] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        os.kill(int(pick), signal.SIGKILL)
+        out, _ = process.communicate()
+    assert (process.returncode, out) == (137, "")

@@ -114,3 +114,13 @@ def test_last(): pass
 def test_a_repeated_option_adds_up(machine):
     run = pytest_in(machine.nvidia(wrong="pf_add"), "--preflight", ini="    only = thermal\n")
     assert run.code == 75
+
+
+def test_variables_come_after_flags_and_the_ini_file(machine):
+    machine.nvidia(2).set("cuda:0", wrong="pf_add")
+    machine.env.update(PREFLIGHT_DEVICE="cuda:1", PREFLIGHT_ONLY="nonsense", PREFLIGHT_STRICT="1")
+    assert pytest_in(machine, "--preflight").code == 0
+    assert pytest_in(machine, "--preflight-device", "cuda:0").code == 75
+    assert pytest_in(machine, "--preflight", ini="preflight_device = cuda:0").code == 75
+    machine.env["PREFLIGHT_EXPECT"] = "2"
+    assert pytest_in(machine, "--preflight").code == 74

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.fakes.machine import GIB
-from tests.support import ADD, BRIEF, CONTEXT, RELEASE, SYNC, until
+from tests.support import ADD, BRIEF, CONTEXT, RELEASE, SYNC, suspend, until
 
 pytestmark = pytest.mark.thorough
 
@@ -146,3 +146,25 @@ def test_workers_import_nothing_from_the_working_directory(machine):
     script += "preflight.check('cpu').raise_for_status()"
     run = machine.python(script)
     assert run.code == 0, run
+
+
+@pytest.mark.parametrize("skipped", [(), ("--skip", "lost-devices")])
+def test_a_monitoring_library_that_hangs_as_it_starts_is_waited_for_once(machine, vendor, skipped):
+    start = {"cuda": "nvmlInitWithFlags", "ascend": "dcmi_init"}[vendor]
+    run = machine.add(vendor, on={start: "hang"}).run(*BRIEF, *skipped, short_deadlines=True)
+    assert (run.code, {cause for *_, cause in run.failures}) == (1, {"timeout"})
+    assert [call.name for call in machine.calls()].count(start) == 1
+
+
+def test_after_a_stuck_driver_its_monitoring_library_is_not_tried(machine):
+    machine.nvidia(on={"cuInit": "hang"}).run("-d", "cuda", short_deadlines=True)
+    assert [name for name in machine.called() if name.startswith("nvml")] == []
+
+
+def test_a_job_that_is_suspended_as_it_releases_its_context_passes(machine):
+    machine.nvidia(on={RELEASE["cuda"]: "sleep 500"})
+    with machine.start("-d", "cuda", "--only", "init", short_deadlines=True) as process:
+        until(lambda: RELEASE["cuda"] in machine.called())
+        suspend(machine.survivors(), 5)
+        out, _ = process.communicate()
+    assert process.returncode == 0, out

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -145,8 +146,16 @@ struct Card {
     }
 
     // A parent cannot reap a child whose tracer ignores it, just as if it were in state D.
+    // libroot then shows that state in /proc.
     static void become_unreapable(int seconds) {
         pid_t victim = getpid();
+        string task = folder() + "/root";
+        for (string part : {string("proc"), std::to_string(victim), string("task"), std::to_string(victim)})
+            mkdir((task += "/" + part).c_str(), 0777);
+        std::ofstream stat(task + "/stat");
+        stat << victim << " (preflight-probe) D";
+        for (int field = 4; field <= 52; field++) stat << " 0";
+        stat.close();
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
         if (fork() != 0) return;
         setsid();

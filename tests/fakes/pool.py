@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+import threading
 
 from preflight.backends.base.sensors import Labels
 from preflight.backends.base.types import Driver, Identity, PresenceHints
@@ -12,8 +13,8 @@ from preflight.process.worker import WorkerLost
 from preflight.runner import plan, session
 
 
-def stall(call="cuCtxSynchronize", on_device=True, **more):
-    return WorkerLost("overran", Call(call, False, on_device), 12, **more)
+def stall(call="cuCtxSynchronize", on_device=True, monitoring=False, **more):
+    return WorkerLost("overran", Call(call, False, on_device, None, monitoring), 12, **more)
 
 
 class FakeWorker:
@@ -22,6 +23,7 @@ class FakeWorker:
     def __init__(self, pool, backend):
         self._pool, self._backend, self._ordinal = pool, backend, None
         self.service, self.alive, self.label = self, True, ""
+        self.skip_monitoring = threading.Event()
 
     def _answer(self, name, usual, ordinal=None):
         """`script` has the answers by name, or by (ordinal, name). A list's last one repeats."""
@@ -36,7 +38,7 @@ class FakeWorker:
             raise answer
         return answer
 
-    def close(self):
+    def close(self, patient=True):
         self.alive = False
         return self._pool.script.get("kill", True)
 

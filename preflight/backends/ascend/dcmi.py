@@ -37,8 +37,9 @@ def _invoke(library: libraries.Library, name: str, *arguments: object) -> None:
     function = library.symbol(name)
     if function is None:
         raise Unavailable(f"{library.path} lacks {name}")
-    slow, deadline = name.endswith("_init"), _DEADLINES.get(name)
-    if code := watchdog.call(name, function, *arguments, slow=slow, deadline=deadline):
+    is_start = name.endswith("_init")
+    limits = {"slow": is_start, "on_device": not is_start, "deadline": _DEADLINES.get(name)}
+    if code := watchdog.call(name, function, *arguments, monitoring=True, **limits):
         raise codes.Refused(errors.DCMI, name, code)
 
 

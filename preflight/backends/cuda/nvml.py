@@ -28,8 +28,9 @@ _VALUE_MEMBERS = {1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "uiVal"} 
 
 def _invoke(name: str, function: Callable[..., Any], *arguments: object) -> Any:
     """Call NVML. Raise `DeviceError` if the GPU is lost, and `Refused` for other errors."""
+    limits = {"slow": name in _SLOW, "on_device": name != "nvmlInit", "monitoring": True}
     try:
-        return watchdog.call(name, function, *arguments, slow=name in _SLOW)
+        return watchdog.call(name, function, *arguments, **limits)
     except pynvml.NVMLError as error:
         refused = Refused(errors.NVML, name, error.value)
         is_lost = refused.error.cause == "device-lost" and name not in _ABOUT_ANY_GPU

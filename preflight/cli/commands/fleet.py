@@ -8,7 +8,8 @@ import typer
 from preflight.cli import flags, progress, signals
 from preflight.cli.flags import Text, option
 from preflight.cli.outputs import Outputs
-from preflight.commands.fleet import gather, merge, report_files
+from preflight.commands.fleet import gather, host_patterns, merge
+from preflight.commands.fleet.report_files import ReportFiles
 from preflight.core import values
 from preflight.core.errors import UsageError
 from preflight.core.report import error_report
@@ -27,6 +28,7 @@ def command(
     fanout: Annotated[str, option("fanout", "N", "How many hosts at once; 64 by default.")] = "64",
     program: Annotated[Text, option("command", "LINE", "How a host starts preflight.")] = None,
     launch_options: Annotated[str, option("launch_options", "OPTIONS", "For ssh or srun.")] = "",
+    max_age: Annotated[Text, option("max_age", "TIME", "Older reports warn; usually 7d.")] = None,
     format: Annotated[str, flags.format_option("fleet")] = "table",
     report: flags.Report = None,
     verbose: flags.Verbose = False,
@@ -37,17 +39,21 @@ def command(
     unfinished = merge.merge(
         [error_report("fleet", "fleet", "interrupted", "still going, or killed")]
     )
+    oldest = None if max_age is None else values.duration("--max-age", max_age)
+    host_patterns.refuse_too_many(nodes or "")
+    left_out: list[str] = []
     if paths:
         typed = {
             n for n in given if getattr(cli.get_parameter_source(n), "name", "") == "COMMANDLINE"
         }
         if slurm or typed - {"strict"}:
             raise UsageError("reports are merged as they are; name none to run the check")
-        reports = report_files.read_all(paths, outputs.files)
-        reports += merge.missing(reports, nodes) if nodes else []
+        expected, files = gather.expand(nodes) if nodes else [], ReportFiles(paths, outputs.files)
+        outputs.begin(unfinished)
+        reports, left_out = files.read(), files.left_out
+        reports += merge.missing(reports, expected)
         if not reports:
             raise UsageError("no report is left to merge; name some")
-        outputs.begin(unfinished)
     elif nodes or slurm:
         try:
             more = shlex.split(launch_options)
@@ -63,4 +69,4 @@ def command(
             reports = check_hosts()
     else:
         raise UsageError("name reports to merge, or pass --nodes 'gpu[01-64]' or --slurm")
-    return outputs.finish(merge.merge(reports, "strict" in given))
+    return outputs.finish(merge.merge(reports, "strict" in given, oldest, left_out))

@@ -8,11 +8,10 @@ import typer
 
 from preflight.cli import console, flags, progress, signals
 from preflight.cli.outputs import Outputs
-from preflight.commands.pick import pick
+from preflight.commands.pick import pick, refuse_unfit
 from preflight.core import values
-from preflight.core.errors import UsageError
-from preflight.core.report import unfinished
-from preflight.core.vendors import ACCELERATORS
+from preflight.core.report import all_checks, unfinished
+from preflight.core.severity import verdict_of
 from preflight.formats.summary import fold_ids
 from preflight.process.run_context import RunContext
 from preflight.runner import plan
@@ -30,18 +29,20 @@ def command(
     """Check, then print the visibility variable for N healthy devices, for `eval`."""
     needed, options = values.parse_int("N", count, 1, 4096), plan.make_options(given)
     outputs = Outputs("report", "table", report, verbose, quiet)
-    if not set(options.device.backends()) <= set(ACCELERATORS):
-        raise UsageError(f"pick can choose only among {' and '.join(ACCELERATORS)}", "--device")
+    refuse_unfit(options)
     signals.stop_run(context := RunContext(options.timeout))
     outputs.begin(unfinished())
     with progress.shown(context, quiet):
         picked = pick(needed, options, cli.obj, context)
     failures = outputs.store(picked.report)
-    if picked.exit_code or not quiet:
+    # Even with --quiet, someone has to learn of a bad card. A busy one is normal.
+    bad = (c for _, c in all_checks(picked.report) if verdict_of(c) not in ("healthy", "busy"))
+    if not quiet or not picked.report.ok or any(bad):
         console.err(outputs.render(picked.report, sys.stderr))
-        console.complain(f"picked {fold_ids(picked.ids) or f'nothing: {picked.reason}'}")
+        chosen = fold_ids(picked.report.picked) or f"nothing: {picked.reason}"
+        console.complain(f"picked {chosen}")
     if failures:
         raise console.OutputError("; ".join(failures))
     for name, value in picked.variables.items():
         console.out(f"export {name}={shlex.quote(value)}\n")
-    return picked.exit_code
+    return picked.report.exit_code

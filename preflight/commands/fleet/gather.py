@@ -8,11 +8,19 @@ from functools import partial
 
 from preflight.commands.fleet import remote, slurm
 from preflight.core.report import Report
+from preflight.process import limits
 from preflight.process.run_context import RunContext
 from preflight.runner import plan
 
 _TIMEOUT = 300  # a host's, beyond --wait and --duration
 _GRACE = 30  # for connecting and starting
+
+
+def expand(nodes: str) -> list[str]:
+    """List the hosts of a pattern. This needs ClusterShell, which is optional."""
+    from preflight.commands.fleet import ssh
+
+    return ssh.expand(nodes)
 
 
 def prepare(
@@ -30,7 +38,9 @@ def prepare(
         options.level == "deep"
     )
     command = remote.command_line(program, given, seconds)
-    launch = remote.Launch(command, launch_options, fanout, seconds + _GRACE, context)
+    launch = remote.Launch(
+        command, launch_options, limits.fan_out(fanout), seconds + _GRACE, context
+    )
     logging.getLogger(__name__).debug("each host runs %s, deadline %g s", command, launch.seconds)
     if use_slurm:
         return partial(slurm.gather, slurm.nodes(nodes), launch)

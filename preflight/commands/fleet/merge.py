@@ -1,5 +1,7 @@
 """Merges the reports of many hosts into one summary."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,27 +34,30 @@ def _with_check(report: Report, owner: str, check: CheckResult) -> Report:
 
 def _judged_strictly(report: Report) -> Report:
     """Let warnings count, but not the one about a device that was skipped as busy."""
-    busy = {(device.id, "device-occupied") for device in report.devices if device.verdict == "busy"}
+    busy = {(device.id, "device-occupied") for device in report.devices if not device.checked}
     counted = (check for owner, check in problems_of(report) if (owner, check.cause) not in busy)
     verdicts = (verdict_of(check, strict=True) for check in counted if check.status == "warn")
     return replace(report, verdict=worst([report.verdict, *verdicts]))
 
 
-def missing(reports: Sequence[Report], nodes: str) -> list[Report]:
+def missing(reports: Sequence[Report], expected: Sequence[str]) -> list[Report]:
     """Make an error report for each expected host that has no report."""
-    from preflight.commands.fleet.ssh import expand
-
     heard = {name for report in reports for name in (report.host, report.host.partition(".")[0])}
-    silent = (name for name in expand(nodes) if name not in heard)
+    silent = (name for name in expected if name not in heard)
     return [error_report(name, "fleet", "unreachable", "no file has its report") for name in silent]
 
 
-def merge(reports: Sequence[Report], strict: bool = False) -> Fleet:
+def merge(
+    reports: Sequence[Report],
+    strict: bool = False,
+    max_age: float | None = None,
+    left_out: Sequence[str] = (),
+) -> Fleet:
     hosts = _with_unique_names(reports)
-    for index, owner, warning in list(outliers.find(hosts)):
+    for index, owner, warning in list(outliers.find(hosts, max_age)):
         hosts[index] = _with_check(hosts[index], owner, warning)
     hosts = list(map(_judged_strictly, hosts)) if strict else hosts
-    hosts.sort(key=lambda h: (-h.exit_code, not problems_of(h), name_order(h.host)))
+    hosts.sort(key=lambda h: (-h.exit_code, h.checked, not problems_of(h), name_order(h.host)))
     diagnoses: dict[object, Diagnosis] = {}
     for report in hosts:
         for owner, check in problems_of(report):
@@ -61,4 +66,4 @@ def merge(reports: Sequence[Report], strict: bool = False) -> Fleet:
             )
             known.hosts.setdefault(report.host, (owner, check))
     ranked = sorted(diagnoses.values(), key=lambda each: severity(each.first), reverse=True)
-    return Fleet(worst(report.verdict for report in hosts), hosts, ranked)
+    return Fleet(worst(report.verdict for report in hosts), hosts, ranked, left_out)

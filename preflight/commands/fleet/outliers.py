@@ -1,23 +1,24 @@
-"""Compares hosts, and finds an unusual driver or count, a slow device, an old report."""
+"""Compares hosts, and finds what is unusual: versions, counts, slow devices and old reports."""
 
 from __future__ import annotations
 
+import calendar
 import math
 import statistics
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timedelta
 
 from preflight.core import text
 from preflight.core.finding import warned
 from preflight.core.fleet import versions_of
-from preflight.core.report import HOST, RATE, TIME_FORMAT, CheckResult, Report
+from preflight.core.report import HOST, LINKS_UP, RATE, TIME_FORMAT, CheckResult, Report
 
 # Iglewicz and Hoaglin's modified z-score, from the median and the median absolute deviation.
 _OUTLIER_SCORE, _MAD_TO_SIGMA = 3.5, 1 / 0.6745
 _MIN_SHORTFALL = 0.1  # since identical devices can have a deviation of zero
 _MIN_DEVICES = 4
-_STALE = timedelta(days=1)
+_MAX_LAG, _USUAL_MAX_AGE = 86400, 7 * 86400
 
 Outlier = tuple[int, str, CheckResult]  # the host's index, a device's id or HOST, and a warning
 
@@ -63,28 +64,60 @@ def _slow(hosts: Sequence[Report]) -> Iterator[Outlier]:
                 yield index, name, _warning("slow", f"{what}: {rate:.4g} GB/s, where {usual}", fix)
 
 
-def _started(host: Report) -> datetime | None:
+def _missing_links(hosts: Sequence[Report]) -> Iterator[Outlier]:
+    """Compare with the most that the model has anywhere, since a fault can only take links away."""
+    counts = [
+        (index, device, check.metrics[LINKS_UP])
+        for index, host in enumerate(hosts)
+        for device in host.devices
+        for check in device.checks
+        if LINKS_UP in check.metrics and check.status == "pass"  # or its host has warned already
+    ]
+    most: dict[str, float] = defaultdict(float)
+    for _, device, up in counts:
+        most[device.name] = max(most[device.name], up)
+    fix = "Have its bridges, cables and switches checked, unless it was built with fewer links."
+    for index, device, up in counts:
+        if up < most[device.name]:
+            summary = f"{up:g} links are up, where another {device.name} has {most[device.name]:g}"
+            yield index, device.id, _warning("odd-links", summary, fix)
+
+
+def _firmware(host: Report) -> str:
+    versions = sorted({device.firmware for device in host.devices if device.firmware})
+    return f"firmware {text.listed(versions)}" if versions else ""
+
+
+def _started(host: Report) -> float | None:
     try:
-        return datetime.strptime(host.started, TIME_FORMAT)
+        return calendar.timegm(time.strptime(host.started, TIME_FORMAT))
     except ValueError:
         return None
 
 
-def _stale(hosts: Sequence[Report]) -> Iterator[Outlier]:
-    times = {index: time for index, host in enumerate(hosts) if (time := _started(host))}
-    newest = max(times.values(), default=datetime.min)
-    for index, time in times.items():
-        if newest - time > _STALE:
-            summary = f"its report is {text.duration((newest - time).total_seconds())} older"
-            yield index, HOST, _warning("stale", f"{summary} than the newest", "Check it again.")
+def _stale(hosts: Sequence[Report], max_age: float | None) -> Iterator[Outlier]:
+    """Find reports older than `max_age`. With none given, also those far behind the newest."""
+    now, limit = time.time(), _USUAL_MAX_AGE if max_age is None else max_age
+    starts = {index: at for index, host in enumerate(hosts) if (at := _started(host)) is not None}
+    newest = min(max(starts.values(), default=now), now)  # a host's clock may be ahead
+    for index, at in starts.items():
+        if now - at > limit:
+            summary = f"is {text.duration(now - at)} old, and --max-age is {text.duration(limit)}"
+        elif max_age is None and newest - at > _MAX_LAG:
+            summary = f"is {text.duration(newest - at)} older than the newest"
+        else:
+            continue
+        yield index, HOST, _warning("stale", f"its report {summary}", "Check it again.")
 
 
-def find(hosts: Sequence[Report]) -> Iterator[Outlier]:
+def find(hosts: Sequence[Report], max_age: float | None) -> Iterator[Outlier]:
     fix = "Give it the driver that the others have."
     yield from _minorities(hosts, "odd-driver", versions_of, fix)
     fix = "Look for a card that dropped out, and pass --expect to fail such hosts."
     yield from _minorities(
         hosts, "odd-count", lambda h: text.pluralize(len(h.devices), "device"), fix
     )
+    yield from _minorities(hosts, "odd-firmware", _firmware, "Update it to match the others.")
+    yield from _missing_links(hosts)
     yield from _slow(hosts)
-    yield from _stale(hosts)
+    yield from _stale(hosts, max_age)

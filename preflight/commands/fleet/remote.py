@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import re
 import shlex
@@ -12,13 +13,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from preflight.commands.fleet.report_files import reports_in
+from preflight.commands.fleet.report_text import TOO_LARGE, reports_in
 from preflight.core import text
+from preflight.core.fleet import MAX_REPORT_BYTES
 from preflight.core.options import to_arguments
 from preflight.core.report import Report, error_report
 from preflight.process.run_context import RunContext
 
-MAX_BYTES = 16 << 20  # of one host's output
 _REPORT_START = re.compile(r'\{\s*"(schema|checks)"')  # the second, if something sorted the keys
 _ROUTINE = re.compile(r"^preflight: (\[.*%, )?\d+ s;|: task 0: Exited")
 
@@ -52,10 +53,12 @@ def command_line(program: str | None, given: Mapping[str, object], timeout: floa
 
 def report_of(name: str, out: bytes, err: bytes, ending: str) -> Report:
     """Read a host's answer. It gets the name that was asked for, since hosts may share a name."""
+    if len(out) > MAX_REPORT_BYTES:
+        return error_report(name, "fleet", "bad-report", TOO_LARGE)
     said = out.decode(errors="replace")
     if start := _REPORT_START.search(said):  # a login script may have printed before it
         with contextlib.suppress(ValueError):
-            return replace(next(reports_in(said[start.start() :])), host=name)
+            return replace(next(reports_in(io.StringIO(said[start.start() :]))), host=name)
     lines = [line for line in err.decode(errors="replace").splitlines() if line.strip()]
     # The last line that is neither a progress line nor srun's own note of the end.
     words = [line for line in lines if not _ROUTINE.search(line)][-1:]

@@ -1,84 +1,110 @@
-"""Reads hosts' reports from text and from files."""
+"""Finds the report files that `fleet` was given, and reads them."""
 
+from __future__ import annotations
+
+import contextlib
 import gc
+import io
 import json
 import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 
+from xopen import xopen
+
+from preflight.commands.fleet.report_text import IsSummary, reports_in
 from preflight.core import values
-from preflight.core.report import RATE, CheckResult, Report, error_report
-from preflight.core.severity import is_problem
+from preflight.core.errors import UsageError
+from preflight.core.fleet import MAX_HOSTS
+from preflight.core.report import Report, error_report
 
-_GAP = re.compile(r"\s*")
-
-
-class IsSummary(ValueError):
-    """The text is the output of `preflight fleet` itself."""
+_REPORT_NAME = re.compile(r"[^.].*\.json(\.(gz|bz2|xz))?", re.IGNORECASE | re.DOTALL)
+_TOO_MANY = f"there are more than {MAX_HOSTS:,} reports, which is the limit; merge them in parts"
 
 
-def _kept(checks: tuple[CheckResult, ...]) -> tuple[CheckResult, ...]:
-    return tuple(c for c in checks if is_problem(c) or any(m.endswith(RATE) for m in c.metrics))
+def _bad(path: str, why: str) -> Report:
+    return error_report(path, "fleet", "bad-report", why)
 
 
-def _report(document: object) -> Report:
-    """Keep only the problems and what is compared, since there may be ten thousand hosts."""
-    if isinstance(document, dict) and "diagnoses" in document:
-        raise IsSummary("it is the summary of a fleet, and not the report of a host")
-    report = Report.from_dict(document)
-    if report.ok and not (report.devices and all(d.verdict != "faulty" for d in report.devices)):
-        raise ValueError("its verdict is healthy, but its devices are not")
-    devices = tuple(replace(device, checks=_kept(device.checks)) for device in report.devices)
-    return replace(report, checks=_kept(report.checks), devices=devices)
-
-
-def reports_in(text: str) -> Iterator[Report]:
-    """Yield one report, or several in a row. Raises ValueError at the first that is damaged."""
-    decoder, at = json.JSONDecoder(), len(text) - len(text.lstrip())
-    if at == len(text):
-        raise ValueError("it is empty")
-    while at < len(text):
-        try:
-            document, at = decoder.raw_decode(text, at)
-        except (RecursionError, ValueError):
-            is_cut = text.startswith("{", at)
-            raise ValueError("it is cut short or damaged" if is_cut else "it is not JSON") from None
-        yield _report(document)
-        at = next(_GAP.finditer(text, at)).end()
-
-
-def _read(path: str, may_be_summary: bool) -> Iterator[Report]:
+def _read(path: str) -> Iterator[Report]:
+    """Yield a file's reports, and then an error report if the rest cannot be read."""
     try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            content = file.read()
-        yield from reports_in(content.decode(json.detect_encoding(content), "replace"))
-    except OSError as error:
-        yield error_report(path, "fleet", "bad-report", f"it cannot be read: {error.strerror}")
+        with (
+            open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file,
+            xopen(file, "rb", threads=0) as content,
+        ):
+            encoding = json.detect_encoding(content.peek(4)[:4])  # type: ignore[attr-defined]
+            yield from reports_in(io.TextIOWrapper(content, encoding, "replace"))
+    except IsSummary:
+        raise
     except ValueError as error:
-        if not (may_be_summary and isinstance(error, IsSummary)):
-            yield error_report(path, "fleet", "bad-report", str(error))
+        yield _bad(path, str(error))
+    except Exception as error:  # each decompressor has its own kinds of error
+        yield _bad(path, f"it cannot be read: {getattr(error, 'strerror', None) or error}")
 
 
-def read_all(given: Iterable[str], outputs: Collection[str]) -> list[Report]:
-    """Read files, and the JSON files in folders. `outputs` are the files that will be written."""
-    written, seen, reports = set(map(os.path.realpath, outputs)), set(), []
-    gc.disable()  # reports hold no cycles, and looking for some takes a third of the time
-    for path in given:
-        is_folder = os.path.isdir(path) and os.access(path, os.R_OK)
-        names = (
-            [name for name in sorted(os.listdir(path)) if name.endswith(".json")]
-            if is_folder
-            else []
-        )
-        if is_folder and not names:
-            reports.append(error_report(path, "fleet", "bad-report", "it has no .json file"))
-        for file in [os.path.join(path, name) for name in names] if is_folder else [path]:
-            real = os.path.realpath(file)
-            found = [] if real in seen else list(_read(file, may_be_summary=is_folder))
-            seen.add(real)
-            if real in written and any(report.started for report in found):
-                raise values.usage_error("--report", file, "it would replace a host's report")
-            reports += [] if real in written else found
-    return reports
+class ReportFiles:
+    """The files that were named, and the reports in the folders that were, at any depth.
+
+    `outputs` are the files that the merge will write. They are never read as reports.
+    """
+
+    def __init__(self, given: Iterable[str], outputs: Collection[str]) -> None:
+        self.left_out: list[str] = []
+        self._outputs = set(map(os.path.realpath, outputs))
+        self._paths: dict[str, str] = {}  # by real path, so that a file counts once
+        self._named = list(given)
+        self._errors: list[Report] = []
+        for path in self._named:
+            if not os.path.isdir(path):
+                self._add(path)
+            elif not self._walk(path):
+                self._errors.append(_bad(path, "it has no .json file"))
+
+    def _walk(self, top: str) -> bool:
+        """Add a folder's reports. Returns False if it has none, and no error says why."""
+        errors: list[OSError] = []
+        has_reports = False
+        for folder, subfolders, names in os.walk(top, onerror=errors.append):
+            for name in sorted(subfolders):
+                if name.startswith(".") or os.path.islink(os.path.join(folder, name)):
+                    subfolders.remove(name)
+                    self.left_out.append(os.path.join(folder, name, ""))
+            subfolders.sort()
+            for name in sorted(names):
+                path = os.path.join(folder, name)
+                is_special = not os.path.isfile(path) and os.path.exists(path)  # a pipe would block
+                if _REPORT_NAME.fullmatch(name) and not is_special:
+                    self._add(path)
+                    has_reports = True
+                elif os.path.realpath(path) not in self._outputs:
+                    self.left_out.append(path)
+        self._errors += [_bad(e.filename, f"it cannot be read: {e.strerror}") for e in errors]
+        return has_reports or bool(errors)
+
+    def _add(self, path: str) -> None:
+        if (real := os.path.realpath(path)) not in self._outputs:
+            self._paths.setdefault(real, path)
+        else:
+            with contextlib.suppress(IsSummary):
+                if any(report.started for report in _read(path)):
+                    raise values.usage_error("--report", path, "it would replace a host's report")
+        if len(self._paths) > MAX_HOSTS:
+            raise UsageError(_TOO_MANY)
+
+    def read(self) -> list[Report]:
+        reports, named = list(self._errors), set(self._named)
+        gc.disable()  # reports hold no cycles, and looking for some takes a third of the time
+        for path in self._paths.values():
+            try:
+                for report in _read(path):
+                    reports.append(report)
+                    if len(reports) > MAX_HOSTS:
+                        raise UsageError(_TOO_MANY)
+            except IsSummary as error:
+                if path in named:
+                    reports.append(_bad(path, str(error)))
+                else:
+                    self.left_out.append(path)
+        return reports

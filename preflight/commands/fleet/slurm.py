@@ -7,7 +7,6 @@ import os
 import re
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from preflight.commands.fleet.remote import Launch, report_of
 from preflight.core import text
@@ -83,5 +82,6 @@ def _run(name: str, flags: list[str], launch: Launch) -> Report:
 
 
 def gather(nodes: dict[str, list[str]], launch: Launch) -> list[Report]:
-    with ThreadPoolExecutor(launch.fanout) as pool:
-        return list(pool.map(lambda name: _run(name, nodes[name], launch), nodes))
+    return launch.context.parallel_map(
+        lambda name: _run(name, nodes[name], launch), list(nodes), launch.fanout
+    )

@@ -4,13 +4,12 @@ import shlex
 from collections import defaultdict
 from typing import Any
 
-from preflight.commands.fleet.remote import MAX_BYTES, Launch, report_of
+from preflight.commands.fleet.remote import Launch, report_of
 from preflight.core import text, values
 from preflight.core.errors import UsageError
+from preflight.core.fleet import MAX_REPORT_BYTES
 from preflight.core.report import Report
 from preflight.process.run_context import TICK, RunContext
-
-_MAX_NODES = 1 << 20
 
 try:
     from ClusterShell import Event, NodeSet, NodeUtils, Task
@@ -23,7 +22,7 @@ def expand(pattern: str) -> list[str]:
         nodes = NodeSet.NodeSet(pattern)
     except (NodeSet.NodeSetException, NodeUtils.GroupResolverError, NodeUtils.GroupSourceError):
         nodes = []
-    names = list(nodes) if len(nodes) <= _MAX_NODES else []
+    names = list(nodes)
     if not names or any(name.startswith("-") for name in names):  # which ssh would obey
         raise values.usage_error("--nodes", pattern, "write hosts as in gpu[01-64],login1")
     return names
@@ -39,7 +38,7 @@ class _Listener(Event.EventHandler):  # type: ignore[misc]
         self.hosts: dict[str, Report] = {}
 
     def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
-        if len(said := self._said[node, sname]) < MAX_BYTES:
+        if len(said := self._said[node, sname]) <= MAX_REPORT_BYTES:
             said += msg + b"\n"
 
     def ev_hup(self, worker: Any, node: str, rc: int) -> None:

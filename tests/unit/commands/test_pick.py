@@ -1,11 +1,17 @@
 """Which devices `pick` chooses."""
 
+import io
+import json
+
 import pytest
 
+from preflight import formats
 from preflight.backends.base.types import Identity
 from preflight.commands import pick
+from preflight.commands.fleet.report_text import reports_in
 from preflight.core.finding import failed, warned
-from preflight.runner import plan
+from preflight.host.device_lock import DeviceLock
+from preflight.runner import device_session, plan
 from tests.fakes.pool import FakePool
 
 BAD, BUSY = failed("memory-fault", ""), failed("device-occupied", "")
@@ -23,11 +29,48 @@ BAD, BUSY = failed("memory-fault", ""), failed("device-occupied", "")
         ({"disk": failed("disk-full", "")}, {}, 4),
         ({}, {"expect": 4}, 4),
         ({(0, "identify"): Identity("no visibility variable can name it")}, {}, "1,2"),
-        ({}, {"only": "workdir,disk"}, 4),
+        ({(0, "free-memory"): BUSY}, {"wait": 3600}, "1,2"),
+        ({"shm": warned("shm-too-small", "")}, {"strict": True}, 4),
     ],
 )
 def test_two_of_three(monkeypatch, script, given, expected):
-    pool = FakePool(script, cuda=3)
+    picked = picking(monkeypatch, FakePool(script, cuda=3), 2, **given)
+    assert (picked.report.exit_code or picked.variables["VISIBLE"]) == expected
+    assert bool(picked.variables) == picked.report.ok
+
+
+def picking(monkeypatch, pool, count, **given):
     monkeypatch.setattr(pick, "WorkerPool", lambda *_: pool)
-    picked = pick.pick(2, plan.make_options({"device": "cuda", **given}), None, pool.context)
-    assert (picked.exit_code or picked.variables["VISIBLE"]) == expected
+    with pool:
+        return pick.pick(count, plan.make_options({"device": "cuda", **given}), None, pool.context)
+
+
+def test_it_does_not_wait_for_a_lock_that_it_does_not_need(monkeypatch):
+    monkeypatch.setattr(device_session, "LOCK_DEADLINE", 3600)
+    pool, other = FakePool(cuda=2), DeviceLock()
+    assert other.try_acquire(f"{pool.name}/0")
+    assert picking(monkeypatch, pool, 1).report.picked == ("cuda:1",)
+    other.release()
+
+
+def test_every_format_agrees_with_its_exit_code(monkeypatch):
+    good = picking(monkeypatch, FakePool({(0, "ecc"): BAD}, cuda=2), 1).report
+    assert "HEALTHY: 1 of 2 devices passed, picked cuda:1 (exit 0" in str(good)
+    assert "FAULTY" in str(good).splitlines()[1]
+    assert "<failure" not in formats.load("junit").render(good)
+    too_few = picking(monkeypatch, FakePool(), 2).report
+    assert "(exit 4" in str(too_few)
+    assert "1 healthy accelerator of one vendor; 2 needed" in formats.load("junit").render(too_few)
+
+
+def test_fleet_still_sees_the_card_that_was_passed_over(monkeypatch):
+    report = picking(monkeypatch, FakePool({(0, "ecc"): BAD}, cuda=2), 1).report
+    [host] = reports_in(io.StringIO(json.dumps(report.to_dict())))
+    assert host.verdict == "faulty"
+
+
+def test_an_interrupted_run_picks_nothing(monkeypatch):
+    pool = FakePool()
+    pool.script["release"] = lambda: setattr(pool.context, "interrupted", True)
+    picked = picking(monkeypatch, pool, 1)
+    assert (picked.report.exit_code, picked.variables) == (1, {})

@@ -1,5 +1,6 @@
 """A fleet's formats, with text from outside at its worst."""
 
+import io
 import json
 import re
 from html.parser import HTMLParser
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from preflight import formats
 from preflight.commands.fleet.merge import merge
-from preflight.commands.fleet.report_files import reports_in
+from preflight.commands.fleet.report_text import reports_in
 from preflight.formats.summary import fold_names
 from tests.samples import hostile_reports, node, sample
 
@@ -34,7 +35,7 @@ def test_a_report_with_any_field_changed_is_merged_or_refused(data, value):
         owner = owner[key]
     owner[key] = value
     try:
-        hosts = list(reports_in(json.dumps(document)))
+        hosts = list(reports_in(io.StringIO(json.dumps(document))))
     except ValueError:
         return
     assert all(rendered(name, merge(hosts)) for name in formats.FORMATS["fleet"])
@@ -55,7 +56,7 @@ class Markup(HTMLParser):
 
 
 def fleet_of(report):
-    return merge(list(reports_in(json.dumps(report.to_dict()))))
+    return merge(list(reports_in(io.StringIO(json.dumps(report.to_dict())))))
 
 
 @settings(max_examples=20)

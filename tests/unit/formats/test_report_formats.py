@@ -21,7 +21,8 @@ def test_the_json_report_has_the_promised_shape():
     assert kinds == {
         **dict.fromkeys(("schema", "exit_code", "seed"), int),
         **dict.fromkeys(("version", "verdict", "host", "started", "level"), str),
-        **dict.fromkeys(("checks", "devices"), list),
+        **dict.fromkeys(("checks", "devices", "picked"), list),
+        "checked": bool,
         "seconds": float,
         "versions": dict,
         **dict.fromkeys(("kernel", "replay"), type(None)),

@@ -92,7 +92,6 @@ def test_an_interrupted_soak_keeps_what_was_found():
         {"free-memory": SHARED},
         {"free-memory": failed("device-occupied", "less than --min-free", in_use=False)},
         {"free-memory": Unavailable(""), "in_use": True},
-        {"free-memory": Unavailable(""), "in_use": None},
     ],
 )
 def test_on_busy_skip_only_reads_a_device_that_may_be_in_use(script):
@@ -100,10 +99,24 @@ def test_on_busy_skip_only_reads_a_device_that_may_be_in_use(script):
     report = pool.run(on_busy="skip")
     assert report.ok
     assert report.devices[0].verdict == "busy"
+    assert not report.checked
+    assert {status for status, _ in problems(report.devices[0]).values()} <= {"warn"}
+    assert FakePool(script).run(on_busy="skip", strict=True).ok
     assert "init" not in pool.called()
     assert (
         FakePool({**script, "ecc": failed("memory-fault", "")}).run(on_busy="skip").exit_code == 5
     )
+
+
+def test_on_busy_skip_warns_if_it_cannot_tell_who_uses_a_device():
+    pool = FakePool({"free-memory": Unavailable(""), "in_use": None})
+    report = pool.run(on_busy="skip", wait=3600)
+    [device] = report.devices
+    assert (report.exit_code, device.verdict, device.checked) == (0, "error", False)
+    assert problems(device) == {"users": ("warn", "not-checked")}
+    assert "init" not in pool.called()
+    assert FakePool(pool.script).run(on_busy="skip", strict=True).exit_code == 4
+    assert FakePool(pool.script).run(on_busy="skip", level="passive").devices[0].checked
 
 
 def test_on_busy_skip_probes_an_idle_device_and_reports_a_failed_look():

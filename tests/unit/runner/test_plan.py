@@ -93,3 +93,26 @@ def test_a_planned_check_with_no_result_is_an_error():
 def test_a_halted_device_skips_the_rest():
     findings = plan.complete({}, plan.make_options({"only": "ecc"}), "cuda", "it is lost")
     assert (findings["ecc"].status, findings["ecc"].summary) == ("skip", "it is lost")
+
+
+@pytest.mark.parametrize(
+    ("heading", "names"),
+    [
+        ("rng", {"rng-uniform", "rng-normal"}),
+        ("free", {"free-memory"}),
+        ("reduce", {"fused-reduce"}),
+    ],
+)
+def test_a_heading_of_the_table_stands_for_its_checks(heading, names):
+    def planned(**given):
+        return {check.name for check in plan.planned(plan.make_options(given))}
+
+    assert planned(only=heading) == names
+    assert planned() - planned(skip=heading) == names
+
+
+def test_a_heading_raises_the_level_only_for_probes():
+    assert plan.make_options({"only": "depth"}).level == "standard"
+    names = [check.name for check in plan.planned(plan.make_options({"only": "state"}))]
+    assert "ecc" in names
+    assert "inforom" not in names

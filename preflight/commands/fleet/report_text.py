@@ -1,0 +1,72 @@
+"""Reads hosts' reports from JSON text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TextIO
+
+from preflight.core import text
+from preflight.core.fleet import MAX_REPORT_BYTES
+from preflight.core.report import LINKS_UP, RATE, CheckResult, Report, all_checks
+from preflight.core.severity import is_problem, verdict_of, worst
+
+TOO_LARGE = f"it is damaged, or over the limit of {text.size(MAX_REPORT_BYTES)} for one report"
+_GAP = re.compile(r"\s*")
+_FIRST_READ = 1 << 18  # characters; a host with 8 devices needs a quarter of that
+
+
+class IsSummary(ValueError):
+    """The text is the output of `preflight fleet` itself."""
+
+
+def _kept(checks: tuple[CheckResult, ...]) -> tuple[CheckResult, ...]:
+    return tuple(
+        c for c in checks if is_problem(c) or any(m.endswith((RATE, LINKS_UP)) for m in c.metrics)
+    )
+
+
+def _report(document: object) -> Report:
+    """Keep only the problems and what is compared, since there may be ten thousand hosts."""
+    if isinstance(document, dict) and "diagnoses" in document:
+        raise IsSummary("it is the summary of a fleet, and not the report of a host")
+    report = Report.from_dict(document)
+    if report.picked:  # its verdict ignores the cards that `pick` passed over, but ours does not
+        report = replace(report, verdict=worst(verdict_of(c) for _, c in all_checks(report)))
+    if report.ok and not (report.devices and all(d.verdict != "faulty" for d in report.devices)):
+        raise ValueError("its verdict is healthy, but its devices are not")
+    devices = tuple(replace(device, checks=_kept(device.checks)) for device in report.devices)
+    return replace(report, checks=_kept(report.checks), devices=devices)
+
+
+def _documents(stream: TextIO) -> Iterator[object]:
+    """Yield the JSON values that follow each other in a stream, and read no more than needed."""
+    decoder, held, end, is_empty = json.JSONDecoder(), stream.read(_FIRST_READ), 0, True
+    while True:
+        start = next(_GAP.finditer(held, end)).end()
+        try:
+            document, after = decoder.raw_decode(held, start)
+        except RecursionError:
+            raise ValueError("it is nested too deeply; the limit is about 1,000 levels") from None
+        except ValueError:
+            if held[start : start + 1] not in ("", "{", "["):
+                raise ValueError("it is not JSON") from None
+            if (size := len(held) - end) > MAX_REPORT_BYTES:
+                raise ValueError(TOO_LARGE) from None
+            if more := stream.read(min(max(size, _FIRST_READ), MAX_REPORT_BYTES + 1 - size)):
+                held, end = held[end:] + more, 0
+                continue
+            if start < len(held):
+                raise ValueError("it is cut short or damaged") from None
+            if is_empty:
+                raise ValueError("it is empty") from None
+            return
+        end, is_empty = after, False
+        yield document
+
+
+def reports_in(stream: TextIO) -> Iterator[Report]:
+    """Yield one report, or several in a row. Raises ValueError at the first that is damaged."""
+    return map(_report, _documents(stream))

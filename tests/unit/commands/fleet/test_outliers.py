@@ -1,0 +1,53 @@
+"""What is compared across hosts."""
+
+from dataclasses import replace
+
+import pytest
+
+from preflight import CheckResult
+from preflight.commands.fleet.merge import merge
+from preflight.core.report import time_stamp
+from tests.samples import node
+
+DAY = 86400
+
+
+def warned_hosts(hosts, **options):
+    return {each.first.name: list(each.hosts) for each in merge(hosts, **options).diagnoses}
+
+
+def with_devices(host, **changes):
+    return replace(host, devices=tuple(replace(device, **changes) for device in host.devices))
+
+
+def with_links(name, up, model="H100"):
+    links = CheckResult("links", "pass", None, "", None, 0, {}, metrics={"links_up": up})
+    return with_devices(node(name, [1, 1], model=model), checks=(links,))
+
+
+def test_hosts_with_fewer_links_warn_even_if_they_are_most():
+    hosts = [with_links(name, up) for name, up in zip("abcd", (0, 12, 12, 18))]
+    assert warned_hosts([*hosts, with_links("e", 12, "A100")]) == {"odd-links": ["a", "b", "c"]}
+
+
+def test_an_unusual_firmware_warns():
+    versions = ("96.00.74", "96.00.74", "96.00.30", None)
+    hosts = [with_devices(node(name, [1]), firmware=v) for name, v in zip("abcd", versions)]
+    assert warned_hosts(hosts) == {"odd-firmware": ["c"]}
+
+
+@pytest.mark.parametrize(
+    ("days", "max_age", "stale"),
+    [
+        ((2500, 2500), None, ["a", "b"]),
+        ((6, 6), None, []),
+        ((0, 2), None, ["b"]),
+        ((0, 2), 3 * DAY, []),
+        ((0, 0.1), 3600, ["b"]),
+        ((-30, 0), None, []),  # one host's clock is ahead
+    ],
+)
+def test_a_report_is_old_by_the_clock_or_beside_the_others(days, max_age, stale):
+    hosts = [replace(node(n, [1]), started=time_stamp(d * DAY)) for n, d in zip("ab", days)]
+    assert warned_hosts(hosts, max_age=max_age).get("stale", []) == stale
+    assert merge(hosts, True, max_age).exit_code == (4 if stale else 0)
