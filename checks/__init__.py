@@ -73,8 +73,14 @@ _ROWS = (
         backends=_CUDA,
         again="quick",
         shows_skip=_CUDA,
+        is_evidence=False,
     ),
-    _telemetry("health", "the driver reports no loss, alarm or needed reset", again="standard"),
+    _telemetry(
+        "health",
+        "the driver reports no loss, alarm or needed reset",
+        again="standard",
+        shows_skip=ACCELERATORS,
+    ),
     _telemetry("ecc", "no uncorrectable memory error since the driver started", again="quick"),
     _telemetry("memory-repair", "no bad memory is waiting to be retired", again="standard"),
     _telemetry("thermal", "the device is not slowed by heat or power", again="standard"),
@@ -87,7 +93,12 @@ _ROWS = (
     ),
     _telemetry("links", "the links to other devices are up", again="standard", only_warns=True),
     _telemetry("fabric", "the GPU is registered with the NVSwitch fabric", backends=_CUDA),
-    _telemetry("modes", "the compute mode, MIG mode and licence allow a job", backends=_CUDA),
+    _telemetry(
+        "modes",
+        "the compute mode, MIG mode and licence allow a job",
+        backends=_CUDA,
+        is_evidence=False,
+    ),
     _telemetry(
         "inforom", "the InfoROM is intact", backends=_CUDA, level="standard", only_warns=True
     ),

@@ -61,17 +61,8 @@ def mutants(source):
 
 
 def is_noticed(copy, tests):
-    command = [
-        sys.executable,
-        "-B",
-        "-m",
-        "pytest",
-        "-xq",
-        "-p",
-        "no:xdist",
-        "-p",
-        "no:cacheprovider",
-    ]
+    command = [sys.executable, "-B", "-m", "pytest", "-xq", "-pno:xdist", "-pno:cacheprovider"]
+    command += ["--ignore=tests/unit/runner/test_verdict_rule.py"]  # too slow to run for each
     try:
         files = [f"tests/unit/{name}" for name in tests]
         done = subprocess.run([*command, *files], cwd=copy, capture_output=True, timeout=20)

@@ -46,7 +46,12 @@ class Fleet(HasVerdict):
             for first, hosts in self.diagnoses
         ]
         head = {"schema": SCHEMA, "version": __version__, "verdict": self.verdict}
-        body = {"diagnoses": diagnoses, "hosts": list(map(_host_to_dict, self.hosts))}
+        checked = any(report.checked for report in self.hosts)
+        body = {
+            "checked": checked,
+            "diagnoses": diagnoses,
+            "hosts": list(map(_host_to_dict, self.hosts)),
+        }
         return {**head, "exit_code": self.exit_code, **body, "left_out": [*self.left_out]}
 
 

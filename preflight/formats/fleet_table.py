@@ -34,7 +34,9 @@ def _left_out(paths: list[str], style: Style) -> list[str]:
     if not paths:
         return []
     names = text.listed(paths) if style.verbose else text.truncated_list(paths)
-    return paragraph(f"Left out, since they are not reports of a host: {names}.", "", "  ")
+    return paragraph(
+        f"Left out, since they are hidden or not named or written as reports: {names}.", "", "  "
+    )
 
 
 def render(fleet: Fleet, style: Style = PLAIN) -> str:

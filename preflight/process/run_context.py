@@ -6,7 +6,7 @@ import contextlib
 import math
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -27,6 +27,7 @@ class RunContext:
         self.interrupted = False  # a plain flag, so that a signal handler may set it
         self.has_enough = False  # the command has the devices that it needs, so waits may end
         self.waiting: dict[str, str] = {}
+        self.suspended: Counter[str] = Counter()  # whole seconds, by the label of who was waiting
         self.span: tuple[float, float] | None = None  # start and length of a long load
 
     def elapsed(self) -> float:

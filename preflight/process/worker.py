@@ -141,7 +141,9 @@ class Worker(Generic[_Service]):
         call: ipc.Call | None = None
         since, watch = time.monotonic(), Stopwatch()
         while True:
+            before = time.monotonic()
             ready = dict(self._poll.poll(1000 * min(TICK, self._context.remaining())))
+            self._context.suspended[self.label] += round(time.monotonic() - before)
             if self._printed in ready:
                 printed = self._read(self._printed)
                 self._output = (self._output + printed)[-_OUTPUT_KEPT:]

@@ -22,6 +22,7 @@ class DeviceResult:
     skip_reason: str | None = None  # why `--on-busy skip` did not probe it
     is_busy: bool = False  # it was skipped because someone was seen to use it
     halt_reason: str | None = None  # why nothing more is tried on it
+    named: frozenset[str] = frozenset()  # by `--only`; a result of these is all that was asked for
     labels: Labels = field(default_factory=Labels)
 
     def _checks_that_ran(self) -> list[str]:
@@ -29,7 +30,9 @@ class DeviceResult:
 
     @property
     def has_evidence(self) -> bool:
-        return bool(self._checks_that_ran())
+        return any(
+            CHECKS[name].is_evidence or name in self.named for name in self._checks_that_ran()
+        )
 
     @property
     def probed(self) -> bool:

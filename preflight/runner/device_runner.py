@@ -46,7 +46,7 @@ class _DeviceRun:
         self._options = options
         self._context = pool.context
         self._session = DeviceSession(pool, target)
-        self._result = DeviceResult(target)
+        self._result = DeviceResult(target, named=options.only)
         self._findings = self._result.findings
         self._plan = [check for check in plan.planned(options, target.backend) if not check.on_host]
 
@@ -61,10 +61,10 @@ class _DeviceRun:
         self._read_labels()
         # Readings come before probes, so that a busy device is never touched.
         deferred = [c for c in on_device if not c.needs_context and not self._read_passively(c)]
-        if first_user and refusal:
-            self._record(first_user.name, refusal)
         if self._options.on_busy == "skip" and self._plan and not self._result.halt_reason:
-            self._skip_if_used()
+            self._skip_if_used(is_locked=bool(refusal))
+        if first_user and refusal and first_user.name not in self._findings:
+            self._record(first_user.name, refusal)
         self._halt_if_busy()
         if self._options.level != "passive":
             self._probe([*probes[:1], *deferred, *probes[1:]])
@@ -119,13 +119,13 @@ class _DeviceRun:
     def _skip_as_busy(self) -> None:
         self._result.skip_reason, self._result.is_busy = f"{_SKIPPED}: the device is in use", True
 
-    def _skip_if_used(self) -> None:
+    def _skip_if_used(self, is_locked: bool) -> None:
         if self._session.in_use is None and not self._result.skip_reason:
             look = self._session.call(lambda w: Finding("pass", "", in_use=w.service.in_use()))
             if look.verdict() != "healthy":
                 self._record(FREE_MEMORY.name, look)
                 return
-        if self._session.in_use or self._result.skip_reason:
+        if is_locked or self._session.in_use or self._result.skip_reason:
             self._skip_as_busy()
         elif self._session.in_use is None and any(check.needs_context for check in self._plan):
             self._result.skip_reason = f"{_SKIPPED}: its users cannot be listed"
@@ -176,7 +176,7 @@ class _DeviceRun:
         ]
 
     def _soak(self, checks: list[CheckSpec]) -> None:
-        soak = Soak(self._context, self._options)
+        soak = Soak(self._context, self._options, self._result.target.id)
         for options in soak.rounds(self._may_go_on):
             when = f"in round {soak.round}, with seed {options.seed}"
             for check in checks:

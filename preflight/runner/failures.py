@@ -23,7 +23,8 @@ def describe(error: Exception, context: RunContext) -> Finding:
     if finding.cause not in _LIKE_A_LIMIT or finding.status == "warn":
         return finding
     sizes = error.data if isinstance(error, DeviceError) else {}
-    has_room = sizes.get("free_bytes", 1) > _NEARLY_FULL * sizes.get("total_bytes", 1)
+    # A driver that could not even start gives no sizes. A device that may be full gives None.
+    has_room = (sizes.get("free_bytes", 1) or 0) > _NEARLY_FULL * sizes.get("total_bytes", 1)
     words = f"{finding.summary} {error.output if isinstance(error, WorkerLost) else ''}"
     limit = limits.to_blame(words, finding.cause == "out-of-memory" and has_room)
     if limit is None or not has_room:

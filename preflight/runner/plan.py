@@ -119,6 +119,10 @@ def complete(
     required = {*options.only, *options.framework}
     if not any(findings[name].ran for name in probes & set(findings)):
         required |= probes
+    for heading in options.only & set(_COLUMNS):  # at least one of its checks has to run
+        members = {check.name for check in _meant_by(heading)}
+        if not any(findings[name].ran for name in members & set(findings)):
+            required |= members
     ordered = {}
     for check in checks:
         finding = findings.get(check.name)

@@ -68,7 +68,7 @@ def conclude(results: Results, options: Options) -> Results:
             reasons = (
                 device.findings[c.name].summary for c in plan.planned(options) if not c.on_host
             )
-            summary = f"every check of the device was skipped: {next(reasons)}"
+            summary = f"nothing could be read from the device: {next(reasons)}"
             device.findings["evidence"] = failed("not-checked", summary)
     peer_comparison.compare(results.devices)
     return results._replace(host=plan.complete(results.host, options))
@@ -92,6 +92,7 @@ def check_all(
     steps: list[Callable[[WorkerPool, Options], Any]] = [selection.select, check_host]
     (targets, discovered), host = pool.context.parallel_map(lambda step: step(pool, options), steps)
     devices = pool.context.parallel_map(check, targets)
+    pool.context.has_enough = False  # the checks of a group need every lock
     check_groups(pool, devices, options)
     return conclude(Results({**host, **discovered}, devices), options)
 

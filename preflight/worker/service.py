@@ -109,6 +109,7 @@ class Service:
             self._is_open = True
 
     def _add_free_memory(self, error: DeviceError) -> None:
+        error.data["free_bytes"] = None  # unless it can be read
         with contextlib.suppress(DeviceError, Unavailable):
             now = self._device.occupancy()
             note = f"{text.share(now.free, now.total)} free"

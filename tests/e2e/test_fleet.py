@@ -148,10 +148,12 @@ def test_a_folder_is_read_whole_and_the_rest_is_named(machine):
         (machine.cwd / name).write_bytes(gzip.compress(content) if "gz" in name else content)
     os.mkfifo(machine.cwd / "pipe.json")
     (machine.cwd / "loop").symlink_to(".")
+    (machine.cwd / "rack").rename(machine.folder / "rack")
+    (machine.cwd / "rack").symlink_to(machine.folder / "rack")
     run, fleet = merged(machine, ".")
     assert {host["host"] for host in fleet["hosts"]} == {"rack/deep/a.json", "B.JSON", "c.json.gz"}
-    assert fleet["left_out"] == ["./.git/", "./loop/", "./e.json.bak", "./pipe.json"]
-    assert "not reports of a host: ./.git/, ./loop/, ./e.json.bak and ./pipe.json" in run.words
+    assert fleet["left_out"] == ["./.git/", "./e.json.bak", "./pipe.json"]
+    assert "as reports: ./.git/, ./e.json.bak and ./pipe.json" in run.words
 
 
 def test_a_merge_that_is_killed_leaves_no_green_summary(machine):

@@ -83,3 +83,8 @@ def test_an_application_that_does_not_say_it_is_frozen_is_started_only_once(mach
     script(app, f'echo >> {starts}; [ $(wc -l < {starts}) -lt 5 ] && {sys.executable} -c "{code}"')
     assert json.loads(machine.python(code).out)["exit_code"] == 1
     assert starts.read_text() == "\n"
+
+
+def test_a_device_that_may_be_full_is_busy_under_any_limit(machine):
+    machine.nvidia(nvml=None, on={"cuDevicePrimaryCtxRetain": "error 2"})
+    assert machine.run(*ONE_PROBE, **under(resource.RLIMIT_AS, 2000 * GIB)).code == 3

@@ -9,7 +9,7 @@ from preflight.cli import flags, progress, signals
 from preflight.cli.flags import Text, option
 from preflight.cli.outputs import Outputs
 from preflight.commands.fleet import gather, host_patterns, merge
-from preflight.commands.fleet.report_files import ReportFiles
+from preflight.commands.fleet.report_files import ReportFiles, holds_a_report
 from preflight.core import values
 from preflight.core.errors import UsageError
 from preflight.core.report import error_report
@@ -48,8 +48,11 @@ def command(
         }
         if slurm or typed - {"strict"}:
             raise UsageError("reports are merged as they are; name none to run the check")
-        expected, files = gather.expand(nodes) if nodes else [], ReportFiles(paths, outputs.files)
+        expected = gather.expand(nodes) if nodes else []
+        if any(map(holds_a_report, outputs.files)):
+            ReportFiles(paths, outputs.files)  # which refuses to replace a report that it is given
         outputs.begin(unfinished)
+        files = ReportFiles(paths, outputs.files)
         reports, left_out = files.read(), files.left_out
         reports += merge.missing(reports, expected)
         if not reports:

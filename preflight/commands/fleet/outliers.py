@@ -100,8 +100,13 @@ def _stale(hosts: Sequence[Report], max_age: float | None) -> Iterator[Outlier]:
     now, limit = time.time(), _USUAL_MAX_AGE if max_age is None else max_age
     starts = {index: at for index, host in enumerate(hosts) if (at := _started(host)) is not None}
     newest = min(max(starts.values(), default=now), now)  # a host's clock may be ahead
-    for index, at in starts.items():
-        if now - at > limit:
+    for index, host in enumerate(hosts):
+        at = starts.get(index)
+        if at is None or at - now > _MAX_LAG:
+            if not host.devices:  # it stands for a host that gave no report
+                continue
+            summary = f"has the date {text.clip(host.started, 40)!r}, so its age is unknown"
+        elif now - at > limit:
             summary = f"is {text.duration(now - at)} old, and --max-age is {text.duration(limit)}"
         elif max_age is None and newest - at > _MAX_LAG:
             summary = f"is {text.duration(newest - at)} older than the newest"

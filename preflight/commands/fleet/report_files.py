@@ -44,6 +44,12 @@ def _read(path: str) -> Iterator[Report]:
         yield _bad(path, f"it cannot be read: {getattr(error, 'strerror', None) or error}")
 
 
+def holds_a_report(path: str) -> bool:
+    with contextlib.suppress(IsSummary):
+        return os.path.isfile(path) and any(report.started for report in _read(path))
+    return False
+
+
 class ReportFiles:
     """The files that were named, and the reports in the folders that were, at any depth.
 
@@ -65,12 +71,17 @@ class ReportFiles:
     def _walk(self, top: str) -> bool:
         """Add a folder's reports. Returns False if it has none, and no error says why."""
         errors: list[OSError] = []
-        has_reports = False
-        for folder, subfolders, names in os.walk(top, onerror=errors.append):
+        has_reports, seen = False, {os.path.realpath(top)}
+        for folder, subfolders, names in os.walk(top, onerror=errors.append, followlinks=True):
             for name in sorted(subfolders):
-                if name.startswith(".") or os.path.islink(os.path.join(folder, name)):
+                path = os.path.join(folder, name, "")
+                if name.startswith("."):
                     subfolders.remove(name)
-                    self.left_out.append(os.path.join(folder, name, ""))
+                    self.left_out.append(path)
+                elif (real := os.path.realpath(path)) in seen:
+                    subfolders.remove(name)
+                else:
+                    seen.add(real)
             subfolders.sort()
             for name in sorted(names):
                 path = os.path.join(folder, name)
@@ -86,10 +97,8 @@ class ReportFiles:
     def _add(self, path: str) -> None:
         if (real := os.path.realpath(path)) not in self._outputs:
             self._paths.setdefault(real, path)
-        else:
-            with contextlib.suppress(IsSummary):
-                if any(report.started for report in _read(path)):
-                    raise values.usage_error("--report", path, "it would replace a host's report")
+        elif holds_a_report(path):
+            raise values.usage_error("--report", path, "it would replace a host's report")
         if len(self._paths) > MAX_HOSTS:
             raise UsageError(_TOO_MANY)
 

@@ -74,3 +74,12 @@ def test_an_interrupted_run_picks_nothing(monkeypatch):
     pool.script["release"] = lambda: setattr(pool.context, "interrupted", True)
     picked = picking(monkeypatch, pool, 1)
     assert (picked.report.exit_code, picked.variables) == (1, {})
+
+
+def test_copies_between_devices_still_wait_for_their_locks(monkeypatch):
+    pool, waits = FakePool(cuda=2), []
+    pool.script["copy"] = lambda: (
+        waits.append(not pool.context.has_enough) or failed("internal", "")
+    )
+    picking(monkeypatch, pool, 1, only="init,peer-copy")
+    assert set(waits) == {True}

@@ -1,11 +1,14 @@
 """The order of the checks on one device, and what stops them."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.host.device_lock import DeviceLock
-from preflight.runner import device_runner, device_session
+from preflight.process.run_context import RunContext
+from preflight.runner import device_runner, device_session, plan, soak
 from tests.fakes.pool import FakePool, checks_of, problems, stall
 
 BUSY = failed("device-occupied", "", in_use=True)
@@ -193,3 +196,21 @@ def test_a_soak_keeps_each_probes_first_result_and_repeats_none_that_cannot_run(
     assert checks_of(device)["init"].summary == "first"
     assert pool.called().count("init") > 1
     assert pool.called().count("matmul") == 1
+
+
+@pytest.mark.parametrize("where", ["identify", "labels", "in_use"])
+def test_another_preflights_lock_hides_no_failure(where):
+    pool, other = FakePool({where: DeviceError("a call", "device-lost")}), DeviceLock()
+    assert other.try_acquire(f"{pool.name}/0")
+    assert pool.run(on_busy="skip", only="init").exit_code == 5
+    other.release()
+
+
+def test_time_spent_suspended_is_no_load(monkeypatch):
+    context, clock = RunContext(), SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(soak, "time", clock)
+    rounds = soak.Soak(context, plan.make_options({"level": "deep", "duration": 5}), "cuda:0")
+    for _ in rounds.rounds(lambda: True):
+        clock.now += 61
+        context.suspended["cuda:0"] += 60
+    assert rounds.finding(None).summary == "6 rounds in 5 s"

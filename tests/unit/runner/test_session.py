@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from preflight import checks
+from preflight.checks import CHECKS
 from preflight.core.check_spec import CheckSpec
 from preflight.core.errors import Unavailable
 from preflight.core.finding import failed, passed, warned
@@ -98,3 +99,17 @@ def test_a_report_has_each_devices_key_and_labels():
 def test_a_device_that_was_skipped_as_busy_needs_no_evidence():
     script = {**dict.fromkeys(READINGS, Unavailable("no DCMI")), "in_use": None}
     assert FakePool(script).run(on_busy="skip").ok
+
+
+def test_settings_and_a_clean_log_alone_are_no_evidence():
+    readings = (name for name, check in CHECKS.items() if check.folder == "telemetry")
+    script = {name: Unavailable("no NVML") for name in readings if name not in ("modes", "xid")}
+    assert FakePool(script).run(level="passive").exit_code == 1
+    assert FakePool(script).run(only="xid").devices[0].verdict == "healthy"
+    assert "health; no NVML" in " ".join(str(FakePool(script).run()).split())
+
+
+def test_a_heading_in_only_fails_if_none_of_its_checks_can_run():
+    script = {"rng-uniform": Unavailable("no cuRAND")}
+    assert FakePool(script).run(only="init,rng").ok
+    assert FakePool({**script, "rng-normal": Unavailable("")}).run(only="init,rng").exit_code == 4

@@ -44,7 +44,7 @@ def test_an_unusual_firmware_warns():
         ((0, 2), None, ["b"]),
         ((0, 2), 3 * DAY, []),
         ((0, 0.1), 3600, ["b"]),
-        ((-30, 0), None, []),  # one host's clock is ahead
+        ((-30, 0), None, ["a"]),  # one host's clock is ahead
     ],
 )
 def test_a_report_is_old_by_the_clock_or_beside_the_others(days, max_age, stale):
