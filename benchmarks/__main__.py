@@ -2,7 +2,7 @@ import os
 import platform
 import sys
 
-from benchmarks import depth, explain, fleet, gate, gpu
+from benchmarks import depth, explain, fleet, gate, gpu, history
 from preflight.host import procfs
 
 BENCHMARKS = {
@@ -10,6 +10,7 @@ BENCHMARKS = {
     **depth.BENCHMARKS,
     **explain.BENCHMARKS,
     **fleet.BENCHMARKS,
+    **history.BENCHMARKS,
     **gpu.BENCHMARKS,
 }
 

@@ -7,7 +7,7 @@ import importlib
 # Importing `typing` for this name alone would delay the command's first step.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from preflight.api import check
+    from preflight.api import Devices, check, reserve
     from preflight.core.report import CheckResult, DeviceReport, PreflightError, Report
     from preflight.logs.api import explain
     from preflight.logs.result import Explanation
@@ -16,16 +16,20 @@ __version__ = "0.1.0"
 __all__ = [
     "CheckResult",
     "DeviceReport",
+    "Devices",
     "Explanation",
     "PreflightError",
     "Report",
     "__version__",
     "check",
     "explain",
+    "reserve",
 ]
 
 _HOMES = {
     "check": "api",
+    "reserve": "api",
+    "Devices": "api",
     "explain": "logs.api",
     "Explanation": "logs.result",
     "CheckResult": "core.report",

@@ -1,11 +1,19 @@
-"""The Python entry point."""
+"""The Python entry points."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 
-from preflight.core.report import Report
+from preflight.commands import pick
+from preflight.commands import reserve as reserving
+from preflight.core import values
+from preflight.core.options import ROWS
+from preflight.core.report import MAX_DEVICES, DeviceReport, Report
+from preflight.host import device_lock
+from preflight.host.reservation import Reservation
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
 from preflight.runner import plan, session
@@ -33,6 +41,8 @@ def check(
     python: str | os.PathLike[str] | None = None,
     memory: str | int | None = None,
     duration: str | float | None = None,
+    lock_dir: str | os.PathLike[str] | None = None,
+    history: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Check devices, as the `preflight` command does, and return the report.
 
@@ -43,3 +53,51 @@ def check(
     options = plan.make_options({**locals(), "device": str(device) if device is None else device})
     with Launcher(SERVICE) as launcher:
         return session.run(options, launcher, RunContext(options.timeout))
+
+
+class Devices(tuple[DeviceReport, ...]):
+    """The devices of a `reserve()` block. Their `id`s are valid in this process as they are."""
+
+    report: Report
+    env: dict[str, str]  # add these to a child process's environment, to give it only the devices
+
+
+_open: set[Reservation] = set()
+
+
+def _leave_to_parent() -> None:
+    """A forked child, such as a data loader, must not keep a reservation alive."""
+    for reservation in _open:
+        reservation.claims.forget()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
+
+
+@contextlib.contextmanager
+def reserve(count: int | None = None, **options: object) -> Iterator[Devices]:
+    """Reserve `count` healthy devices, or all selected ones, until the `with` block ends.
+
+    The other arguments are those of `check`. Raises `PreflightError` if the devices cannot
+    be had. This process's environment is left alone.
+    """
+    if unknown := sorted(set(options) - set(ROWS)):
+        raise TypeError(f"reserve() got an unexpected keyword argument {unknown[0]!r}")
+    needed = None if count is None else values.parse_int("count", count, 1, MAX_DEVICES)
+    parsed = plan.make_options(options)
+    pick.refuse_unfit(parsed, chooses=needed is not None)
+    reservation = Reservation(parsed.lock_dir, "".join(sys.argv[:1]) or "python")
+    _open.add(reservation)
+    try:
+        with Launcher(SERVICE) as launcher:
+            context = RunContext(parsed.timeout)
+            report, variables, _ = reserving.reserve(reservation, needed, parsed, launcher, context)
+        report.raise_for_status()
+        devices = Devices(device for device in report.devices if device.id in report.picked)
+        devices.report, devices.env = report, {**variables, **reservation.environment()}
+        device_lock.open_reservations.add(reservation.token)
+        yield devices
+    finally:
+        device_lock.open_reservations.discard(reservation.token)
+        reservation.close()
+        _open.discard(reservation)

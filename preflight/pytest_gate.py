@@ -14,7 +14,7 @@ from preflight import formats
 from preflight.api import check
 from preflight.checks import CHECKS, INIT
 from preflight.core import text, values
-from preflight.core.causes import USAGE_EXIT_CODE
+from preflight.core.causes import USAGE_EXIT_CODE, WRAPPER_EXIT_BASE
 from preflight.core.errors import UsageError
 from preflight.core.options import ROWS, flag_of, variable_of
 from preflight.core.report import Report
@@ -22,11 +22,10 @@ from preflight.formats import summary
 from preflight.host import report_file
 from preflight.runner import plan
 
-EXIT_BASE = 70  # pytest's own codes are taken, and many scripts treat its 5 as success
 # After one of these, a process's context never works again. Later errors show as the last one.
 _STICKY = ("kernel-fault", "memory-fault", "link-fault", "device-lost", "driver-error")
 _NOT_THE_DEVICE = ("disk-full", "shm-too-small", "workdir-missing", "library-missing")
-_KEPT = ("device", "expect", "timeout", "xid_window", "ignore_xid")  # of the options, in a recheck
+_KEPT = ("device", "expect", "timeout", "xid_window", "ignore_xid", "lock_dir")  # in a recheck
 _MAX_CHAINED = 8
 
 
@@ -83,12 +82,15 @@ class Gate:
             report = check(**self._given)
         except UsageError as error:
             pytest.exit(
-                f"preflight: {text.escape_ci_commands(str(error))}", EXIT_BASE + USAGE_EXIT_CODE
+                f"preflight: {text.escape_ci_commands(str(error))}",
+                WRAPPER_EXIT_BASE + USAGE_EXIT_CODE,
             )
         self._say(f"preflight: {summary.verdict_line(report)}\n" if report.ok else f"{report}\n")
         if not report.ok:
             self._leave_junit(report)
-            pytest.exit(f"preflight's verdict is {report.verdict}", EXIT_BASE + report.exit_code)
+            pytest.exit(
+                f"preflight's verdict is {report.verdict}", WRAPPER_EXIT_BASE + report.exit_code
+            )
 
     def _say(self, words: str) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
@@ -115,7 +117,10 @@ class Gate:
         # With no minimum, since the tests hold memory by now.
         report = check(**kept, skip=sorted(set(CHECKS) - planned), min_free=0)
         if report.verdict in ("faulty", "environment"):
-            return f"The device or its host is broken.\n\n{report}", EXIT_BASE + report.exit_code
+            return (
+                f"The device or its host is broken.\n\n{report}",
+                WRAPPER_EXIT_BASE + report.exit_code,
+            )
         code = int(pytest.ExitCode.TESTS_FAILED) if cause in _STICKY else 0
         if not report.ok:
             return f"It is not clear whether the device is healthy.\n\n{report}", code

@@ -3,13 +3,14 @@ import sys
 from benchmarks.reliability.false_alarms import false_alarms
 from benchmarks.reliability.leaks import leaks
 from benchmarks.reliability.mutations import mutations
+from benchmarks.reliability.reservations import reservations
 from benchmarks.reliability.signals import signals
 from benchmarks.reliability.stops import stops
 from benchmarks.reliability.vendor_faults import vendor_faults
 
 TRIALS = {
     trial.__name__: trial
-    for trial in (signals, stops, leaks, vendor_faults, false_alarms, mutations)
+    for trial in (signals, stops, reservations, leaks, vendor_faults, false_alarms, mutations)
 }
 
 if unknown := set(sys.argv[1:]) - set(TRIALS):

@@ -35,7 +35,7 @@ SLACK_BYTES = 100_000  # for the interpreter's own caches
 
 def leaks(calls=200):
     with pretend_machine() as machine:
-        run = machine.nvidia(2).python(CALLER.format(calls=calls))
+        run = machine.nvidia(2).python(CALLER.format(calls=calls), seconds=150 + 5 * calls)
         assert run.code == 0, run
         grown = json.loads(run.out)
         wrong = [

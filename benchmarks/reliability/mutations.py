@@ -22,6 +22,7 @@ TESTS = {
     **{f"preflight/runner/device_{name}.py": RUNNER for name in ("result", "runner", "session")},
     "preflight/runner/group_runner.py": RUNNER,
     "preflight/commands/pick.py": ["commands"],
+    **{f"preflight/history/{name}.py": ["history"] for name in ("device_rules", "host_rules")},
     "checks/interconnect/peer_copy.py": ["checks/interconnect"],
     **{
         f"checks/telemetry/{name}.py": [f"checks/telemetry/test_{name}.py"]

@@ -1,6 +1,7 @@
 """Check for uncorrectable ECC errors since the driver started. Older errors are only reported."""
 
 from preflight.backends.base.protocol import Device
+from preflight.backends.base.sensors import Ecc
 from preflight.core import text
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
@@ -10,10 +11,7 @@ _MANY_CORRECTED = 20_000_000  # the limit in Azure's node health checks
 _WATCH = "The device works for now. Plan to have its memory tested."
 
 
-def run(device: Device, options: Options) -> Finding:
-    ecc = device.sensors.ecc()
-    if not ecc.enabled:
-        raise Unavailable("ECC is off")
+def _judge(ecc: Ecc) -> Finding:
     data = ecc._asdict()
     if ecc.uncorrectable:
         errors = text.pluralize(ecc.uncorrectable, "uncorrectable ECC error")
@@ -30,3 +28,13 @@ def run(device: Device, options: Options) -> Finding:
         f"; {ecc.lifetime_uncorrectable} in its lifetime" if ecc.lifetime_uncorrectable else ""
     )
     return passed(f"no uncorrectable error since the driver started{earlier}", **data)
+
+
+def run(device: Device, options: Options) -> Finding:
+    ecc = device.sensors.ecc()
+    if not ecc.enabled:
+        raise Unavailable("ECC is off")
+    return _judge(ecc).with_metrics(
+        corrected_errors_total=ecc.correctable,
+        lifetime_uncorrectable_errors_total=ecc.lifetime_uncorrectable,
+    )

@@ -19,6 +19,7 @@ from preflight.host import processes
 
 _DEFAULT_MINIMUM = Amount(50, is_percent=True)
 _HOLDERS_NAMED = 3
+_CHECK_FIRST = "Run the check before the job first uses the device."
 
 
 def _describe(user: occupancy.User) -> dict[str, Any]:
@@ -67,28 +68,43 @@ def run(device: Device, options: Options) -> Finding:
     if not now.measured:
         raise Unavailable(f"{now.source} does not say how much is free")
     users, used = occupancy.other_users(now)
-    holders = [_describe(user) for user in users]
+    own, strangers, is_unsure = occupancy.ownership(now, users)
+    holders = [_describe(user) for user in strangers]
+    held = [user.held_bytes for user in own]
+    # Where the driver gives no sizes, all that is used is the job's, unless a stranger is there.
+    own_bytes = used if None in held and not strangers else sum(filter(None, held))
+    if own:
+        used = used - own_bytes if used - own_bytes >= occupancy.SMALLEST_CONTEXT else 0
     minimum = options.min_free or (None if now.system_memory else _DEFAULT_MINIMUM)
     sizes = {"free_bytes": now.free, "total_bytes": now.total}
     shared: dict[str, Any] = {
         "data": {"source": now.source, "holders": holders},
         "metrics": {**sizes, "free_percent": 100 * now.free // now.total},
-        "in_use": occupancy.in_use(now),
+        "in_use": bool(holders or used) if own else occupancy.in_use(now),
     }
     free = f"{text.share(now.free, now.total)} free"
-    who = _who(now, holders, used)
+    if own:
+        free += f", and this job holds {text.size(own_bytes)}"
+    who, fix = _who(now, holders, used), _fix(holders, used)
+    if is_unsure:
+        who = ["The rest may be this job's own, but in a container the driver does not tell"]
+        fix = f"{_CHECK_FIRST} If the memory is the job's own, pass --min-free 0."
 
-    is_short = minimum is not None and now.free < minimum.of(now.total)
+    is_short = minimum is not None and now.free + own_bytes < minimum.of(now.total)
     if now.provisional and (is_short or used):
         raise ContextNeeded(f"{now.source} counts the kernel's caches as used")
     if is_short:
         summary = ". ".join([f"{free}; {minimum} is needed", *who])
-        return failed("device-occupied", summary, _fix(holders, used), **shared)
+        return failed("device-occupied", summary, fix, **shared)
     if now.exclusive and holders:
         summary = ". ".join([f"{free}, but the device admits one process at a time", *who])
-        return failed("device-occupied", summary, _fix(holders, used), **shared)
+        return failed("device-occupied", summary, fix, **shared)
+    if now.exclusive and own:
+        summary = f"{free}, but the device admits one process at a time"
+        return failed("device-occupied", summary, _CHECK_FIRST, **shared)
     if who:
-        fix = "If the job should have the device to itself, stop the other process."
+        if not is_unsure:
+            fix = "If the job should have the device to itself, stop the other process."
         summary = ". ".join([f"{free}, and the device is shared", *who])
         return warned("device-occupied", summary, fix, **shared)
     return Finding("pass", free, **shared)

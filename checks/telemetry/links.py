@@ -25,19 +25,17 @@ def _errors(links: Links) -> str | None:
     return None
 
 
-def run(device: Device, options: Options) -> Finding:
-    links = device.sensors.links()
+def _judge(links: Links) -> Finding:
     data = links._asdict()
     if links.broken:
         summary = f"the {links.kind} link is down: {links.broken}"
         return warned("link-fault", summary, _FIX, data=data)
     # Some cards have inactive links by design, so compare with other devices of the same model.
-    notes, scores, metrics = [], {}, {}
+    notes, scores = [], {}
     if links.total:
         notes.append(f"{links.up} of {links.total} {links.kind} links are up")
         if links.comparable:
             scores[f"{links.kind} links up"] = Score(links.up, 1)
-            metrics[LINKS_UP] = links.up
     if errors := _errors(links):
         return warned("link-fault", "; ".join([errors, *notes]), _FIX, data=data)
     if links.up and links.failures is None and links.new_corrected is None:
@@ -45,4 +43,10 @@ def run(device: Device, options: Options) -> Finding:
     if links.ping_answered is not None:
         notes.append(f"its network port's ping is {'' if links.ping_answered else 'not '}answered")
         scores["answers to its network port's ping"] = Score(links.ping_answered, 1)
-    return Finding("pass", "; ".join(notes), data=data, scores=scores, metrics=metrics)
+    return Finding("pass", "; ".join(notes), data=data, scores=scores)
+
+
+def run(device: Device, options: Options) -> Finding:
+    links = device.sensors.links()
+    up = links.up if links.total and links.comparable else None
+    return _judge(links).with_metrics(**{LINKS_UP: up}, failures_total=links.failures)

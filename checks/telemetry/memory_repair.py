@@ -1,6 +1,7 @@
 """Check that bad memory rows and pages have been retired, and that spares are left."""
 
 from preflight.backends.base.protocol import Device
+from preflight.backends.base.sensors import Repairs
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
@@ -8,8 +9,7 @@ from preflight.core.options import Options
 _FEW_SPARES_AT = {"row": 512, "page": 60}
 
 
-def run(device: Device, options: Options) -> Finding:
-    repairs = device.sensors.repairs()
+def _judge(repairs: Repairs) -> Finding:
     data = repairs._asdict()
     done = "" if repairs.done is None else f"; {text.pluralize(repairs.done, repairs.unit)} retired"
     if repairs.failed:
@@ -22,3 +22,8 @@ def run(device: Device, options: Options) -> Finding:
         fix = "The device works for now. Plan to replace it."
         return warned("memory-fault", f"few spares are left{done}", fix, data=data)
     return passed(f"no repair is waiting{done}", **data)
+
+
+def run(device: Device, options: Options) -> Finding:
+    repairs = device.sensors.repairs()
+    return _judge(repairs).with_metrics(repairs_total=repairs.done)

@@ -1,6 +1,7 @@
 """Check that the PCIe link has all its lanes, and does not resend many packets."""
 
 from preflight.backends.base.protocol import Device
+from preflight.backends.base.sensors import Pcie
 from preflight.core.finding import Finding, Score, warned
 from preflight.core.options import Options
 
@@ -10,8 +11,7 @@ _MAX_REPLAYS_PER_MINUTE = 31
 _FIX = "Reseat the card and its riser. Copies are still correct, but are slower."
 
 
-def run(device: Device, options: Options) -> Finding:
-    link = device.sensors.pcie()
+def _judge(link: Pcie) -> Finding:
     data = link._asdict()
     summary = f"x{link.width} of x{link.most_width}"
     if link.generation and link.most_generation:
@@ -28,3 +28,8 @@ def run(device: Device, options: Options) -> Finding:
     return Finding(
         "pass", summary + ("" if link.active else ", while idle"), data=data, scores=scores
     )
+
+
+def run(device: Device, options: Options) -> Finding:
+    link = device.sensors.pcie()
+    return _judge(link).with_metrics(replays_total=link.replays)

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import sys
 
 from preflight import __version__
 from preflight.core import text
 from preflight.core.errors import UsageError
+from preflight.core.launchers import RANK_VARIABLES
+from preflight.core.options import ROWS, variable_of
+from preflight.core.vendors import CONTAINER_VARIABLES, VARIABLES
 
 # The variables that decide which libraries and devices a run finds. Others may hold secrets.
-_VARIABLES = re.compile(
-    r"LD_(LIBRARY_PATH|PRELOAD)|CONDA_PREFIX|\w+_VISIBLE_DEVICES?|CUDA_(HOME|PATH)|ROCM_PATH"
-    r"|ASCEND_(HOME_PATH|TOOLKIT_HOME|OPP_PATH)|SLURM_(JOB_ID|\w*GPUS\w*)|PREFLIGHT_\w+"
+_VARIABLES = (
+    *("LD_LIBRARY_PATH", "LD_PRELOAD", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "ROCM_PATH"),
+    *("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_OPP_PATH"),
+    *("SLURM_JOB_ID", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE"),
+    *(*VARIABLES, *CONTAINER_VARIABLES, *RANK_VARIABLES, *map(variable_of, ROWS)),
 )
+
+
+def variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _VARIABLES if name in os.environ}
 
 
 class _Formatter(logging.Formatter):
@@ -31,12 +39,24 @@ def start(to_stderr: bool, path: str | None) -> None:
         )
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}", "--log-file") from None
+    if handlers:
+        attach(*handlers)
+
+
+def attach(*handlers: logging.Handler) -> None:
+    """Send the trace to these too, starting with what it says about the run as a whole."""
     log = logging.getLogger("preflight")
+    log.setLevel(logging.DEBUG)
     logging.raiseExceptions = False  # a full disk must not print a traceback for every line
+    arguments = sys.argv[1 : [*sys.argv, "--"].index("--")]  # the rest is another program's
+    first_lines = (
+        f"preflight {__version__}, Python {sys.version}, {os.uname()}",
+        f"arguments: {arguments}",
+        f"variables: {variables()}",
+    )
+    records = [logging.makeLogRecord({"msg": line}) for line in first_lines]
     for handler in handlers:
         handler.setFormatter(_Formatter("%(asctime)s %(message)s"))
         log.addHandler(handler)
-        log.setLevel(logging.DEBUG)
-    log.debug("preflight %s, Python %s, %s", __version__, sys.version, os.uname())
-    log.debug("arguments: %s", sys.argv[1:])
-    log.debug("variables: %s", {k: v for k, v in os.environ.items() if _VARIABLES.fullmatch(k)})
+        for record in records:
+            handler.handle(record)

@@ -5,10 +5,10 @@ import os
 
 from preflight import formats
 from preflight.cli import console
-from preflight.cli.commands import MAIN
+from preflight.cli.commands import COMMANDS, MAIN, Needs
 from preflight.cli.startup import Invocation
-from preflight.core.causes import EXIT_CODES, USAGE_EXIT_CODE
-from preflight.core.errors import UsageError
+from preflight.core.causes import EXIT_CODES, USAGE_EXIT_CODE, WRAPPER_EXIT_BASE
+from preflight.core.errors import HistoryError, UsageError
 from preflight.process import limits
 
 
@@ -27,7 +27,7 @@ def exit_with_error(invocation: Invocation, error: Exception) -> int:
         USAGE_EXIT_CODE if isinstance(error, UsageError) else EXIT_CODES["error"],
         str(error),
     )
-    if not isinstance(error, (UsageError, console.OutputError)):
+    if not isinstance(error, (UsageError, HistoryError, console.OutputError)):
         message = f"{type(error).__name__}: {error}"
         if limit := limits.to_blame(message):
             code, message = EXIT_CODES["environment"], f"{message}; {limit}, so raise it"
@@ -38,4 +38,4 @@ def exit_with_error(invocation: Invocation, error: Exception) -> int:
     if invocation.command == MAIN and hasattr(module, "no_verdict"):
         line, code = module.no_verdict(message)
         console.try_out(line)
-    return code
+    return code + (WRAPPER_EXIT_BASE if Needs.WRAPPER in COMMANDS[invocation.command][0] else 0)

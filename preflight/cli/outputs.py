@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
-from typing import TextIO
+from collections.abc import Callable, Sequence
+from typing import Any, TextIO
 
 from preflight import formats
 from preflight.cli import console, startup
@@ -44,6 +44,7 @@ class Outputs:
         self._verbose = verbose
         self._quiet = quiet
         self.files: dict[str, str] = {}  # the format of each path
+        self._attachments: dict[str, tuple[str, Callable[[Any], bytes]]] = {}
         for request in requests or ():
             name, _, path = request.partition("=")
             if not path or path == "-":
@@ -58,6 +59,19 @@ class Outputs:
             if self.files.setdefault(path, name) != name:
                 raise values.usage_error("--report", request, "give each format a file of its own")
         self._main = formats.load(self._format, kind)  # imported now, while the fork server starts
+
+    def attach(self, flag: str, path: str, make: Callable[[Any], bytes]) -> None:
+        """Ask for a further file, which is made from the finished result."""
+        path = os.path.expanduser(path)
+        if not path or os.path.isdir(path) or any(_is_same(path, other) for other in self.files):
+            raise values.usage_error(flag, path, "give it a file of its own")
+        self._attachments[path] = flag, make
+
+    def protect(self, path: str | None, what: str) -> None:
+        """Refuse to write over a file that the command keeps data in."""
+        for other in (*self.files, *self._attachments):
+            if path and _is_same(path, other):
+                raise UsageError(f"{other} is {what}; write the report to another file")
 
     def _write(self, path: str, name: str, result: object, append: bool = False) -> str | None:
         """Write one file. Returns what went wrong, if anything did."""
@@ -85,6 +99,11 @@ class Outputs:
         summary = os.environ.get("GITHUB_STEP_SUMMARY")
         if summary and "github" in (self._format, *self.files.values()):
             failures.append(self._write(summary, "markdown", result, append=True))
+        for path, (flag, make) in self._attachments.items():
+            try:
+                report_file.write(path, make(result))
+            except OSError as error:
+                failures.append(f"{flag}: cannot write {path}: {error.strerror}")
         return list(filter(None, failures))
 
     def render(self, result: object, stream: TextIO) -> str:
@@ -95,12 +114,16 @@ class Outputs:
     def show(self, result: object) -> None:
         console.out(self.render(result, sys.stdout))
 
-    def finish(self, result: HasVerdict) -> int:
-        """Write everything, and return the exit code. It is never 0 if some output was lost."""
+    def finish(self, result: HasVerdict, is_news: bool | None = None) -> int:
+        """Write everything, and return the exit code. It is never 0 if some output was lost.
+
+        `is_news`, if given, decides whether the result is printed, in place of `--quiet`.
+        """
+        is_wanted = not (result.ok and self._quiet) if is_news is None else is_news
         failures, own_code = self.store(result), getattr(self._main, "exit_code", None)
         try:
             # A monitor reads only one line, which has to be the failure to write.
-            if not (result.ok and (self._quiet or (failures and own_code))):
+            if is_wanted and not (result.ok and failures and own_code):
                 self.show(result)
         except console.OutputError as error:
             failures.append(str(error))

@@ -31,3 +31,16 @@ def stop_run(context: RunContext) -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, stop)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
+
+
+def end_with(number: int) -> int:
+    """Arrange to die of the signal that killed the command. Returns the code to use otherwise."""
+    import contextlib
+
+    from preflight.process import linux
+
+    linux.forbid_core_files()
+    with contextlib.suppress(OSError):  # SIGKILL has no handler to reset
+        signal.signal(number, signal.SIG_DFL)
+    received[:] = [number]
+    return 128 + number

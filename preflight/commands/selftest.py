@@ -26,7 +26,7 @@ def judge(fault: Fault, finding: Finding) -> Literal["caught", "missed", "skippe
 
 
 def _trials(pool: WorkerPool, target: Target, options: Options) -> list[Trial]:
-    device = DeviceSession(pool, target)
+    device = DeviceSession(pool, options, target)
     refusal = device.lock()
 
     def trial(name: str, fault: Fault) -> Trial:

@@ -14,6 +14,7 @@ EXIT_CODES: dict[Verdict, int] = {
     "faulty": 5,
 }
 USAGE_EXIT_CODE = 2
+WRAPPER_EXIT_BASE = 70  # added to ours, where the exit code belongs to pytest or another program
 
 
 class Cause(NamedTuple):
@@ -166,6 +167,16 @@ CAUSES: dict[str, Cause] = {
         "environment",
         "The device works, but not as well as it should. This only ever warns.",
         "Compare it with its neighbours, and check its cooling, power and links.",
+    ),
+    "changed": Cause(
+        "environment",
+        "Something differs from the last run in the history. This only ever warns.",
+        "Nothing needs to be done if the change was planned.",
+    ),
+    "bad-history": Cause(
+        "environment",
+        "The history file cannot be read or written. This only ever warns.",
+        "Repair the file's folder, or move a damaged file away to start a new history.",
     ),
     "hardware-alarm": Cause(
         "faulty",

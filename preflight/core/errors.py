@@ -52,3 +52,7 @@ class InternalError(Exception):
     def __init__(self, summary: str, trace: str = "") -> None:
         super().__init__(summary)
         self.trace = trace
+
+
+class HistoryError(Exception):
+    """The history file cannot be used. The message is one line, and names it."""

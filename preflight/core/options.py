@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from preflight.core import selector, text, values
 from preflight.core.check_spec import LEVELS
+from preflight.core.launchers import RANK_VARIABLES
 from preflight.core.values import Amount
 from preflight.core.vendors import FRAMEWORKS, VARIABLES
 
@@ -70,6 +71,12 @@ def _interpreter(flag: str, value: object) -> str:
     return found
 
 
+def _path(flag: str, value: object) -> str:
+    if not isinstance(value, (str, os.PathLike)) or not str(value) or "\0" in str(value):
+        raise values.usage_error(flag, value, "give a path")
+    return os.path.expanduser(value)
+
+
 _AMOUNT, _TIME = Kind(values.amount, "AMOUNT"), Kind(values.duration, "TIME")
 _SWITCH, _PYTHON = Kind(values.parse_bool, None), Kind(_interpreter, "PATH")
 _DEVICES, _CHECKS = Kind(selector.parse, "DEVICES", True), _set_of(_check_name, "CHECKS")
@@ -99,6 +106,11 @@ class Options:
     python: str | None = _row(_PYTHON, None, "The job's interpreter, for --framework.")
     memory: Amount | None = _row(_AMOUNT, None, "How much to sweep; usually 90% of what is free.")
     duration: float = _row(_TIME, "10m", "How long --level deep lasts.")
+    lock_dir: str | None = _row(Kind(_path, "DIR"), None, "Share locks with other containers here.")
+    history: str | None = _row(
+        Kind(_path, "FILE"), None, "Record the run, and compare with the past."
+    )
+    reservations: frozenset[str] = frozenset()  # the tokens of those that this run is inside
     given: Mapping[str, object] = field(default_factory=dict)  # the values before they were parsed
 
     def reaches(self, level: str) -> bool:
@@ -106,8 +118,10 @@ class Options:
 
     def replay_command(self) -> str:
         """Return the shell command that repeats this run, on the same devices and inputs."""
-        words = [f"{key}={shlex.quote(os.environ[key])}" for key in VARIABLES if key in os.environ]
-        return " ".join([*words, "preflight", shlex.join(to_arguments(self.given))])
+        names = [*VARIABLES, *(RANK_VARIABLES if self.device.has_local else ())]
+        words = [f"{key}={shlex.quote(os.environ[key])}" for key in names if key in os.environ]
+        given = {**self.given, "history": ""}  # an experiment does not belong in the history
+        return " ".join([*words, "preflight", shlex.join(to_arguments(given))])
 
 
 ROWS: dict[str, Row] = {f.name: f.metadata["row"] for f in fields(Options) if f.metadata}

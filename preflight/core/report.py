@@ -18,6 +18,7 @@ HOST = "host"  # the owner of the checks that are about no single device
 NOT_CHECKED = "not checked"
 RATE = "gb_per_s"  # the end of the name of every metric that is a transfer rate
 LINKS_UP = "links_up"  # a metric that should be the same on every device of a model
+COUNTER = "_total"  # the end of the name of every metric that counts errors
 MAX_DEVICES = 4096  # on one host
 
 
@@ -58,6 +59,7 @@ class DeviceReport:
     key: Optional[str] = None  # the same in every run on this host, unlike `id`
     # False if the options left it unchecked. It is then not healthy, yet does not fail the run.
     checked: bool = True
+    last_probed: Optional[str] = None  # with a history, when a probe last ran on it
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class Report(HasVerdict):
     kernel: Optional[str] = None  # the Linux release
     replay: Optional[str] = None  # the shell command that repeats this run
     versions: dict[str, str] = field(default_factory=dict)  # of the driver and the toolkits
-    picked: tuple[str, ...] = ()  # by `preflight pick`, whose verdict is only about these devices
+    picked: tuple[str, ...] = ()  # by `pick` or `run`, whose verdict is only about these devices
+    changes: tuple[str, ...] = ()  # with a history, what is new since the last run
 
     @property
     def checked(self) -> bool:
@@ -88,7 +91,7 @@ class Report(HasVerdict):
         head = {"schema": SCHEMA, "version": self.version, "verdict": self.verdict}
         document: dict[str, Any] = {**head, "exit_code": self.exit_code, **asdict(self)}
         document.update(devices=list(document["devices"]), picked=list(self.picked))
-        document["checked"] = self.checked
+        document.update(changes=list(self.changes), checked=self.checked)
         for owner in (document, *document["devices"]):
             owner["checks"] = list(owner["checks"])
         return document
@@ -125,6 +128,15 @@ class Report(HasVerdict):
         from preflight.formats import table
 
         return table.render(self).rstrip("\n")
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """IPython calls this in a terminal, and `_repr_html_` in a notebook."""
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from preflight.formats import notebook
+
+        return notebook.render(self)
 
 
 class PreflightError(RuntimeError):
@@ -173,7 +185,18 @@ def host_name() -> str:
 
 
 def time_stamp(seconds_ago: float = 0) -> str:
-    return time.strftime(TIME_FORMAT, time.gmtime(time.time() - seconds_ago))
+    return stamp_of(time.time() - seconds_ago)
+
+
+def seconds_of(stamp: str) -> int:
+    """Turn a time stamp into Unix time. Raises ValueError if it is none."""
+    from datetime import datetime  # strptime takes far longer to import
+
+    return int(datetime.fromisoformat(f"{stamp.removesuffix('Z')}+00:00").timestamp())
+
+
+def stamp_of(seconds: float) -> str:
+    return time.strftime(TIME_FORMAT, time.gmtime(seconds))
 
 
 def error_report(host: str, check: str, cause: str, summary: str, started: str = "") -> Report:

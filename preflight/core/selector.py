@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from preflight.core.launchers import rank_variable
 from preflight.core.pci_address import Slot, address_of, slot_of
 from preflight.core.report import MAX_DEVICES
-from preflight.core.values import parse_list, usage_error
+from preflight.core.values import parse_int, parse_list, usage_error
 from preflight.core.vendors import BACKENDS
 
 _ALIASES = {alias: name for name, entry in BACKENDS.items() for alias in (name, *entry.aliases)}
@@ -18,7 +20,7 @@ _UUID = re.compile(r"(?:gpu|mig)-([0-9a-f][0-9a-f-]*)|([0-9a-f]{8}-[0-9a-f-]{27}
 _PCI = re.compile(
     r"(?:([a-z]+):)?([0-9a-f]{4,8}(?::[0-9a-f]{2}){2}(?:\.[0-7])?|[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])"
 )
-FORMS = f"all, auto, {', '.join(BACKENDS)}, cuda:0, ascend:1,3, 0-3, a UUID or a PCI address"
+FORMS = f"all, auto, local, {', '.join(BACKENDS)}, cuda:0, ascend:1,3, 0-3, a UUID or a PCI address"
 
 
 class Want(NamedTuple):
@@ -28,6 +30,7 @@ class Want(NamedTuple):
     ordinal: int | None = None
     uuid: str | None = None  # lower case, with no GPU- or MIG-; a unique prefix will do
     slot: Slot | None = None  # a PCI address
+    is_local: bool = False  # the device of this rank, which is `ordinal` unless only one is visible
 
     @property
     def is_one_device(self) -> bool:
@@ -45,6 +48,8 @@ class Want(NamedTuple):
         )
 
     def __str__(self) -> str:
+        if self.is_local:
+            return f"a device for local rank {self.ordinal}"
         which = address_of(self.slot) if self.slot else self.uuid or self.ordinal
         return ":".join(str(part) for part in (self.backend, which) if part is not None) or "any"
 
@@ -55,8 +60,19 @@ class Selector(NamedTuple):
     wants: tuple[Want, ...]
     auto: bool = False
 
+    @property
+    def has_local(self) -> bool:
+        return any(want.is_local for want in self.wants)
+
     def backends(self) -> list[str]:
         return [name for name in BACKENDS if any(want.applies_to(name) for want in self.wants)]
+
+
+def _local_rank(option: str) -> int:
+    """A process that no launcher has started is the only rank of its job."""
+    if (variable := rank_variable(os.environ)) is None:
+        return 0
+    return parse_int(f"{option} local: {variable}", os.environ[variable], 0, MAX_DEVICES)
 
 
 def parse(option: str, value: object) -> Selector:
@@ -85,6 +101,8 @@ def parse(option: str, value: object) -> Selector:
             wants += [Want(backend, i) for i in range(int(span[1]), int(span[2] or span[1]) + 1)]
         elif uuid:
             wants.append(Want(backend if colon else None, uuid=uuid[1] or uuid[2]))
+        elif rest == "local":
+            wants.append(Want(backend if colon else None, _local_rank(option), is_local=True))
         elif rest == "all":
             wants.append(Want(backend if colon else None))
         elif rest in _ALIASES and not colon:

@@ -35,6 +35,7 @@ BACKENDS = {
 ALL = tuple(BACKENDS)
 ACCELERATORS = tuple(name for name in BACKENDS if BACKENDS[name].accelerator)
 VARIABLES = tuple(entry.variable for entry in BACKENDS.values() if entry.variable)
+CONTAINER_VARIABLES = ("NVIDIA_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES")  # a runtime reads these
 FRAMEWORKS = tuple(dict.fromkeys(name for entry in BACKENDS.values() for name in entry.frameworks))
 NAME_FILLER = r"^NVIDIA |\((R|TM)\)| (\d+-Core )?Processor"  # words that a narrow table can drop
 OTHER_GPUS = "opencl"  # through which `--device auto` checks GPUs that have no back end

@@ -1,11 +1,9 @@
 """Metrics for node-exporter's textfile collector, which drops a file that has time stamps."""
 
-import calendar
-import time
 from collections.abc import Iterable
 
 from preflight.core.causes import EXIT_CODES
-from preflight.core.report import TIME_FORMAT, Report, all_checks
+from preflight.core.report import Report, all_checks, seconds_of
 from preflight.core.text import escape_ci_commands
 from preflight.formats import PLAIN, Style
 
@@ -26,7 +24,7 @@ def _gauge(name: str, about: str, samples: Iterable[Sample]) -> str:
 
 
 def render(report: Report, style: Style = PLAIN) -> str:
-    started = calendar.timegm(time.strptime(report.started, TIME_FORMAT))
+    started = seconds_of(report.started)
     cards = [
         ({"device": d.id, "name": d.name, "uuid": d.uuid or "", "pci": d.pci or ""}, d)
         for d in report.devices
@@ -53,6 +51,14 @@ def render(report: Report, style: Style = PLAIN) -> str:
         "device_checked": (
             "0 if the device was not checked, as with --on-busy skip.",
             [(card, int(device.checked)) for card, device in cards],
+        ),
+        "device_last_probed_timestamp_seconds": (
+            "When a probe last ran on the device. Earlier runs are known only with --history.",
+            [
+                (card, seconds_of(device.last_probed or report.started))
+                for card, device in cards
+                if device.last_probed or device.probed
+            ],
         ),
         "problem": ("A check that warned, failed or could not tell.", problems),
     }

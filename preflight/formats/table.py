@@ -47,17 +47,25 @@ def _verdict(verdict: str, is_fine: bool, style: Style) -> str:
     return paint(verdict if is_fine else verdict.upper(), colour, style)
 
 
-def _grid(report: Report, style: Style) -> list[str]:
+def headings(report: Report) -> list[str]:
     checks = ((device, check) for device in report.devices for check in device.checks)
     shown = {_column(c) for d, c in checks if c.status != "skip" or _is_skip_shown(d, c)}
-    heads = list(dict.fromkeys(c.column for c in CHECKS.values() if c.column and c.column in shown))
+    return list(dict.fromkeys(c.column for c in CHECKS.values() if c.column and c.column in shown))
+
+
+def cells(device: DeviceReport, heads: list[str], style: Style = PLAIN) -> list[str]:
+    return [_cell([c for c in device.checks if _column(c) == head], style) for head in heads]
+
+
+def _grid(report: Report, style: Style) -> list[str]:
+    heads = headings(report)
 
     def rows(name_width: int, style: Style) -> list[str]:
         def row(device: DeviceReport) -> list[str]:
-            cells = [_cell([c for c in device.checks if _column(c) == h], style) for h in heads]
+            marks = cells(device, heads, style)
             is_fine = device.verdict == "healthy" or not device.checked
-            name = _short_name(device.name, name_width)
-            return [device.id, name, *cells, _verdict(state_of(device), is_fine, style)]
+            name = short_name(device.name, name_width)
+            return [device.id, name, *marks, _verdict(state_of(device), is_fine, style)]
 
         return columns(["device", "name", *heads, "verdict"], [row(d) for d in report.devices])
 
@@ -65,7 +73,7 @@ def _grid(report: Report, style: Style) -> list[str]:
     return rows(max(room, _NARROWEST_NAME), style)
 
 
-def _short_name(name: str, width: int) -> str:
+def short_name(name: str, width: int) -> str:
     name = escape_ci_commands(name)
     if len(name) > width:
         name = re.sub(NAME_FILLER, "", name)
@@ -154,6 +162,7 @@ def render(report: Report, style: Style = PLAIN) -> str:
             _grid(report, style) if report.devices else [],
             *(_every_check(report, style) if style.verbose else []),
             *explanations(report, style),
+            [line for each in report.changes for line in paragraph(each, "Changed: ", "  ")],
             _replay(report),
             last,
         ]

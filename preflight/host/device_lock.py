@@ -1,35 +1,91 @@
-"""A lock on devices, so that overlapping runs probe a device one after the other."""
+"""Locks on devices. A run holds one while it probes, and a reservation for as long as its job."""
 
 from __future__ import annotations
 
 import contextlib
-import errno
-import socket
+import os
+import pwd
+import re
+import zlib
+from collections.abc import Collection
+from typing import NamedTuple
+
+from preflight.host.claims import NOTE, Claims
+
+VARIABLE = "PREFLIGHT_RESERVATION"  # the tokens of the reservations that a command runs inside
+open_reservations: set[str] = set()  # the tokens of this process's own `reserve()` blocks
+
+
+def inherited_tokens() -> frozenset[str]:
+    return frozenset(os.environ.get(VARIABLE, "").split())
+
+
+def digest(name: str) -> str:
+    """Shorten a lock's name for use in a note, whose length is limited."""
+    data = name.encode()
+    return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"
+
+
+class Holder(NamedTuple):
+    """Who has reserved a device."""
+
+    token: str
+    pid: str
+    uid: str
+    command: str  # the name alone: arguments can hold secrets
+
+    @classmethod
+    def this_process(cls, command: str) -> Holder:
+        name = re.sub(r"[^\w.-]", "_", os.path.basename(command), flags=re.ASCII)[:20]
+        return cls(os.urandom(6).hex(), str(os.getpid()), str(os.getuid()), name)
+
+    def note(self, lock: str) -> str:
+        return NOTE + "/".join(["held", digest(lock), *self])
+
+    def __str__(self) -> str:
+        user = f"user {self.uid}"
+        with contextlib.suppress(KeyError, OverflowError, ValueError):
+            user = pwd.getpwuid(int(self.uid)).pw_name
+        return f"pid {self.pid} ({user}, {self.command})"
+
+
+class Reservations:
+    """Who holds which device at one moment, as seen by the owner of these tokens."""
+
+    def __init__(self, notes: list[list[str]], tokens: Collection[str]) -> None:
+        self.held = {n[1]: Holder(*n[2:]) for n in notes if n[0] == "held" and len(n) == 6}
+        self._tokens = tokens
+
+    def lock_of(self, key: str) -> str:
+        """Name a device's lock. Inside our own reservation, the device has a further one."""
+        while (holder := self.held.get(digest(key))) and holder.token in self._tokens:
+            key = f"in/{holder.token}/{digest(key)}"
+        return key
+
+    def holder_of(self, key: str) -> Holder | None:
+        """Return the other job that has reserved the device, if one has."""
+        return self.held.get(digest(self.lock_of(key)))
 
 
 class DeviceLock:
-    """Holds a name in the abstract socket namespace for each device.
+    """Lets overlapping runs probe a device one after the other."""
 
-    It needs no writable file, works across users, and is released when its holder dies.
-    Only processes in the same network namespace see it.
-    """
+    def __init__(self, folder: str | None = None, tokens: Collection[str] = ()) -> None:
+        self._claims = Claims(folder)
+        self._tokens = tokens
 
-    def __init__(self) -> None:
-        self._sockets: dict[str, socket.socket] = {}
+    def _reservations(self) -> Reservations:
+        return Reservations(self._claims.notes(), self._tokens)
+
+    def reserved_by(self, key: str) -> Holder | None:
+        return self._reservations().holder_of(key)
 
     def try_acquire(self, key: str) -> bool:
         """Lock a device. Return False if another process holds its lock."""
-        if key not in self._sockets:
-            try:
-                with contextlib.ExitStack() as unless_bound:
-                    claim = unless_bound.enter_context(socket.socket(socket.AF_UNIX))
-                    claim.bind(f"\0preflight/{key}")
-                    unless_bound.pop_all()
-            except OSError as error:
-                return error.errno != errno.EADDRINUSE  # if a sandbox refuses, go on unlocked
-            self._sockets[key] = claim
-        return True
+        try:
+            return self._claims.take(self._reservations().lock_of(key) if self._tokens else key)
+        except OSError:
+            return True  # if a sandbox refuses, go on unlocked
 
     def release(self) -> None:
-        while self._sockets:
-            self._sockets.popitem()[1].close()
+        self._claims.release_all()

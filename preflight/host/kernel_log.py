@@ -13,6 +13,7 @@ _FILE = "/var/log/kern.log"
 _RECORD = re.compile(r"(?m)^\d+,\d+,(\d+),[^;\n]*;(.*)")
 _LINE = re.compile(r"(?m)^[^\[\n]*kernel: \[ *(\d+)\.(\d{6})\] (.*)")
 _MAX_BYTES = 32 << 20  # stop here, or reading a flooded ring buffer would never end
+_MAX_MATCHES = 5000
 _FILE_TAIL = 4 << 20
 _MAX_DISORDER = 5_000_000  # microseconds by which one boot's lines may be out of order
 
@@ -51,6 +52,14 @@ def _file() -> list[tuple[int, str]]:
     if not stamped:
         raise OSError(0, "it has no time-stamped lines")
     return stamped
+
+
+def matching(pattern: str) -> list[tuple[float, str]]:
+    """Return the latest messages that match, or none if the log cannot be read."""
+    with contextlib.suppress(Unavailable):
+        found = [(round(age, 1), line) for age, line in messages() if re.search(pattern, line)]
+        return found[-_MAX_MATCHES:]
+    return []
 
 
 def messages() -> list[tuple[float, str]]:

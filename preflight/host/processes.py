@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from preflight.core.vendors import CONTAINER_VARIABLES
+from preflight.host import procfs
+from preflight.process.linux import WORKER_NAME
+
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
-_CONTAINER_VARIABLES = (
-    *("container", "KUBERNETES_SERVICE_HOST"),
-    *("NVIDIA_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES"),
-)
+_CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST", *CONTAINER_VARIABLES)
 
 
 class Process(NamedTuple):
@@ -42,6 +44,14 @@ def _has_open(pid: int, prefix: str) -> bool:
                 if os.readlink(f"/proc/{pid}/fd/{descriptor}").startswith(prefix):
                     return True
     return False
+
+
+def count_with_device(pids: Iterable[int], node_prefix: str) -> int:
+    """Count the processes among these that have a device node open, apart from our workers."""
+    return sum(
+        _has_open(pid, node_prefix) and procfs.read(f"/proc/{pid}/comm") != WORKER_NAME
+        for pid in pids
+    )
 
 
 def describe(pid: int, node_prefix: str) -> Process | None:

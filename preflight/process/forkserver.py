@@ -10,7 +10,7 @@ import signal
 import socket
 from typing import NoReturn
 
-from preflight.process import linux, serve
+from preflight.process import linux, serve, watchdog
 
 
 def _preload(module: str) -> None:
@@ -117,6 +117,7 @@ class ForkServer:
 def main(parent: int, service: str) -> NoReturn:
     linux.die_with(parent)
     linux.forbid_core_files()
+    watchdog.supervisor_pid = parent
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     _preload(service)
     ForkServer(service).run()

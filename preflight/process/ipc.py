@@ -1,7 +1,7 @@
 """Messages between the supervisor and a worker. Both ends are this package, on private pipes.
 
 A worker first sends its pid. Then it sends a `Call` as it enters a guard and None as it leaves,
-a string for the debug log, and a `Reply` at the end of each request.
+a string or a `Reading` for the debug log, and a `Reply` at the end of each request.
 """
 
 from __future__ import annotations
@@ -20,6 +20,15 @@ class Call(NamedTuple):
     on_device: bool  # if it never returns, the device may be to blame
     deadline: float | None = None  # in place of the usual one
     monitoring: bool = False  # it goes to a monitoring library, which a job can do without
+
+
+class Reading(NamedTuple):
+    """A call of a monitoring library, as plain data. Its outputs are among the arguments."""
+
+    call: str
+    arguments: list[Any]
+    result: Any = None
+    error: int | None = None
 
 
 class Request(NamedTuple):

@@ -40,3 +40,16 @@ def of(pid: int) -> list[Thread]:
 def is_stuck(pid: int) -> bool:
     """Tell whether a process that was killed still waits, or spins, inside the kernel."""
     return any(each.state == "D" or (each.state == "R" and each.is_dying) for each in of(pid))
+
+
+def is_alive(pid: int) -> bool:
+    """Tell whether a process runs. One that has ended may wait long to be reaped."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return _parse(file.read()).state != "Z" or len(of(pid)) > 1
+    except (OSError, IndexError):
+        try:
+            os.kill(pid, 0)  # /proc may hide a process of another user
+        except OSError as error:
+            return isinstance(error, PermissionError)
+        return True

@@ -13,6 +13,7 @@ from preflight.core.errors import Unavailable
 from preflight.process import ipc
 
 events: int | None = None  # the pipe to the supervisor; None outside a worker
+supervisor_pid: int | None = None
 is_tracing = False  # the supervisor keeps a debug log
 skips_monitoring = False
 _pack = functools.cache(ipc.pack)
@@ -51,13 +52,37 @@ def guard(
         send(_pack(None))
 
 
-def call(name: str, function: Callable[..., Any], *arguments: object, **limits: Any) -> Any:
-    """Call a vendor's function under a guard, and log its arguments and its result."""
+def call(
+    name: str,
+    function: Callable[..., Any],
+    *arguments: object,
+    private: bool = False,
+    **limits: Any,
+) -> Any:
+    """Call a vendor's function under a guard, and log its arguments and its result.
+
+    With `private`, the result may tell of another user's work, and is not logged.
+    """
+    is_reading = is_tracing and limits.get("monitoring")
     with guard(name, **limits):
-        result = function(*arguments)
+        try:
+            result = function(*arguments)
+        except Exception as error:
+            if is_reading:
+                _send_reading(name, arguments, None, getattr(error, "value", None))
+            raise
+        shown = "(not shown)" if private else result
         if is_tracing:
-            trace(f"{name}({', '.join(map(_show, arguments))}) = {_show(result)}")
+            trace(f"{name}({', '.join(map(_show, arguments))}) = {_show(shown)}")
+        if is_reading:
+            _send_reading(name, arguments, shown, None)
     return result
+
+
+def _send_reading(name: str, arguments: object, result: object, error: int | None) -> None:
+    from preflight.process import plain_data
+
+    send(ipc.pack(ipc.Reading(name, plain_data.of(arguments), plain_data.of(result), error)))
 
 
 def _show(value: Any) -> str:

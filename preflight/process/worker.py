@@ -27,6 +27,8 @@ STALL_DEADLINE = 120.0  # for a worker that is stopped or gets no CPU, while the
 _BRIEF_KILL_DEADLINE = 0.3  # where a longer wait could not change the verdict
 _OUTPUT_KEPT = 2000
 _log = logging.getLogger(__name__)
+readings_log = logging.getLogger("preflight.readings")  # for `--bundle`; it is not in the trace
+readings_log.propagate = False
 _Service = TypeVar("_Service")
 
 
@@ -157,7 +159,7 @@ class Worker(Generic[_Service]):
                         self._pid = message
                         continue
                     self._trace(message, call, since)
-                    if not isinstance(message, str):
+                    if not isinstance(message, (str, ipc.Reading)):
                         call, since, watch = message, time.monotonic(), Stopwatch()
                 self._context.waiting[self.label] = call.name if call else "checking"
             elif self._life.fileno() in ready:
@@ -171,8 +173,10 @@ class Worker(Generic[_Service]):
             if watch.stalled > STALL_DEADLINE:
                 raise WorkerLost("starved", call, STALL_DEADLINE)
 
-    def _trace(self, message: ipc.Call | str | None, call: ipc.Call | None, since: float) -> None:
-        if isinstance(message, str):
+    def _trace(self, message: Any, call: ipc.Call | None, since: float) -> None:
+        if isinstance(message, ipc.Reading):
+            readings_log.debug("%s", self.label, extra={"reading": message})
+        elif isinstance(message, str):
             _log.debug("%s: %s", self.label, message)
         elif message:
             _log.debug("%s: %s starts, deadline %g s", self.label, message.name, _deadline(message))

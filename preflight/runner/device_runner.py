@@ -45,7 +45,7 @@ class _DeviceRun:
     def __init__(self, pool: WorkerPool, target: Target, options: Options) -> None:
         self._options = options
         self._context = pool.context
-        self._session = DeviceSession(pool, target)
+        self._session = DeviceSession(pool, options, target)
         self._result = DeviceResult(target, named=options.only)
         self._findings = self._result.findings
         self._plan = [check for check in plan.planned(options, target.backend) if not check.on_host]
@@ -57,14 +57,17 @@ class _DeviceRun:
         probes = [check for check in on_device if check.needs_context]
         first_user = next((check for check in self._plan if check.needs_context), None)
         # The lock comes first, or another preflight's memory would look like a job's.
-        refusal = first_user and self._session.lock(wait=self._options.on_busy != "skip")
+        if first_user:
+            refusal = self._session.lock(wait=self._options.on_busy != "skip")
+        else:
+            refusal = self._session.reservation() if self._plan else None
         self._read_labels()
         # Readings come before probes, so that a busy device is never touched.
         deferred = [c for c in on_device if not c.needs_context and not self._read_passively(c)]
         if self._options.on_busy == "skip" and self._plan and not self._result.halt_reason:
             self._skip_if_used(is_locked=bool(refusal))
-        if first_user and refusal and first_user.name not in self._findings:
-            self._record(first_user.name, refusal)
+        if refusal and (name := first_user.name if first_user else "lock") not in self._findings:
+            self._record(name, refusal)
         self._halt_if_busy()
         if self._options.level != "passive":
             self._probe([*probes[:1], *deferred, *probes[1:]])

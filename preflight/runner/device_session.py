@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from preflight.core.errors import ContextNeeded
 from preflight.core.finding import Finding, failed, warned
+from preflight.core.options import Options
 from preflight.host.device_lock import DeviceLock
 from preflight.process.stopwatch import Stopwatch
 from preflight.process.worker import WorkerLost
@@ -18,6 +19,7 @@ from preflight.runner.discovery import Target
 from preflight.runner.worker_pool import Worker, WorkerPool
 
 LOCK_DEADLINE = 60.0
+IN_USE_BY_PREFLIGHT = "being checked by another preflight"
 _LOCK_POLL = 0.05
 # A stuck device may stop the second worker at an earlier call, which a third one confirms.
 _MAX_ATTEMPTS = 3
@@ -26,16 +28,28 @@ _log = logging.getLogger(__name__)
 Step = Callable[[Worker], Finding]
 
 
+def unavailable(why: str) -> Finding:
+    """Describe a device that another preflight, or its job, has taken."""
+    fix = "Let it finish, choose another device, or pass --wait 10m."
+    return failed("device-occupied", f"the device is {why}", fix, ran=False, halts=True)
+
+
 class DeviceSession:
     """Runs steps on one device, or on several in one worker."""
 
-    def __init__(self, pool: WorkerPool, *targets: Target) -> None:
+    def __init__(self, pool: WorkerPool, options: Options, *targets: Target) -> None:
         self._pool = pool
         self._targets = targets
-        self._lock = DeviceLock()
+        self._lock = DeviceLock(options.lock_dir, options.reservations)
         self._worker: Worker | None = None
         self.in_use: bool | None = None  # as last seen
         pool.callback(self._lock.release)
+
+    def reservation(self) -> Finding | None:
+        """Return a failure if another job has reserved one of the devices."""
+        keys = filter(None, (target.identity.key for target in self._targets))
+        holder = next(filter(None, map(self._lock.reserved_by, keys)), None)
+        return unavailable(f"reserved by {holder}") if holder else None
 
     def lock(self, wait: bool = True) -> Finding | None:
         """Take the devices' locks before work that needs a context. Returns why that failed."""
@@ -44,13 +58,12 @@ class DeviceSession:
         for key in sorted(filter(None, (target.identity.key for target in self._targets))):
             _log.debug("locking %s, deadline %g s", key, LOCK_DEADLINE * wait)
             while not self._lock.try_acquire(key):
+                if reserved := self.reservation():
+                    return reserved
                 watch.advance()
                 is_late = watch.counted >= LOCK_DEADLINE * wait or not context.remaining()
                 if is_late or context.has_enough:
-                    summary = "another preflight is using the device"
-                    return failed(
-                        "device-occupied", summary, "Let it finish.", ran=False, halts=True
-                    )
+                    return unavailable(IN_USE_BY_PREFLIGHT)
                 context.pause(self._targets[0].id, "another preflight", _LOCK_POLL)
         return None
 
@@ -72,8 +85,8 @@ class DeviceSession:
     def call(self, step: Step, only_warns: bool = False) -> Finding:
         """Run a step, and turn whatever happens into a finding. Raises only `ContextNeeded`.
 
-        With `only_warns`, no job needs the step's own calls, so a stall in them is a warning.
-        Any other stall in a monitoring library is a timeout, since a job can do without that too.
+        A stall in a monitoring library is no hang, since a job can do without that. It is a
+        timeout, or with `only_warns` a warning.
         """
         started, is_attached = time.monotonic(), False
         try:
@@ -84,11 +97,11 @@ class DeviceSession:
         except failures.FAILURES as error:
             finding = failures.describe(error, self._pool.context)
             if isinstance(error, WorkerLost) and _may_be_a_hang(error):
-                if only_warns and is_attached:
+                if not _is_monitoring(error):
+                    finding = self._confirm_hang(step, error, finding)
+                elif only_warns and is_attached:
                     summary = f"not checked: {finding.summary}"
                     finding = warned("timeout", summary, data=finding.data, ran=False)
-                elif not _is_monitoring(error):
-                    finding = self._confirm_hang(step, error, finding)
         if finding.in_use is not None:
             self.in_use = finding.in_use
         return replace(finding, seconds=time.monotonic() - started)

@@ -20,7 +20,7 @@ class _Group:
     def __init__(self, pool: WorkerPool, targets: list[Target], options: Options) -> None:
         self.backend = targets[0].backend
         self.ids = [target.id for target in targets]
-        self.session = DeviceSession(pool, *targets)
+        self.session = DeviceSession(pool, options, *targets)
         self.stop_cause = pool.context.stop_cause
         self._ordinals = {target.id: target.ordinal for target in targets}
         self._options = options

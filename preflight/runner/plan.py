@@ -13,6 +13,7 @@ from preflight.core.check_spec import LEVELS, CheckSpec
 from preflight.core.errors import UsageError
 from preflight.core.finding import Finding, failed, skipped
 from preflight.core.options import Options
+from preflight.host import claims, device_lock
 
 _COLUMNS = dict.fromkeys(check.column for check in CHECKS.values() if check.column)
 
@@ -38,7 +39,10 @@ def make_options(given: Mapping[str, object]) -> Options:
         options = replace(options, level=max([options.level, *needed], key=LEVELS.index))
     _refuse_conflicts(options)
     _refuse_empty_plan(options)
-    return options
+    if options.lock_dir:
+        claims.prepare_folder(options.lock_dir)
+    tokens = device_lock.inherited_tokens() | device_lock.open_reservations
+    return replace(options, reservations=tokens)
 
 
 def _refuse_conflicts(options: Options) -> None:

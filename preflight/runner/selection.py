@@ -50,7 +50,8 @@ def _has_sign(vendor: Vendor) -> bool:
 def _refuse_ambiguity(want: Want, vendors: list[Vendor], found: list[Target]) -> None:
     present = [v.backend for v in vendors if v.targets and want.applies_to(v.backend)]
     if want.ordinal is not None and len(present) > 1:
-        choices = text.listed((f"{backend}:{want.ordinal}" for backend in present), "or")
+        which = "local" if want.is_local else want.ordinal
+        choices = text.listed((f"{backend}:{which}" for backend in present), "or")
         raise UsageError(f"--device: this host has more than one vendor; write {choices}")
     if want.uuid and len(found) > 1:
         raise UsageError(f"--device: {len(found)} UUIDs start with {want.uuid}; give more of it")
@@ -120,6 +121,9 @@ def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
     chosen: set[str] = set()
     unmet = []
     for want in wants:
+        # The launcher may have left each rank only its own device.
+        if want.is_local and sum(want.applies_to(target.backend) for target in visible) == 1:
+            want = want._replace(ordinal=0)
         found = [
             t
             for t in visible

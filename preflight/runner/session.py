@@ -32,8 +32,10 @@ class Results(NamedTuple):
 
     host: dict[str, Finding]
     devices: list[DeviceResult]
+    is_partial: bool = False  # some of the selected devices were not needed, and are left out
 
     def report(self, options: Options, context: RunContext) -> Report:
+        """Make the report. With `--history`, this also records the run."""
         verdicts = [finding.verdict(options.strict) for finding in self.host.values()]
         verdicts += [device.verdict_for_run(options.strict) for device in self.devices]
         versions = (pair for finding in self.host.values() for pair in finding.versions.items())
@@ -51,27 +53,34 @@ class Results(NamedTuple):
             replay=options.replay_command(),
             versions={name: version for name, version in versions if version},
         )
+        if options.history:
+            from preflight.history import recorder
+
+            report = recorder.record(options.history, report, options, self.is_partial)
         for owner, check in all_checks(report):
             _log.debug("%s: %s", owner, check)
         return report
 
 
-def conclude(results: Results, options: Options) -> Results:
-    """Account for every check and every device, and compare the devices with each other."""
-    reads_devices = any(not check.on_host for check in plan.planned(options))
-    for device in results.devices:
-        device.findings = plan.complete(
-            device.findings, options, device.target.backend, device.halt_reason
-        )
-        is_green = device.verdict_for_run() == "healthy" and not device.skip_reason
-        if reads_devices and is_green and not device.has_evidence:
-            reasons = (
-                device.findings[c.name].summary for c in plan.planned(options) if not c.on_host
-            )
-            summary = f"nothing could be read from the device: {next(reasons)}"
-            device.findings["evidence"] = failed("not-checked", summary)
-    peer_comparison.compare(results.devices)
-    return results._replace(host=plan.complete(results.host, options))
+def account_for(device: DeviceResult, options: Options) -> None:
+    """Give each check of a device a result, and fail the device if none was read from it."""
+    on_devices = [check for check in plan.planned(options) if not check.on_host]
+    device.findings = plan.complete(
+        device.findings, options, device.target.backend, device.halt_reason
+    )
+    is_green = device.verdict_for_run() == "healthy" and not device.skip_reason
+    if on_devices and is_green and not device.has_evidence:
+        reason = device.findings[on_devices[0].name].summary
+        summary = f"nothing could be read from the device: {reason}"
+        device.findings["evidence"] = failed("not-checked", summary)
+
+
+def survey(pool: WorkerPool, options: Options) -> tuple[dict[str, Finding], list[Target]]:
+    """Check the host and the drivers, and find the selected devices."""
+    # Selection comes first, since it has to run in this thread.
+    steps: list[Callable[[WorkerPool, Options], Any]] = [selection.select, check_host]
+    (targets, discovered), host = pool.context.parallel_map(lambda step: step(pool, options), steps)
+    return plan.complete({**host, **discovered}, options), targets
 
 
 def check_all(
@@ -88,18 +97,26 @@ def check_all(
             pool.context.has_enough = True
         return result
 
-    # Selection comes first, since it has to run in this thread.
-    steps: list[Callable[[WorkerPool, Options], Any]] = [selection.select, check_host]
-    (targets, discovered), host = pool.context.parallel_map(lambda step: step(pool, options), steps)
+    host, targets = survey(pool, options)
     devices = pool.context.parallel_map(check, targets)
     pool.context.has_enough = False  # the checks of a group need every lock
     check_groups(pool, devices, options)
-    return conclude(Results({**host, **discovered}, devices), options)
+    for device in devices:
+        account_for(device, options)
+    peer_comparison.compare(devices)
+    return Results(host, devices)
+
+
+def refusal_of(launcher: Launcher) -> Report | None:
+    """Return the report of a run that cannot start any worker."""
+    if launcher.refusal is None:
+        return None
+    return error_report(host_name(), "run", "no-interpreter", launcher.refusal, time_stamp())
 
 
 def run(options: Options, launcher: Launcher, context: RunContext) -> Report:
-    if launcher.refusal:
-        return error_report(host_name(), "run", "no-interpreter", launcher.refusal, time_stamp())
+    if (refusal := refusal_of(launcher)) is not None:
+        return refusal
     with WorkerPool(launcher, context) as pool:
         results = check_all(pool, options)
     return results.report(options, context)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 from collections.abc import Callable
+from typing import Any
 
 from preflight import checks
 from preflight.backends.base import occupancy
@@ -64,6 +65,11 @@ class Service:
         except Unavailable:
             return None
         return any(seen) or (None if None in seen else False)
+
+    def host_facts(self) -> dict[str, Any]:
+        from preflight.worker import host_facts
+
+        return host_facts.of(self._backend.installation)
 
     def check_host(self, name: str, options: Options) -> Finding:
         run: Callable[[Options], Finding] = checks.load(name)

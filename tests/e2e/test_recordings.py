@@ -19,6 +19,7 @@ OLD_PYNVML = ["pynvml-oldest", "pynvml-12.560"]
 def assert_right_verdict(machine, name, *options, **more):
     recording = store.load(name)
     is_quiet = recording["verdict"] == "healthy" and not recording["in_use"]
+    options = recording.get("arguments", options)  # a bundle has those of its own run
     run = store.replay(machine, recording).run(*options, *["--strict"] * is_quiet, **more)
     assert run.report["verdict"] == recording["verdict"], run
     assert len(run.verdicts) == len(recording["cards"]), run

@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.reliability.false_alarms import false_alarms
 from benchmarks.reliability.leaks import leaks
+from benchmarks.reliability.reservations import reservations
 from benchmarks.reliability.signals import signals
 from benchmarks.reliability.stops import stops
 from benchmarks.reliability.vendor_faults import vendor_faults
@@ -13,7 +14,14 @@ from benchmarks.reliability.vendor_faults import vendor_faults
 @pytest.mark.usefixtures("libraries")
 @pytest.mark.parametrize(
     ("trial", "size"),
-    [(false_alarms, 50), (vendor_faults, 40), (signals, 5), (stops, 4), (leaks, 20)],
+    [
+        (false_alarms, 50),
+        (vendor_faults, 40),
+        (signals, 5),
+        (stops, 4),
+        (reservations, 2),
+        (leaks, 20),
+    ],
 )
 def test_nothing_goes_wrong(trial, size):
     tally, wrong = trial(size)

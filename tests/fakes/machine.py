@@ -264,9 +264,9 @@ class Machine:
             run.report = json.loads(stored.read_text(), parse_constant=_refuse)
         return run
 
-    def python(self, script, **env):
+    def python(self, script, seconds=150, **env):
         line = [sys.executable, "-c", script]
-        options = {"cwd": self.cwd, "capture_output": True, "text": True, "timeout": 150}
+        options = {"cwd": self.cwd, "capture_output": True, "text": True, "timeout": seconds}
         return Run(subprocess.run(line, env=self.environment(**env), **options), None)
 
     def calls(self, card=None):

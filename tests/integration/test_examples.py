@@ -23,6 +23,7 @@ SYSTEMD = ["systemd-analyze", "verify", "--recursive-errors=no"]
 # file: (validator, an edit that it has to refuse)
 VALIDATORS = {
     "github-workflow.yml": ([VENDOR / "actionlint/bin/actionlint"], ("steps:", "step:")),
+    "github-shared-runner.yml": ([VENDOR / "actionlint/bin/actionlint"], ("steps:", "step:")),
     "github-runner-hook.sh": (["shellcheck"], ('"$PREFLIGHT"', '"$PREFLIGHT')),
     "gitlab-ci.yml": (
         [TOOLS / "check-jsonschema", "--builtin-schema=vendor.gitlab-ci"],

@@ -1,4 +1,4 @@
-"""Add the output of `nvidia-smi -q` or `nvidia-smi -q -x` to the recorded machines."""
+"""Add a bundle, or the output of `nvidia-smi -q` (also with `-x`), to the recorded machines."""
 
 import argparse
 import gzip
@@ -6,21 +6,25 @@ import sys
 from pathlib import Path
 
 from preflight.core.causes import EXIT_CODES
-from tests.recordings import nvidia_smi, store
+from tests.recordings import bundle, nvidia_smi, store
 
 parser = argparse.ArgumentParser("python -m tests.recordings", description=__doc__)
-parser.add_argument("file", type=Path, help="the output, plain or gzipped")
+parser.add_argument("file", type=Path, help="a bundle, or the output, plain or gzipped")
 parser.add_argument("name", help="what to call the machine")
-parser.add_argument("--verdict", choices=EXIT_CODES, default="healthy")
+parser.add_argument("--verdict", choices=EXIT_CODES, help="the right one; a bundle has its own")
 parser.add_argument("--shared", action="store_true", help="other jobs were running on it")
 parser.add_argument("--source", required=True, help="where the output came from")
 parser.add_argument("--licence", required=True)
 given = parser.parse_args()
 try:
     content = given.file.read_bytes()
-    text = (gzip.decompress(content) if given.file.suffix == ".gz" else content).decode()
-    readings = store.pack(*nvidia_smi.parse(text))
+    if given.file.suffix == ".zip":
+        readings = bundle.parse(given.file)
+    else:
+        text = (gzip.decompress(content) if given.file.suffix == ".gz" else content).decode()
+        readings = store.pack(*nvidia_smi.parse(text))
 except (OSError, ValueError) as error:
     sys.exit(f"{given.file}: {error}")
 about = {"source": given.source, "licence": given.licence, "vendor": "cuda"}
-store.save(given.name, {**about, "verdict": given.verdict, "in_use": given.shared, **readings})
+verdict = given.verdict or readings.get("verdict", "healthy")
+store.save(given.name, {**about, "in_use": given.shared, **readings, "verdict": verdict})

@@ -41,7 +41,7 @@ def save(name, recording):
 
 
 def replay(machine, recording):
-    """Give the machine these readings. The recording has no links, so the cards get none."""
+    """Give the machine these readings. Where the recording has no links, the cards get none."""
     shared, cards, vendor = recording["shared"], recording["cards"], recording["vendor"]
     if vendor == "cuda":
         release = int(shared["driver"].partition(".")[0])
@@ -58,4 +58,19 @@ def replay(machine, recording):
     for index, card in enumerate(cards):
         own = {"pci": shared["pci"]} if "pci" in shared else {}
         machine.set(f"{vendor}:{index}", **own, **card)
+    for age, line in recording.get("kernel_log", ()):
+        machine.kernel_says(line, age=age)
+    if host := recording.get("host"):
+        _replay_host(machine, vendor, host)
     return machine
+
+
+def _replay_host(machine, vendor, host):
+    machine.remove("/dev/[nd]*[0-9]")
+    for node in host["device_nodes"]:
+        machine.file(f"/dev/{Path(node).name}")
+    ids = {"cuda": ("0x10de", "0x030200"), "ascend": ("0x19e5", "0x120000")}[vendor]
+    for each in host["pci"]:
+        machine.pci_function(Path(each["address"]).name, *ids, each["driver"], each["model"])
+    if host["in_container"]:
+        machine.in_container()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from preflight.backends.ascend import errors, paths
 from preflight.backends.ascend._ffi import ffi
@@ -38,8 +38,8 @@ def _invoke(library: libraries.Library, name: str, *arguments: object) -> None:
     if function is None:
         raise Unavailable(f"{library.path} lacks {name}")
     is_start = name.endswith("_init")
-    limits = {"slow": is_start, "on_device": not is_start, "deadline": _DEADLINES.get(name)}
-    if code := watchdog.call(name, function, *arguments, monitoring=True, **limits):
+    limits: dict[str, Any] = {"slow": is_start, "on_device": not is_start, "monitoring": True}
+    if code := watchdog.call(name, function, *arguments, deadline=_DEADLINES.get(name), **limits):
         raise codes.Refused(errors.DCMI, name, code)
 
 

@@ -44,6 +44,8 @@ def read_visibility() -> installation.Visibility:
 class AscendInstallation(installation.Installation):
     """Huawei's driver, its device nodes and the CANN toolkit."""
 
+    log_pattern = r"(?i)\[ascend\]|davinci|devdrv|devmm|hisi_hdc"
+
     def functions(self) -> list[pci.Function]:
         found = pci.functions(_PCI_VENDORS, ("0x1200",))
         return [function for function in found if function.model in _PCI_MODELS]

@@ -99,6 +99,8 @@ class Installation:
     # If the flag is set, a device that answers but is not in the status counts as unlisted too.
     inventory: Callable[[DriverStatus, bool], Inventory]
 
+    log_pattern: str | None = None  # it matches the driver's lines in the kernel log
+
     def device_nodes(self) -> list[str]:
         """List the node of each device that this process can see in /dev."""
         return []

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from preflight.backends.base.types import Occupancy
-from preflight.host import processes
+from preflight.host import own_job, processes
 from preflight.process.linux import WORKER_NAME
 
-_SMALLEST_CONTEXT = 120 << 20  # usage above the idle level that is smaller than this is no process
+SMALLEST_CONTEXT = 120 << 20  # usage above the idle level that is smaller than this is no process
 _DESKTOP_BUFFERS = 512 << 20  # a display's own buffers, which belong to no listed process
 
 
@@ -33,13 +33,34 @@ def other_users(now: Occupancy) -> tuple[list[User], int]:
         else:
             users.append(User(pid, held_bytes, process))
     has_desktop = any(holder.background for holder in now.holders or ())
-    if now.system_memory or used < (_DESKTOP_BUFFERS if has_desktop else _SMALLEST_CONTEXT):
+    if now.system_memory or used < (_DESKTOP_BUFFERS if has_desktop else SMALLEST_CONTEXT):
         used = 0
     return sorted(users, key=lambda user: -(user.held_bytes or 0)), used
 
 
+class Ownership(NamedTuple):
+    """The users of a device, divided into the caller's own job and strangers."""
+
+    own: list[User]
+    strangers: list[User]
+    is_unsure: bool  # a stranger may be the job itself, since the driver's pids mean nothing here
+
+
+def ownership(now: Occupancy, users: list[User]) -> Ownership:
+    if not users:
+        return Ownership([], [], False)
+    pids = own_job.pids()
+    own = [user for user in users if user.process and user.pid in pids]
+    has_unseen = processes.in_container() and not all(user.process for user in users)
+    is_unsure = has_unseen and processes.count_with_device(pids, now.node_prefix) > len(own)
+    return Ownership(own, [user for user in users if user not in own], is_unsure)
+
+
 def in_use(now: Occupancy) -> bool | None:
-    """Tell whether anyone else uses the device. None means that it is not known."""
+    """Tell whether any process but ours uses the device, even one of the caller's job.
+
+    None means that it is not known.
+    """
     if any(other_users(now)):
         return True
     return None if not now.measured or (now.system_memory and now.holders is None) else False

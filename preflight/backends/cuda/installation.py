@@ -63,6 +63,8 @@ def mps_is_running() -> bool:
 class NvidiaInstallation(installation.Installation):
     """NVIDIA's kernel modules, device nodes and driver libraries."""
 
+    log_pattern = r"NVRM|SXid|^nvidia|firmware load for nvidia"
+
     def functions(self) -> list[pci.Function]:
         return pci.functions(("0x10de",), ("0x0300", "0x0302"), ("nouveau", "nova", "NovaCore"))
 

@@ -19,6 +19,7 @@ from preflight.process import watchdog
 _Result = TypeVar("_Result", bound="ctypes.Structure | ctypes.c_uint")
 
 _SLOW = ("nvmlInit", "nvmlDeviceValidateInforom")  # the second reads the board's flash memory
+_PRIVATE = ("nvmlSystemGetProcessName",)  # it may give a whole command line
 # An error of these calls may be about any GPU of the host.
 _ABOUT_ANY_GPU = ("nvmlInit", "nvmlDeviceGetCount", "nvmlDeviceGetHandleByUUID")
 # Field ids of nvml.h. Older releases of pynvml lack their names.
@@ -30,7 +31,7 @@ def _invoke(name: str, function: Callable[..., Any], *arguments: object) -> Any:
     """Call NVML. Raise `DeviceError` if the GPU is lost, and `Refused` for other errors."""
     limits = {"slow": name in _SLOW, "on_device": name != "nvmlInit", "monitoring": True}
     try:
-        return watchdog.call(name, function, *arguments, **limits)
+        return watchdog.call(name, function, *arguments, private=name in _PRIVATE, **limits)
     except pynvml.NVMLError as error:
         refused = Refused(errors.NVML, name, error.value)
         is_lost = refused.error.cause == "device-lost" and name not in _ABOUT_ANY_GPU
@@ -47,11 +48,12 @@ def call(name: str, *arguments: object) -> Any:
 def fill(name: str, handle: Any, result: _Result) -> _Result:
     """Have the C function of this name fill `result`, whether or not pynvml wraps it."""
 
-    def function() -> None:
+    def function(_: Any) -> _Result:
         if code := pynvml._nvmlGetFunctionPointer(name)(handle, ctypes.byref(result)):
             raise pynvml.NVMLError(code)
+        return result
 
-    _invoke(name, function)
+    _invoke(name, function, handle)
     return result
 
 

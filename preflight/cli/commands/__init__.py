@@ -13,13 +13,19 @@ class Needs(enum.Flag):
     WORKERS = enum.auto()  # the fork server
     REPORT = enum.auto()  # older `--report` files are taken down, and signals wait for the run
     EVAL = enum.auto()  # a shell evaluates its output, so a failure has to print `(exit N)`
+    WRAPPER = enum.auto()  # the exit code is another program's, so ours is 70 plus the usual one
 
 
 MAIN = "check"
 COMMANDS = {
     MAIN: (Needs.WORKERS | Needs.REPORT, ""),
     "list": (Needs.WORKERS, "Show the devices and checks that a run would use."),
+    "run": (
+        Needs.WORKERS | Needs.REPORT | Needs.WRAPPER,
+        "Reserve healthy devices, and run a command.",
+    ),
     "pick": (Needs.WORKERS | Needs.REPORT | Needs.EVAL, "Choose N healthy devices for a job."),
+    "history": (Needs.NOTHING, "Show what has changed, and which cards fail now and then."),
     "explain": (Needs.NOTHING, "Name the root cause in a failed job's log."),
     "fleet": (Needs.NOTHING, "Check many hosts, and compare them."),
     "selftest": (Needs.WORKERS, "Plant faults, and show that each is caught."),

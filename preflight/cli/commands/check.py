@@ -1,17 +1,30 @@
 """`preflight` with no subcommand: check the devices."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from preflight import __version__
-from preflight.cli import commands, console, flags, progress, signals
+from preflight.cli import commands, console, debug_log, flags, progress, signals
 from preflight.cli.outputs import Outputs
 from preflight.core import values
 from preflight.core.errors import UsageError
-from preflight.core.report import unfinished
+from preflight.core.options import Options
+from preflight.core.report import Report, unfinished
+from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
 from preflight.runner import plan, session
+
+_ONLY_CHANGES = flags.option("only_changes", None, "With --history, print only what is new.")
+_BUNDLE = flags.option("bundle", "FILE.zip", "Also write everything that a ticket needs.")
+
+
+def _start_bundle(options: Options, launcher: Launcher) -> Callable[[Report], bytes]:
+    from preflight.commands.bundle import Bundle
+
+    debug_log.attach((bundle := Bundle()).trace)
+    return lambda report: bundle.pack(report, options, launcher, debug_log.variables())
 
 
 @flags.with_run_options()
@@ -23,6 +36,8 @@ def command(
     report: flags.Report = None,
     verbose: flags.Verbose = False,
     quiet: flags.Quiet = False,
+    only_changes: Annotated[bool, _ONLY_CHANGES] = False,
+    bundle: Annotated[flags.Text, _BUNDLE] = None,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> int:
     """Check that a job can trust its accelerators.
@@ -37,8 +52,13 @@ def command(
         name = values.choice("COMMAND", words[0], commands.SUBCOMMANDS)
         raise UsageError(f"put the options after `{name}`")
     options, outputs = plan.make_options(given), Outputs("report", format, report, verbose, quiet)
+    if only_changes and not options.history:
+        raise UsageError("it needs the earlier runs; pass --history FILE too", "--only-changes")
+    if bundle is not None:
+        outputs.attach("--bundle", bundle, _start_bundle(options, cli.obj))
+    outputs.protect(options.history, "the history")
     signals.stop_run(context := RunContext(options.timeout))
     outputs.begin(unfinished())
-    with progress.shown(context, quiet):
+    with progress.shown(context, quiet or only_changes):
         result = session.run(options, cli.obj, context)
-    return outputs.finish(result)
+    return outputs.finish(result, is_news=bool(result.changes) if only_changes else None)

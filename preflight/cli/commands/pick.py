@@ -1,18 +1,16 @@
 """`preflight pick`."""
 
 import shlex
-import sys
 from typing import Annotated
 
 import typer
 
 from preflight.cli import console, flags, progress, signals
 from preflight.cli.outputs import Outputs
+from preflight.cli.picks import show_pick
 from preflight.commands.pick import pick, refuse_unfit
 from preflight.core import values
-from preflight.core.report import all_checks, unfinished
-from preflight.core.severity import verdict_of
-from preflight.formats.summary import fold_ids
+from preflight.core.report import unfinished
 from preflight.process.run_context import RunContext
 from preflight.runner import plan
 
@@ -30,19 +28,12 @@ def command(
     needed, options = values.parse_int("N", count, 1, 4096), plan.make_options(given)
     outputs = Outputs("report", "table", report, verbose, quiet)
     refuse_unfit(options)
+    outputs.protect(options.history, "the history")
     signals.stop_run(context := RunContext(options.timeout))
     outputs.begin(unfinished())
     with progress.shown(context, quiet):
         picked = pick(needed, options, cli.obj, context)
-    failures = outputs.store(picked.report)
-    # Even with --quiet, someone has to learn of a bad card. A busy one is normal.
-    bad = (c for _, c in all_checks(picked.report) if verdict_of(c) not in ("healthy", "busy"))
-    if not quiet or not picked.report.ok or any(bad):
-        console.err(outputs.render(picked.report, sys.stderr))
-        chosen = fold_ids(picked.report.picked) or f"nothing: {picked.reason}"
-        console.complain(f"picked {chosen}")
-    if failures:
-        raise console.OutputError("; ".join(failures))
+    show_pick(picked, outputs, "picked", quiet, with_table=True)
     for name, value in picked.variables.items():
         console.out(f"export {name}={shlex.quote(value)}\n")
     return picked.report.exit_code

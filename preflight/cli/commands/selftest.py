@@ -11,7 +11,7 @@ from preflight.process.run_context import RunContext
 from preflight.runner import plan
 
 
-@flags.with_run_options("device", "min_free", "timeout", "seed")
+@flags.with_run_options("device", "min_free", "timeout", "seed", "lock_dir")
 def command(
     given: dict[str, object],
     cli: typer.Context,

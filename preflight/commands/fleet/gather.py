@@ -33,7 +33,7 @@ def prepare(
     context: RunContext,
 ) -> Callable[[], list[Report]]:
     """Refuse bad options and find the hosts. The function that this returns checks them."""
-    options = plan.make_options({**given, "python": None})  # it need exist only on the hosts
+    options = plan.make_options({**given, "python": None, "lock_dir": None})  # paths of the hosts
     seconds = options.timeout or _TIMEOUT + options.wait + options.duration * (
         options.level == "deep"
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import calendar
 import math
 import statistics
 import time
@@ -12,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from preflight.core import text
 from preflight.core.finding import warned
 from preflight.core.fleet import versions_of
-from preflight.core.report import HOST, LINKS_UP, RATE, TIME_FORMAT, CheckResult, Report
+from preflight.core.report import HOST, LINKS_UP, RATE, CheckResult, Report, seconds_of
 
 # Iglewicz and Hoaglin's modified z-score, from the median and the median absolute deviation.
 _OUTLIER_SCORE, _MAD_TO_SIGMA = 3.5, 1 / 0.6745
@@ -90,7 +89,7 @@ def _firmware(host: Report) -> str:
 
 def _started(host: Report) -> float | None:
     try:
-        return calendar.timegm(time.strptime(host.started, TIME_FORMAT))
+        return seconds_of(host.started)
     except ValueError:
         return None
 

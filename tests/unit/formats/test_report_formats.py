@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -21,7 +21,7 @@ def test_the_json_report_has_the_promised_shape():
     assert kinds == {
         **dict.fromkeys(("schema", "exit_code", "seed"), int),
         **dict.fromkeys(("version", "verdict", "host", "started", "level"), str),
-        **dict.fromkeys(("checks", "devices", "picked"), list),
+        **dict.fromkeys(("checks", "devices", "picked", "changes"), list),
         "checked": bool,
         "seconds": float,
         "versions": dict,
@@ -94,3 +94,15 @@ def test_json_keeps_hostile_text_whole(report):
     assert json.loads(shown) == report.to_dict()
     assert shown.isascii()
     assert not re.search(r"##(vso)?\[", shown)
+
+
+@settings(max_examples=20)
+@given(hostile_reports())
+def test_a_notebook_shows_a_table_in_which_outside_text_stays_text(report):
+    page = ElementTree.fromstring(report._repr_html_().replace("<br>", "<br/>"))
+    assert {each.tag for each in page.iter()} <= {
+        *["div", "table", "thead", "tbody", "tr", "th", "td", "p", "b", "br"]
+    }
+    rows = [["".join(cell.itertext()) for cell in row] for row in page.iter("tr")]
+    assert [row[0] for row in rows] == ["device", "cuda:0", "cuda:1"]
+    assert rows[2][-1] == report.devices[1].verdict

@@ -162,7 +162,7 @@ def test_only_probes_need_the_lock(monkeypatch, options, verdict):
     [
         ({"release": DeviceError("release", "crash")}, {"release": ("fail", "crash")}),
         ({"kill": False}, {"release": ("fail", "hang")}),
-        ({"labels": stall()}, {"labels": ("warn", "timeout")}),
+        ({"labels": stall(monitoring=True)}, {"labels": ("warn", "timeout")}),
         ({"labels": Unavailable("no NVML")}, {}),
     ],
 )

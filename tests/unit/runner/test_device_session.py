@@ -40,9 +40,13 @@ def test_only_a_repeat_on_an_idle_device_is_a_hang(script, expected):
 
 
 def test_a_stall_in_a_reading_that_no_job_needs_only_warns():
-    [device] = FakePool({"links": stall()}).run().devices
+    [device] = FakePool({"links": stall(monitoring=True)}).run().devices
     assert problems(device) == {"links": ("warn", "timeout")}
     assert device.probed
+
+
+def test_a_stall_of_the_driver_itself_in_such_a_reading_is_not_excused():
+    assert problems(FakePool({"pcie": stall()}).run().devices[0]) == {"pcie": HANG}
 
 
 def test_a_driver_that_hangs_before_such_a_reading_is_not_excused():

@@ -1,0 +1,79 @@
+"""Recording into, and summing up, a year of ten-minute runs on eight devices."""
+
+import math
+import random
+import sys
+import time
+
+from benchmarks import timing
+from preflight import Report
+from preflight.history import recorder, store
+from preflight.history.state import State
+from preflight.runner import plan
+from tests.fakes.machine import COMMAND
+
+RUNS, INTERVAL = 365 * 144, 600
+# In a fresh process, as from cron, so that the imports count too.
+RECORD = """
+import json, sys, time
+from preflight import Report
+from preflight.core.report import CheckResult, DeviceReport
+from preflight.runner import plan, session
+stored = json.load(open(sys.argv[2]))
+checks = lambda owner: tuple(CheckResult(**check) for check in owner["checks"])
+devices = tuple(DeviceReport(**{**each, "checks": checks(each)}) for each in stored["devices"])
+head = (stored[name] for name in list(Report.__annotations__)[:7])
+report = Report(*head, checks(stored), devices)
+options = plan.make_options({"history": sys.argv[1], "level": "standard"})
+started = time.perf_counter()
+from preflight.history import recorder
+assert recorder.record(sys.argv[1], report, options, False).checks[-1].name != "history-file"
+print(time.perf_counter() - started)
+"""
+
+
+def write_year(path, report):
+    """Every run is at the standard level. One card fails now and then, and one grows slow."""
+    state, pick, now = State(), random.Random(1), int(time.time())
+    _, entries = recorder.compare(report, state, plan.make_options({"level": "standard"}))
+
+    def varied(index, entry, run):
+        heat = 45 + 2 * index + 6 * math.sin(run / 4000)
+        rate = 2900 - 700 * (index == 5 and run > RUNS * 0.8)
+        samples = [
+            (n, pick.gauss(heat if n == recorder.CELSIUS else rate, 3)) for n, _ in entry.samples
+        ]
+        if index == 2 and run > RUNS / 2 and pick.random() < 1 / 2000:
+            changes = ["healthy -> faulty (wrong-result)"]
+            return entry._replace(code=5, cause="wrong-result", changes=changes, samples=[])
+        return entry._replace(samples=samples)
+
+    with store.opened(str(path), write=True) as database:
+        store.save(database, state)
+        for run in range(RUNS):
+            rows = [varied(index, entry, run) for index, entry in enumerate(entries)]
+            store.append(database, now - (RUNS - run) * INTERVAL, rows)
+
+
+def history():
+    with timing.pretend_machine() as machine:
+        path, stored = machine.cwd / "history.db", machine.cwd / "report.json"
+        level = ("--level", "standard", "--memory", "8M", "--report", f"json={stored}")
+        report = Report.from_dict(machine.nvidia(8, sms=4).run(*level).report)
+        write_year(path, report)
+        record = timing.command(sys.executable, "-c", RECORD, path, stored)
+        record()
+        added = sorted(float(record().stdout) for _ in range(15))[7]
+        table, page, version = timing.medians(
+            timing.command(COMMAND, "history", path),
+            timing.command(COMMAND, "history", path, "--format", "html"),
+            timing.command(COMMAND, "--version"),
+            rounds=5,
+        )
+        timing.show(f"{RUNS} runs of 8 devices", f"{path.stat().st_size >> 20} MiB")
+        timing.show_ratio("recording one more, over `preflight --version`", added, version)
+        timing.show_ratio("`history`, over the same", table, version)
+        timing.show_ratio("`history --format html`, over the same", page, version)
+
+
+BENCHMARKS = {"history": history}

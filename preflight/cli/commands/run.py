@@ -1,0 +1,105 @@
+"""`preflight run`."""
+
+import contextlib
+import shutil
+import sys
+import time
+from dataclasses import replace
+from typing import Annotated, Any
+
+import typer
+
+from preflight.cli import console, flags, progress, signals
+from preflight.cli.outputs import Outputs
+from preflight.cli.picks import show_pick
+from preflight.commands import pick, recheck
+from preflight.commands.reserve import OnWait, reserve
+from preflight.core import text, values
+from preflight.core.causes import WRAPPER_EXIT_BASE
+from preflight.core.errors import UsageError
+from preflight.core.options import Options
+from preflight.core.report import MAX_DEVICES, unfinished
+from preflight.formats.summary import fold_ids
+from preflight.host.reservation import Reservation
+from preflight.process import foreground
+from preflight.process.run_context import RunContext
+from preflight.runner import plan
+
+_COUNT = flags.option("count", "N", "How many devices the command needs; all selected by default.")
+_REPEAT_SECONDS = 2.0
+
+
+def _refuse_bad_command(words: list[str]) -> None:
+    if not words or sys.argv[-len(words) - 1] != "--":
+        raise UsageError("put the command after --, as in: preflight run --count 2 -- pytest")
+    if shutil.which(words[0]) is None:
+        raise values.usage_error("COMMAND", words[0], "there is no such program, or it may not run")
+
+
+def _wait_messages(quiet: bool) -> OnWait:
+    """Say who holds what, each time that changes."""
+    last_words, last_time = "", -_REPEAT_SECONDS
+
+    def say(obstacles: dict[str, str]) -> None:
+        nonlocal last_words, last_time
+        groups: dict[str, list[str]] = {}
+        for name in sorted(obstacles, key=lambda name: (len(name), name)):
+            groups.setdefault(obstacles[name], []).append(name)
+        words = "; ".join(f"{fold_ids(ids)} {why}" for why, ids in groups.items())
+        if not quiet and words != last_words and time.monotonic() > last_time + _REPEAT_SECONDS:
+            console.complain(f"waiting: {words}")
+            last_words, last_time = words, time.monotonic()
+
+    return say
+
+
+def _explain_failure(
+    code: int, ids: tuple[str, ...], options: Options, launcher: Any, outputs: Outputs
+) -> None:
+    """Check the devices again. Nothing that goes wrong here may change the exit code."""
+    ending = f"the command {text.describe_exit(code)}"
+    try:
+        report = recheck.recheck(ids, options, launcher, RunContext(options.timeout))
+        failures = [] if report.ok else outputs.store(report)
+        console.complain("; ".join([ending, recheck.conclusion(ids, report), *failures]))
+    except Exception as error:
+        console.complain(f"{ending}; its devices could not be checked again: {error}")
+
+
+@flags.with_run_options()
+def command(
+    given: dict[str, object],
+    cli: typer.Context,
+    words: Annotated[flags.Texts, typer.Argument(metavar="-- COMMAND...", hidden=True)] = None,
+    count: Annotated[flags.Text, _COUNT] = None,
+    report: flags.Report = None,
+    verbose: flags.Verbose = False,
+    quiet: flags.Quiet = False,
+) -> int:
+    """Reserve healthy devices, and run a command on them.
+
+    The exit code is the command's own. If the command cannot be started, it is 70 plus
+    preflight's code: 71 could not tell, 72 bad usage, 73 busy, 74 environment, 75 faulty.
+    """
+    needed = None if count is None else values.parse_int("--count", count, 1, MAX_DEVICES)
+    options, outputs = plan.make_options(given), Outputs("report", "table", report, verbose, quiet)
+    pick.refuse_unfit(options, chooses=needed is not None)
+    _refuse_bad_command(words := words or [])
+    outputs.protect(options.history, "the history")
+    signals.stop_run(context := RunContext(options.timeout))
+    outputs.begin(unfinished())
+    with contextlib.closing(Reservation(options.lock_dir, words[0])) as reservation:
+        with progress.shown(context, quiet):
+            picked = reserve(reservation, needed, options, cli.obj, context, _wait_messages(quiet))
+        show_pick(picked, outputs, "reserved", quiet, with_table=verbose)
+        if not picked.report.ok or context.interrupted:
+            return WRAPPER_EXIT_BASE + (picked.report.exit_code or 1)
+        variables = {**picked.variables, **reservation.environment()}
+        try:
+            code, was_stopped = foreground.run(words, variables, reservation.claims.descriptors())
+        except OSError as error:
+            raise values.usage_error("COMMAND", words[0], str(error.strerror).lower()) from None
+        if code and not was_stopped:
+            inside = replace(options, reservations=reservation.tokens)
+            _explain_failure(code, picked.report.picked, inside, cli.obj, outputs)
+    return code if code >= 0 else signals.end_with(-code)

@@ -1,0 +1,60 @@
+"""The summary of a history file, and its JSON form."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from preflight import __version__
+
+SCHEMA = 1
+SLOTS = 120  # the time line's, of equal length
+
+
+@dataclass
+class Change:
+    """A change of verdict or cause, or an event such as a new driver."""
+
+    time: str
+    change: str
+
+
+@dataclass
+class Record:
+    """What happened to one device, or to the host itself."""
+
+    id: str
+    name: str
+    state: str  # its verdict and causes when it was last checked, or `missing`
+    key: str | None = None
+    uuid: str | None = None
+    pci: str | None = None
+    serial: str | None = None
+    last_probed: str | None = None
+    runs: int = 0
+    probes: int = 0
+    failures: dict[str, int] = field(default_factory=dict)  # by cause
+    episodes: int = 0  # of failure, each ended by a pass
+    flapping: bool = False
+    last_change: Change | None = None
+    changes: list[Change] = field(default_factory=list)  # the latest, newest first
+    timeline: list[str | None] = field(default_factory=lambda: [None] * SLOTS)  # the worst in each
+    series: dict[str, list[float | None]] = field(default_factory=dict)  # the mean in each
+
+    @property
+    def failed(self) -> int:
+        return sum(self.failures.values())
+
+
+@dataclass
+class History:
+    """The runs from `first` to `last`."""
+
+    runs: int
+    first: str | None
+    last: str | None
+    host: Record
+    devices: list[Record]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, "version": __version__, **asdict(self)}

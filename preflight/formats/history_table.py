@@ -1,0 +1,65 @@
+"""A history: a row for each device, then the story of each one that has any."""
+
+from preflight.core import text
+from preflight.core.history import History, Record
+from preflight.formats import PLAIN, Style, table
+from preflight.formats.layout import columns, paint, paragraph
+
+_NAME_WIDTH = 20
+
+
+def failures(record: Record) -> str:
+    ranked = sorted(record.failures.items(), key=lambda pair: -pair[1])
+    return ", ".join(f"{cause} {count}" for cause, count in ranked)
+
+
+def card(record: Record) -> str:
+    return ", ".join(
+        filter(None, (record.uuid, record.pci, record.serial and f"serial {record.serial}"))
+    )
+
+
+def headline(history: History) -> str:
+    if not history.runs:
+        return "No run was recorded in this period."
+    words = f"{text.pluralize(history.runs, 'run')} from {history.first} to {history.last}."
+    groups = {
+        "Flapping": [each.id for each in history.devices if each.flapping],
+        "Failed": [each.id for each in history.devices if each.failed and not each.flapping],
+        "Missing": [each.id for each in history.devices if each.state == "missing"],
+    }
+    found = [f"{title}: {', '.join(ids)}." for title, ids in groups.items() if ids]
+    return " ".join([words, *(found or ["No device has failed."])])
+
+
+def _row(record: Record) -> list[str]:
+    name, now = table.short_name(record.name, _NAME_WIDTH), record.state.partition(" ")[0]
+    counts = map(str, (record.runs, record.probes, record.failed))
+    cells = [record.id, name, *counts, "yes" if record.flapping else "no", now]
+    return list(map(text.escape_ci_commands, cells))
+
+
+def _story(record: Record, style: Style) -> list[str]:
+    if not (record.failed or record.changes):
+        return []
+    title = f"{record.id} is {record.state}" + (f"; {card(record)}" if card(record) else "")
+    lines = [paint(line, "bold", style) for line in paragraph(title, "", "  ")]
+    if record.failed:
+        words = (
+            f"Failed {record.failed} of {text.pluralize(record.runs, 'run')}: {failures(record)}."
+        )
+        words += (
+            f" It passed in between, and failed {record.episodes} separate times." * record.flapping
+        )
+        lines += paragraph(words, "  ")
+    for change in record.changes if style.verbose else record.changes[:1]:
+        label = "" if style.verbose else "Last change: "
+        lines += paragraph(f"{label}{change.time}, {change.change}", "  ", "    ")
+    return lines
+
+
+def render(history: History, style: Style = PLAIN) -> str:
+    heads = ["device", "name", "runs", "probed", "failed", "flapping", "now"]
+    rows = columns(heads, [_row(each) for each in history.devices]) if history.devices else []
+    stories = (_story(record, style) for record in (*history.devices, history.host))
+    return table.join([rows, *stories, paragraph(headline(history), "", "  ")])

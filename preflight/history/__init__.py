@@ -1,0 +1,1 @@
+"""`--history`: stores each run, and compares it with the earlier ones."""

@@ -1,0 +1,127 @@
+"""Compares a device with its own past. Each rule also brings the remembered state up to date."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+
+from preflight.core import text
+from preflight.core.check_spec import LEVELS
+from preflight.core.finding import Finding, warned
+from preflight.core.options import Options
+from preflight.core.report import COUNTER, RATE, DeviceReport, seconds_of
+from preflight.core.severity import verdict_of, worst
+from preflight.history.state import DeviceState, Fault
+
+REMEMBERED, GROWN, SLOWER = "history", "history-counters", "history-rates"
+_KEPT_RATES, _MIN_RATES = 20, 3
+_SLOW_SHARE = 0.75  # of the median
+# With a warning of these causes, a check has still done its work.
+_MILD = ("degraded", "memory-fault", "link-fault", "hardware-alarm")
+# A healthy PCIe link replays a packet now and then: (at least, and for each minute).
+_TOLERATED = {"pcie replays": (80, 1)}
+
+
+def metrics_of(device: DeviceReport, ending: str) -> dict[str, float]:
+    """Return the metrics whose names end so, under names such as `ecc corrected errors`."""
+    return {
+        f"{check.name} {name.removesuffix(ending).replace('_', ' ')}".strip(): value
+        for check in device.checks
+        for name, value in check.metrics.items()
+        if name.endswith(ending)
+    }
+
+
+def clear_command(options: Options, device: DeviceState) -> str:
+    name = device.uuid or device.pci or device.id
+    return shlex.join(["preflight", "history", str(options.history), "--clear", name])
+
+
+def _is_over(name: str, fault: Fault, device: DeviceReport, options: Options) -> bool:
+    """A fault is over when its own check passes, in a run that is at least as deep."""
+    if fault.level not in LEVELS or not options.reaches(fault.level):
+        return False
+    if fault.level != "passive" and not (device.probed and device.verdict == "healthy"):
+        return False
+    # A step such as `release` is in a report only if it failed.
+    same = [check for check in device.checks if check.name == name]
+    if not same:
+        return device.probed
+    return same[0].status == "pass" or (same[0].status == "warn" and same[0].cause in _MILD)
+
+
+def _faults(
+    device: DeviceReport, past: DeviceState, options: Options, started: str
+) -> Iterator[tuple[str, Finding]]:
+    fresh = {check.name: check for check in device.checks if verdict_of(check) == "faulty"}
+    plain = replace(device, verdict=worst(map(verdict_of, device.checks)))  # without --strict
+    for name, fault in list(past.faults.items()):
+        if name not in fresh and _is_over(name, fault, plain, options):
+            del past.faults[name]
+    for name, check in fresh.items():
+        levels = [options.level, *([past.faults[name].level] if name in past.faults else [])]
+        level = max(filter(LEVELS.__contains__, levels), key=LEVELS.index)
+        past.faults[name] = Fault(str(check.cause), text.printable(check.summary), started, level)
+    for name, fault in list(past.faults.items())[:1] if not fresh else ():
+        summary = f"{name} failed at {fault.started}, and has not passed since: {fault.summary}"
+        fix = (
+            f"Take the device out of service. After its repair, let it pass --level {fault.level}, "
+            f"or run: {clear_command(options, past)}"
+        )
+        yield REMEMBERED, Finding("fail", summary, fault.cause, fix)
+
+
+def _counters(device: DeviceReport, past: DeviceState, now: int) -> Iterator[tuple[str, Finding]]:
+    grown = []
+    for name, value in metrics_of(device, COUNTER).items():
+        before, then = past.counters.get(name, (value, now))
+        least, per_minute = _TOLERATED.get(name, (0, 0))
+        if value - before > max(least, per_minute * (now - then) / 60):
+            span = text.duration(max(now - then, 1))
+            grown.append(f"{name} grew from {before:.0f} to {value:.0f} in {span}")
+        past.counters[name] = (value, now)
+    if grown:
+        fix = "Watch it with `preflight history`. If it keeps growing, have the device checked."
+        yield GROWN, warned("degraded", "; ".join(grown), fix)
+
+
+def _rates(
+    device: DeviceReport, past: DeviceState, options: Options
+) -> Iterator[tuple[str, Finding]]:
+    if any(check.cause == "device-occupied" for check in device.checks):
+        return  # another process may have slowed it down
+    slow = []
+    for name, rate in metrics_of(device, RATE).items():
+        earlier = past.rates.setdefault(f"{name}, {options.memory}", [])  # a rate depends on size
+        usual = sorted(earlier)[len(earlier) // 2] if len(earlier) >= _MIN_RATES else 0
+        if rate < _SLOW_SHARE * usual:  # it is not kept, or slow would become the usual
+            slow.append(f"{name}: {rate:.4g} GB/s, where it used to reach {usual:.4g}")
+        else:
+            earlier[:] = [*earlier, rate][-_KEPT_RATES:]
+    if slow:
+        fix = "Check its cooling, power and links. `history --clear` makes this the usual rate."
+        yield SLOWER, warned("degraded", "; ".join(slow), fix)
+
+
+def judge(device: DeviceReport, past: DeviceState, options: Options, started: str) -> DeviceReport:
+    """Return the device with what its past adds."""
+    if device.serial and past.serial not in (None, device.serial):  # another card in its slot
+        past.faults, past.counters, past.rates, past.last_probed = {}, {}, {}, None
+    past.id, past.name, past.last_seen = device.id, text.printable(device.name), started
+    past.uuid, past.pci, past.serial = device.uuid, device.pci, device.serial or past.serial
+    past.last_probed = started if device.probed else past.last_probed
+    found = [
+        *_faults(device, past, options, started),
+        *_counters(device, past, seconds_of(started)),
+        # A CPU is always shared, so its rates say little.
+        *(_rates(device, past, options) if device.key else ()),
+    ]
+    added = worst(finding.verdict(options.strict) for _, finding in found)
+    return replace(
+        device,
+        verdict=worst([device.verdict, added]),
+        checks=(*device.checks, *(finding.result(name) for name, finding in found)),
+        checked=device.checked or added != "healthy",
+        last_probed=past.last_probed,
+    )

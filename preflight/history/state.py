@@ -1,0 +1,45 @@
+"""What the history remembers from run to run. It is stored as JSON, so fields may only be added."""
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+HEALTHY, GONE = "healthy", "missing"
+
+
+@dataclass
+class Fault:
+    """A check that found a device faulty, and has not passed since."""
+
+    cause: str
+    summary: str
+    started: str  # of the last run in which it failed
+    level: str  # the deepest at which it did
+
+
+@dataclass
+class DeviceState:
+    """One device."""
+
+    id: str = ""  # as of the last run that saw it
+    name: str = ""
+    uuid: Optional[str] = None
+    pci: Optional[str] = None
+    serial: Optional[str] = None
+    last_seen: str = ""
+    last_probed: Optional[str] = None
+    outcome: str = HEALTHY  # its verdict and causes when it was last checked
+    faults: dict[str, Fault] = field(default_factory=dict)  # by check
+    counters: dict[str, tuple[float, int]] = field(default_factory=dict)  # value and Unix time
+    rates: dict[str, list[float]] = field(default_factory=dict)  # the latest that were normal
+
+
+@dataclass
+class State:
+    """The host, and its devices by their keys."""
+
+    host: str = ""
+    driver: dict[str, str] = field(default_factory=dict)  # the version, by back end
+    # A view is a way to see the host, such as one `--device` in one container.
+    outcomes: dict[str, str] = field(default_factory=dict)  # of the host's own checks, by view
+    views: dict[str, list[str]] = field(default_factory=dict)  # the keys that each should have
+    devices: dict[str, DeviceState] = field(default_factory=dict)

@@ -1,0 +1,210 @@
+"""What the history adds to a run, through the whole supervisor and a real file."""
+
+import contextlib
+import sqlite3
+
+import pytest
+
+from preflight import formats
+from preflight.backends.base.sensors import Labels
+from preflight.backends.base.types import Identity
+from preflight.commands import history, pick
+from preflight.core.errors import DeviceError, HistoryError, Unavailable, UsageError
+from preflight.core.finding import failed, passed, warned
+from preflight.core.report import stamp_of
+from preflight.history import store
+from preflight.runner import plan, session
+from tests.fakes.pool import FakePool, checks_of, problems
+
+WRONG = failed("wrong-result", "1 of 47 values wrong")
+BUSY = failed("device-occupied", "in use", in_use=True)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "new folder/history.db"
+
+
+@pytest.fixture
+def run(path):
+    """Runs on the same host, whose devices keep their keys."""
+    name = FakePool().name
+
+    def once(script=None, cuda=2, **options):
+        once.pool = FakePool(script, cuda=cuda)
+        once.pool.name = name
+        return once.pool.run(history=path, **options)
+
+    return once
+
+
+def test_a_fault_stays_until_its_check_passes_at_that_depth(run):
+    assert run({(1, "matmul"): WRONG}, level="standard").exit_code == 5
+    for script, options in (
+        ({}, {}),
+        ({(1, "free-memory"): BUSY}, {"level": "standard", "on_busy": "skip"}),
+        ({}, {"level": "passive"}),
+        ({}, {"level": "standard", "skip": "matmul"}),
+        ({"matmul": Unavailable("no library", "library-missing")}, {"level": "standard"}),
+    ):
+        report = run(script, **options)
+        assert (report.exit_code, report.devices[1].verdict) == (5, "faulty"), options
+        assert problems(report.devices[1])["history"] == ("fail", "wrong-result")
+        assert not [change for change in report.changes if change.startswith("cuda:1")]
+    assert "cuda:1: faulty (wrong-result) -> healthy" in run(level="standard").changes
+    assert run().ok
+
+
+def test_a_fault_that_a_reading_showed_ends_with_that_reading(run):
+    assert run({(0, "ecc"): failed("memory-fault", "")}, level="passive").exit_code == 5
+    assert run({"ecc": Unavailable("")}, level="passive").exit_code == 5
+    assert run(level="passive").ok
+
+
+def test_clearing_ends_a_fault(run, path):
+    run({(1, "init"): WRONG})
+    with pytest.raises(UsageError, match="no such device"):
+        history.clear(str(path), ["cuda:1", "cuda:5"])
+    assert run(level="passive").exit_code == 5
+    assert history.clear(str(path), ["cuda:1"]) == ["cuda:1"]
+    assert run(level="passive").ok
+
+
+def test_a_fault_follows_the_card_and_not_its_index_or_slot(run):
+    run({(1, "init"): WRONG})
+    swapped = {(i, "identify"): Identity("H100", key=f"{run.pool.name}/{1 - i}") for i in (0, 1)}
+    assert [d.verdict for d in run(swapped, level="passive").devices] == ["faulty", "healthy"]
+    assert run({"labels": Labels(serial="another")}, level="passive").ok
+
+
+def test_pick_passes_over_a_card_with_a_fault_in_its_past(run, path, monkeypatch):
+    run({(0, "matmul"): WRONG}, level="standard")
+    monkeypatch.setattr(pick, "WorkerPool", lambda *_: run.pool)
+    options = plan.make_options({"device": "cuda", "history": path})
+    assert pick.pick(1, options, None, run.pool.context).report.picked == ("cuda:1",)
+
+
+def test_a_card_that_has_disappeared_fails_until_it_is_cleared(run, path):
+    run(cuda=3)
+    assert run(cuda=3, device="cuda:0").ok
+    assert "history-devices" not in problems(run({"start": DeviceError("init", "driver-mismatch")}))
+    for _ in range(2):
+        assert problems(report := run()) == {"history-devices": ("fail", "no-device")}
+    assert "cuda:2 (H100, serial 123)" in checks_of(report)["history-devices"].summary
+    assert "Missing: cuda:2." in history_table(path)
+    history.clear(str(path), ["cuda:2"])
+    assert run().ok
+
+
+def test_fewer_cards_under_a_visibility_variable_are_not_missing(run, monkeypatch):
+    run(cuda=3)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    assert run().ok
+
+
+@pytest.mark.parametrize(
+    ("check", "metric", "values", "warns"),
+    [
+        ("ecc", "corrected_errors_total", (500, 500, 503, 503, 0), [2]),
+        ("pcie", "replays_total", (60, 100, 900), [2]),
+        ("memory-sweep", "gb_per_s", (3000, 2000, 3000, 2900, 2400, 2000, 2000, 3000), [5, 6]),
+    ],
+)
+def test_a_grown_counter_and_a_fallen_rate_warn(run, check, metric, values, warns):
+    scripts = ({check: passed("").with_metrics(**{metric: value})} for value in values)
+    reports = [run(script, cuda=1, level="standard") for script in scripts]
+    assert [index for index, each in enumerate(reports) if problems(each.devices[0])] == warns
+    assert all(reports)
+
+
+def test_a_changed_driver_is_news_once(run):
+    reports = [run({"labels": Labels(driver=version)}) for version in ("550.1", "570.2", "570.2")]
+    assert [each.changes for each in reports] == [
+        (),
+        ("host: the cuda driver has changed from 550.1 to 570.2",),
+        (),
+    ]
+    assert problems(reports[1]) == {"history-driver": ("warn", "changed")}
+
+
+def test_jobs_that_come_and_go_are_no_news(run):
+    hot = {"thermal": warned("degraded", "hot")}
+    scripts = [{}, {"free-memory": BUSY}, {}, hot, hot, {}]
+    changes = [run(script, cuda=1, on_busy="skip").changes for script in scripts]
+    assert [index for index, each in enumerate(changes) if each] == [3, 5]
+
+
+def test_prometheus_has_the_time_of_the_last_real_probe(run):
+    probed = run(cuda=1).started
+    report = run({"free-memory": BUSY}, cuda=1, on_busy="skip")
+    assert report.devices[0].last_probed == probed
+    assert "last_probed_timestamp_seconds{" in formats.load("prometheus").render(report)
+
+
+def history_table(path):
+    summary = history.summarise(str(path), None)
+    return " ".join(formats.load("table", "history").render(summary).split())
+
+
+def test_a_card_that_fails_one_run_in_twenty_is_named(run, path):
+    for index in range(60):
+        run({(2, "fused-reduce"): WRONG} if index % 20 == 7 else {}, cuda=4)
+    devices = history.summarise(str(path), 3600).devices
+    assert [(d.runs, d.failures, d.flapping) for d in devices[1:3]] == [
+        (60, {}, False),
+        (60, {"wrong-result": 3}, True),
+    ]
+    assert devices[2].last_change.change == "faulty (wrong-result) -> healthy"
+    assert history_table(path).endswith("Flapping: cuda:2.")
+
+
+def test_only_the_latest_runs_are_kept_and_a_fault_outlasts_them(run, path, monkeypatch):
+    monkeypatch.setattr(store, "KEPT_RUNS", 5)
+    run({(0, "init"): WRONG})
+    assert [run(level="passive").exit_code for _ in range(9)] == [5] * 9
+    summary = history.summarise(str(path), None)
+    assert [summary.runs, summary.devices[0].runs] == [5, 5]
+
+
+def sql(statement):
+    def change(path):
+        with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:
+            database.execute(statement)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda path: path.write_text("a diary"), "not a database"),
+        (lambda path: path.write_text("\n"), "not a database"),
+        (lambda path: path.write_bytes(path.read_bytes()[:9000]), "malformed"),
+        (sql("PRAGMA user_version = 2"), "a newer preflight"),
+        (sql("PRAGMA application_id = 7"), "another program"),
+        (sql("UPDATE state SET json = '[1]'"), "damaged"),
+        (sql("DROP TABLE results"), "no such table"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_named_and_left_alone(run, path, damage, words):
+    run()
+    damage(path)
+    before, report = path.read_bytes(), run()
+    assert (report.exit_code, problems(report)) == (0, {"history-file": ("warn", "bad-history")})
+    assert f"{path}: " in checks_of(report)["history-file"].summary
+    with pytest.raises(HistoryError, match=words):
+        history.summarise(str(path), None)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(("sampled", "points"), [(100, [40, 50, 60]), (2, [45, 60])])
+def test_plots_have_each_of_a_few_runs_and_each_day_of_many(
+    run, path, monkeypatch, sampled, points
+):
+    monkeypatch.setattr(store, "SAMPLED_RUNS", sampled)
+    for hour, celsius in ((1, 40), (13, 50), (40, 60)):
+        monkeypatch.setattr(session, "time_stamp", lambda _, hour=hour: stamp_of(3600 * hour))
+        run({"thermal": passed("").with_metrics(celsius=celsius)}, cuda=1)
+    [device] = history.summarise(str(path), None).devices
+    assert list(filter(None, device.series["temperature"])) == points
+    assert list(filter(None, device.timeline)) == ["healthy"] * 3
