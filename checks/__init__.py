@@ -42,6 +42,7 @@ FREE_MEMORY = _telemetry(
     shows_skip=ALL,
     cell="free_percent",
 )
+MEMORY_SWEEP = _depth("memory-sweep", "a test of most of the free memory passes")
 
 _ROWS = (
     _host("workdir", "the working directory exists and is readable"),
@@ -62,7 +63,7 @@ _ROWS = (
     _quick("rng-uniform", "uniform random numbers are right", column="rng"),
     _quick("rng-normal", "normal random numbers are right", column="rng"),
     _quick("fused-reduce", "fused and unfused reductions match NumPy", column="reduce"),
-    _depth("memory-sweep", "a test of most of the free memory passes"),
+    MEMORY_SWEEP,
     _depth("compute-units", "every SM or core computes correctly in every datatype"),
     _depth("matmul", "every matrix unit multiplies exactly"),
     _copies("bandwidth", "copies in memory and to the host are exact, and not slow"),

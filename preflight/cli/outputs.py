@@ -43,6 +43,7 @@ class Outputs:
         self._format = values.choice("--format", name, formats.FORMATS[kind])
         self._verbose = verbose
         self._quiet = quiet
+        self.exit_base = 0
         self.files: dict[str, str] = {}  # the format of each path
         self._attachments: dict[str, tuple[str, Callable[[Any], bytes]]] = {}
         for request in requests or ():
@@ -107,9 +108,8 @@ class Outputs:
         return list(filter(None, failures))
 
     def render(self, result: object, stream: TextIO) -> str:
-        return str(
-            self._main.render(result, formats.Style(console.wants_colour(stream), self._verbose))
-        )
+        style = formats.Style(console.wants_colour(stream), self._verbose, self.exit_base)
+        return str(self._main.render(result, style))
 
     def show(self, result: object) -> None:
         console.out(self.render(result, sys.stdout))

@@ -158,8 +158,8 @@ def clear(path: str, names: list[str]) -> list[str]:
         state = store.load(database)
         keys = list(dict.fromkeys(key for name in names for key in _named(state, name)))
         for key in keys:
-            state.devices[key].faults, state.devices[key].rates = {}, {}
-            state.devices[key].outcome = "cleared"
+            device = state.devices[key]
+            device.faults, device.problems, device.rates, device.outcome = {}, {}, {}, "cleared"
         state.views = {view: [k for k in has if k not in keys] for view, has in state.views.items()}
         store.save(database, state)
         for key in keys:

@@ -98,7 +98,7 @@ def pick(count: int, options: Options, launcher: Launcher, context: RunContext) 
 
     with WorkerPool(launcher, context) as pool:
         results = session.check_all(pool, options, is_enough)
-    report = results.report(options, context)
+    report = results._replace(is_for_job=True).report(options, context)
     warnings = {
         device.id: sum(check.status == "warn" for check in device.checks)
         for device in report.devices

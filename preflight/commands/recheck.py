@@ -22,7 +22,7 @@ def recheck(
     if options.level == "deep":
         given.update(level="standard", duration=None)
     again = replace(plan.make_options(given), reservations=options.reservations)
-    return session.run(again, launcher, context)
+    return session.run(again, launcher, context, is_for_job=True)
 
 
 def conclusion(ids: Sequence[str], report: Report) -> str:

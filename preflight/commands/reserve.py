@@ -34,6 +34,12 @@ def _is_shared(result: DeviceResult) -> bool:
     return any(finding.cause == "device-occupied" for finding in result.findings.values())
 
 
+def _used_by(result: DeviceResult) -> str:
+    holders = (each for f in result.findings.values() for each in f.data.get("holders", ()))
+    who = next((f"pid {each['pid']}" for each in holders), "a process")
+    return f"in use by {who}, which has not reserved it"
+
+
 class _Search:
     """Looks for `count` healthy devices among the candidates, and keeps them reserved."""
 
@@ -78,21 +84,18 @@ class _Search:
 
     def _attempt(self) -> list[str]:
         """Reserve and check devices until enough have passed, or no more can be had right now."""
-        now, passed = time.monotonic(), list[str]()
-        untried = [key for key in self._hopeful if self._busy_until.get(key, 0) <= now]
-        untried.sort(key=lambda key: key in self._busy_until)
+        # A busy device is looked at without a reservation, so that the job holds none as it waits.
+        due = [key for key, until in self._busy_until.items() if until <= time.monotonic()]
+        self._check(due := list(self._reservation.available(due).free) if due else [])
+        self._passed(due)
+        untried, passed = [key for key in self._hopeful if key not in self._busy_until], list[str]()
         # A device that another process shares is used only if there is no idle one.
         while (missing := self._count - sum(not _is_shared(self.results[k]) for k in passed)) > 0:
             if not self._pool.context.remaining() or not (taken := self._take(untried, missing)):
                 break
             untried = [key for key in untried if key not in taken]
-            # If one was busy before, look at it first, and spare the others a probe every second.
-            doubtful = [key for key in taken if key in self._busy_until]
-            self._check(doubtful)
-            if len(self._passed(doubtful)) < len(doubtful):
-                return []
-            self._check(rest := [key for key in taken if key not in doubtful])
-            passed += [*doubtful, *self._passed(rest)]
+            self._check(taken)
+            passed += self._passed(taken)
         chosen = sorted(passed, key=lambda key: _is_shared(self.results[key]))[: self._count]
         if len(chosen) < self._count:
             return []
@@ -104,7 +107,7 @@ class _Search:
 
     def _obstacles(self) -> dict[str, str]:
         """Say why each device that may still do cannot be had."""
-        in_use = dict.fromkeys(self._busy_until, "in use by a process that has not reserved it")
+        in_use = {key: _used_by(self.results[key]) for key in self._busy_until}
         return {**in_use, **self._reservation.available(list(self._hopeful)).reasons}
 
     def run(self, on_wait: OnWait) -> list[Target]:
@@ -173,7 +176,7 @@ def reserve(
             device.halt_reason = device.halt_reason or "not run, since the job does not get it"
         session.account_for(device, options)
     peer_comparison.compare(devices)
-    report = session.Results(host, devices, len(devices) < len(targets)).report(options, context)
+    report = session.Results(host, devices, is_for_job=True).report(options, context)
     healthy = {device.id for device in report.devices if device.verdict == "healthy"}
     unfit = [target for target in chosen if target.id not in healthy]
     if not chosen or unfit or context.interrupted or not (count or report.ok):

@@ -23,6 +23,7 @@ class Style(NamedTuple):
 
     colour: bool = False
     verbose: bool = False
+    exit_base: int = 0  # what the command adds to an exit code that is not 0
 
 
 PLAIN = Style()

@@ -125,8 +125,9 @@ def headline(report: Report) -> str:
     return ", ".join([words, *notes])
 
 
-def verdict_line(report: Report) -> str:
-    facts = f"exit {report.exit_code}, {report.seconds:.1f} s, seed {report.seed}"
+def verdict_line(report: Report, exit_base: int = 0) -> str:
+    code = report.exit_code and report.exit_code + exit_base
+    facts = f"exit {code}, {report.seconds:.1f} s, seed {report.seed}"
     words = headline(report) if report.checked else "no device has passed"
     return f"{state_of(report).upper()}: {words} ({facts})"
 

@@ -155,7 +155,7 @@ def join(blocks: list[list[str]]) -> str:
 
 def render(report: Report, style: Style = PLAIN) -> str:
     word = state_of(report).upper()
-    last = paragraph(summary.verdict_line(report), "", "  ")
+    last = paragraph(summary.verdict_line(report, style.exit_base), "", "  ")
     last[0] = last[0].replace(word, _verdict(state_of(report), False, style), 1)
     return join(
         [

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
+from preflight.checks import MEMORY_SWEEP
 from preflight.core import text
 from preflight.core.check_spec import LEVELS
 from preflight.core.finding import Finding, warned
 from preflight.core.options import Options
 from preflight.core.report import COUNTER, RATE, DeviceReport, seconds_of
 from preflight.core.severity import verdict_of, worst
+from preflight.core.vendors import VARIABLES
 from preflight.history.state import DeviceState, Fault
 
 REMEMBERED, GROWN, SLOWER = "history", "history-counters", "history-rates"
 _KEPT_RATES, _MIN_RATES = 20, 3
+_USUAL_SWEEP_PERCENT = 90
 _SLOW_SHARE = 0.75  # of the median
 # With a warning of these causes, a check has still done its work.
 _MILD = ("degraded", "memory-fault", "link-fault", "hardware-alarm")
@@ -38,9 +42,22 @@ def clear_command(options: Options, device: DeviceState) -> str:
     return shlex.join(["preflight", "history", str(options.history), "--clear", name])
 
 
+def _covers_as_much(fault: Fault, device: DeviceReport, options: Options) -> bool:
+    """Tell whether a memory sweep has probably reached the word that failed."""
+    if any(check.cause == "device-occupied" for check in device.checks):
+        return False
+    value, is_percent = fault.memory or (_USUAL_SWEEP_PERCENT, True)
+    now = options.memory
+    return now is None or (now.is_percent == is_percent and now.value >= value)
+
+
 def _is_over(name: str, fault: Fault, device: DeviceReport, options: Options) -> bool:
     """A fault is over when its own check passes, in a run that is at least as deep."""
     if fault.level not in LEVELS or not options.reaches(fault.level):
+        return False
+    if fault.level == "deep" and options.duration < fault.duration:
+        return False
+    if name == MEMORY_SWEEP.name and not _covers_as_much(fault, device, options):
         return False
     if fault.level != "passive" and not (device.probed and device.verdict == "healthy"):
         return False
@@ -60,13 +77,13 @@ def _faults(
         if name not in fresh and _is_over(name, fault, plain, options):
             del past.faults[name]
     for name, check in fresh.items():
-        levels = [options.level, *([past.faults[name].level] if name in past.faults else [])]
-        level = max(filter(LEVELS.__contains__, levels), key=LEVELS.index)
-        past.faults[name] = Fault(str(check.cause), text.printable(check.summary), started, level)
+        summary, depth = text.printable(check.summary), (options.memory, options.duration)
+        past.faults[name] = Fault(str(check.cause), summary, started, options.level, *depth)
     for name, fault in list(past.faults.items())[:1] if not fresh else ():
         summary = f"{name} failed at {fault.started}, and has not passed since: {fault.summary}"
         fix = (
-            f"Take the device out of service. After its repair, let it pass --level {fault.level}, "
+            f"Take the device out of service. After its repair, let it pass the same run, at "
+            f"--level {fault.level}, "
             f"or run: {clear_command(options, past)}"
         )
         yield REMEMBERED, Finding("fail", summary, fault.cause, fix)
@@ -108,7 +125,10 @@ def judge(device: DeviceReport, past: DeviceState, options: Options, started: st
     """Return the device with what its past adds."""
     if device.serial and past.serial not in (None, device.serial):  # another card in its slot
         past.faults, past.counters, past.rates, past.last_probed = {}, {}, {}, None
-    past.id, past.name, past.last_seen = device.id, text.printable(device.name), started
+        past.problems = {}
+    if not (past.id and any(name in os.environ for name in VARIABLES)):  # prefer the host's index
+        past.id = device.id
+    past.name, past.last_seen = text.printable(device.name), started
     past.uuid, past.pci, past.serial = device.uuid, device.pci, device.serial or past.serial
     past.last_probed = started if device.probed else past.last_probed
     found = [

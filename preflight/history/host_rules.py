@@ -67,11 +67,11 @@ def _driver(report: Report, state: State) -> Iterator[tuple[str, Finding]]:
         yield DRIVER, warned("changed", "; ".join(changed))
 
 
-def judge(report: Report, state: State, options: Options, is_partial: bool) -> dict[str, Finding]:
-    """With `is_partial`, the report does not have every device that the run saw."""
+def judge(report: Report, state: State, options: Options, is_for_job: bool) -> dict[str, Finding]:
+    """A run for a job needs only enough devices, and its report may leave the others out."""
     state.host = text.printable(report.host)
     found = dict(
-        [*(() if is_partial else _missing(report, state, options)), *_driver(report, state)]
+        [*(() if is_for_job else _missing(report, state, options)), *_driver(report, state)]
     )
     for by_view in (state.views, state.outcomes):
         for view in list(by_view)[:-_MAX_VIEWS]:

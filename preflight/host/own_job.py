@@ -1,4 +1,4 @@
-"""Tells which processes belong to the caller's own job: the caller and its sibling ranks."""
+"""Tells which processes are the caller's own job: itself, its ancestors and its siblings."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 from typing import TYPE_CHECKING
 
 from preflight.core.launchers import JOB_VARIABLES, rank_variable
+from preflight.host import processes
 from preflight.process import watchdog
 
 if TYPE_CHECKING:
@@ -22,24 +23,28 @@ def _environment(process: psutil.Process) -> dict[str, str]:
     return {}
 
 
-def _launched_with(caller: int, variable: str) -> set[int]:
+def _ranks(ancestors: list[psutil.Process], variable: str) -> set[int]:
     """List what the caller's launcher has started. Ranks left from another launch are not there."""
-    import psutil
-
     job = {name: os.environ.get(name) for name in JOB_VARIABLES}
 
     def is_rank(process: psutil.Process) -> bool:
         theirs = _environment(process)
         return variable in theirs and all(theirs.get(name, job[name]) == job[name] for name in job)
 
-    with contextlib.suppress(psutil.Error, OSError):
-        for ancestor in psutil.Process(caller).parents():
-            if variable not in _environment(ancestor):
-                return {each.pid for each in ancestor.children(recursive=True) if is_rank(each)}
-    return set()
+    launcher = next((each for each in ancestors if variable not in _environment(each)), None)
+    started = launcher.children(recursive=True) if launcher else []
+    return {each.pid for each in started if is_rank(each)}
 
 
 def pids() -> set[int]:
-    """Call this in a worker."""
-    caller, variable = watchdog.supervisor_pid or os.getpid(), rank_variable(os.environ)
-    return {caller, *(_launched_with(caller, variable) if variable else ())}
+    """Call this in a worker. Ancestors count, since one may be a notebook or rank 0."""
+    import psutil
+
+    found = {caller := watchdog.supervisor_pid or os.getpid()}
+    with contextlib.suppress(psutil.Error, OSError):
+        ancestors = psutil.Process(caller).parents()
+        # Everything descends from init, but a container's first process can be the job itself.
+        found |= {each.pid for each in ancestors if each.pid > 1 or processes.in_container()}
+        if variable := rank_variable(os.environ):
+            found |= _ranks(ancestors, variable)
+    return found

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import signal
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, NoReturn
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
 from preflight.process import linux, threads
 from preflight.process.run_context import TICK
@@ -37,7 +39,7 @@ def _keep(pipe: int, descriptors: Sequence[int]) -> NoReturn:
             if low + 1 < high:
                 os.closerange(low + 1, high)
         with open(pipe, "rb") as file:
-            pid = int(file.read())  # this returns only when the parent is gone
+            pid = int(file.read().split()[-1])  # this returns only when the parent is gone
         while threads.is_alive(pid):
             time.sleep(TICK)
     finally:
@@ -62,7 +64,7 @@ def _keeper(descriptors: Sequence[int]) -> Iterator[int]:
         os.close(writer)
 
 
-def _wait(command: subprocess.Popen[bytes]) -> Outcome:
+def _wait(command: subprocess.Popen[Any]) -> Outcome:
     was_stopped = False
     while command.poll() is None:
         event = signal.sigwaitinfo(_WATCHED)
@@ -87,13 +89,18 @@ def run(words: Sequence[str], variables: Mapping[str, str], keep_open: Sequence[
         with _keeper(keep_open) as pipe:
 
             def prepare() -> None:
-                os.write(pipe, str(os.getpid()).encode())
+                os.write(pipe, f"{os.getpid()} ".encode())
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
             environment = {**os.environ, **variables}
             # Our own descriptors close by themselves, and inherited ones are meant for the command.
-            return _wait(
-                subprocess.Popen(words, env=environment, close_fds=False, preexec_fn=prepare)
-            )
+            start = partial(subprocess.Popen, env=environment, close_fds=False, preexec_fn=prepare)
+            try:
+                command = start(words)
+            except OSError as error:
+                if error.errno != errno.ENOEXEC:
+                    raise
+                command = start(["/bin/sh", "-c", 'exec "$@"', "sh", *words])  # a script with no #!
+            return _wait(command)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

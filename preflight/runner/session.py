@@ -32,7 +32,7 @@ class Results(NamedTuple):
 
     host: dict[str, Finding]
     devices: list[DeviceResult]
-    is_partial: bool = False  # some of the selected devices were not needed, and are left out
+    is_for_job: bool = False  # the run chooses devices, so it may leave out some that it saw
 
     def report(self, options: Options, context: RunContext) -> Report:
         """Make the report. With `--history`, this also records the run."""
@@ -56,7 +56,7 @@ class Results(NamedTuple):
         if options.history:
             from preflight.history import recorder
 
-            report = recorder.record(options.history, report, options, self.is_partial)
+            report = recorder.record(options.history, report, options, self.is_for_job)
         for owner, check in all_checks(report):
             _log.debug("%s: %s", owner, check)
         return report
@@ -114,12 +114,14 @@ def refusal_of(launcher: Launcher) -> Report | None:
     return error_report(host_name(), "run", "no-interpreter", launcher.refusal, time_stamp())
 
 
-def run(options: Options, launcher: Launcher, context: RunContext) -> Report:
+def run(
+    options: Options, launcher: Launcher, context: RunContext, is_for_job: bool = False
+) -> Report:
     if (refusal := refusal_of(launcher)) is not None:
         return refusal
     with WorkerPool(launcher, context) as pool:
         results = check_all(pool, options)
-    return results.report(options, context)
+    return results._replace(is_for_job=is_for_job).report(options, context)
 
 
 def list_devices(options: Options, launcher: Launcher, context: RunContext) -> Listing:

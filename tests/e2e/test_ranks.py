@@ -1,6 +1,7 @@
 """Inside a training job: `--device local`, and the job's own processes."""
 
 import json
+import os
 import shutil
 import site
 import subprocess
@@ -110,3 +111,7 @@ def test_under_a_real_torchrun_each_rank_checks_only_its_own_device(machine):
         assert [(d["id"], d["verdict"]) for d in report["devices"]] == [(f"cuda:{rank}", "healthy")]
     contexts = sorted(call.card for call in machine.calls() if call.name == CONTEXT["cuda"])
     assert contexts == [f"cuda:{rank}" for rank in range(4)]
+
+
+def test_a_parent_process_is_no_stranger(machine):
+    assert machine.nvidia(holders=[os.getpid(), 70 * GIB]).run(*BRIEF, "--strict").code == 0

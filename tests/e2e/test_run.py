@@ -47,6 +47,7 @@ def test_a_reserved_card_is_busy_for_every_other_preflight(machine):
         refused = run(machine, "--count", 2, *SHOW)
         assert (refused.code, refused.out) == (73, "")
         assert f"pid {job.pid}" in refused.err
+        assert "(exit 73" in refused.err
         assert run(machine, "--count", 4, *SHOW).code == 74
     assert run(machine, *SHOW).out == "0,1,2\n"
 
@@ -89,7 +90,8 @@ def test_a_big_job_is_not_overtaken_and_says_who_holds_what(machine):
 @thorough
 def test_it_waits_for_a_process_that_reserved_nothing(machine, holder):
     with start(machine.nvidia(holders=[holder, 70 * GIB]), "--wait", "5m", *SHOW) as job:
-        assert "has not reserved it" in next(line for line in job.stderr if "waiting:" in line)
+        line = next(line for line in job.stderr if "waiting:" in line)
+        assert f"cuda:0 in use by pid {holder}, which has not reserved it" in line
         machine.set("cuda", holders=[])
         assert job.communicate()[0] == "0\n"
 
@@ -221,6 +223,13 @@ def test_the_command_has_the_terminal_and_gets_ctrl_c_once(machine):
 def test_bad_usage_is_one_line_and_exit_72(machine, arguments):
     done = machine.command("run", *arguments.split())
     assert (done.code, done.out, done.err.count("\n")) == (72, "", 1)
+
+
+@thorough
+def test_a_script_with_no_first_line_runs_as_in_a_shell(machine):
+    (machine.cwd / "job").write_text("exit $1")
+    (machine.cwd / "job").chmod(0o755)
+    assert run(machine.nvidia(), "--", "./job", 9).code == 9
 
 
 def test_with_no_accelerator_the_command_runs_only_on_request(bare):

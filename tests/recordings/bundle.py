@@ -59,7 +59,7 @@ def _faults(vendor, owner):
             settings[f"on.{call}"] = "crash" if cause == "crash" else "hang"
         elif call and code is not None and not call.startswith(("nvml", "dcmi")):
             settings[f"on.{call}"] = f"error {code}"
-        elif cause in ("wrong-result", "memory-fault"):
+        elif cause in ("wrong-result", "memory-fault", "link-fault"):
             settings.update(PLANTED[vendor].get(check["name"], {}))
     return settings
 

@@ -208,3 +208,45 @@ def test_plots_have_each_of_a_few_runs_and_each_day_of_many(
     [device] = history.summarise(str(path), None).devices
     assert list(filter(None, device.series["temperature"])) == points
     assert list(filter(None, device.timeline)) == ["healthy"] * 3
+
+
+def test_a_smaller_sweep_or_a_shorter_soak_clears_nothing(run):
+    bad, shared = failed("memory-fault", ""), {"free-memory": warned("device-occupied", "")}
+    run({"memory-sweep": bad}, level="standard", memory="256M")
+    assert run(level="standard", memory="16M").exit_code == 5
+    assert run(shared, level="standard").exit_code == 5
+    assert run(level="standard", memory="256M").ok
+    run({"malloc": bad}, level="deep", duration="1h")
+    assert run(level="deep", duration=0).exit_code == 5
+
+
+def test_a_run_that_does_not_look_announces_no_recovery(run, path):
+    broken = {"init": DeviceError("a context", "init-failed")}
+    reports = [run(broken, cuda=1, level=level) for level in ("quick", "passive") * 2]
+    assert [len(each.changes) for each in reports] == [1, 0, 0, 0]
+    [device] = history.summarise(str(path), None).devices
+    assert (device.state, device.flapping) == ("environment (init-failed)", False)
+    assert run(cuda=1).changes == ("cuda:0: environment (init-failed) -> healthy",)
+
+
+def test_what_a_job_saw_first_is_still_news_for_cron(run, path, monkeypatch):
+    run()
+    run.pool.script[0, "init"] = WRONG
+    monkeypatch.setattr(pick, "WorkerPool", lambda *_: run.pool)
+    pick.pick(1, plan.make_options({"device": "cuda", "history": path}), None, run.pool.context)
+    [change] = run({(0, "init"): WRONG}).changes
+    assert change.startswith("cuda:0: healthy -> faulty (wrong-result), at ")
+    assert run({(0, "init"): WRONG}).changes == ()
+
+
+def test_a_card_that_cannot_say_who_it_is_passes_its_fault_to_no_other(run, path, monkeypatch):
+    run()
+    lost = DeviceError("identify", "device-lost")
+    with monkeypatch.context() as narrowed:
+        narrowed.setenv("CUDA_VISIBLE_DEVICES", "1")
+        run({(0, "identify"): Identity("H100", key=f"{run.pool.name}/1")}, cuda=1)
+        assert [d.id for d in history.summarise(str(path), None).devices] == ["cuda:0", "cuda:1"]
+        run({"identify": lost}, cuda=1)
+        narrowed.setenv("CUDA_VISIBLE_DEVICES", "GPU-1")
+        run({"identify": lost}, cuda=1)
+    assert [d.verdict for d in run(level="passive").devices] == ["healthy", "faulty"]
