@@ -190,9 +190,10 @@ def time_stamp(seconds_ago: float = 0) -> str:
 
 def seconds_of(stamp: str) -> int:
     """Turn a time stamp into Unix time. Raises ValueError if it is none."""
-    from datetime import datetime  # strptime takes far longer to import
+    from datetime import datetime, timezone  # strptime takes far longer to import
 
-    return int(datetime.fromisoformat(f"{stamp.removesuffix('Z')}+00:00").timestamp())
+    moment = datetime.fromisoformat(stamp.replace("Z", "+00:00"))
+    return int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())
 
 
 def stamp_of(seconds: float) -> str:
