@@ -48,9 +48,10 @@ def _unfused(
 
     def launch() -> None:
         if sum_first:
-            device.compute("sum", source, x)
+            device.compute("sum", source, x, wait=False)
         for position, (name, operands) in enumerate(steps):
-            device.compute(name, work, work if position else source, *operands)
+            is_last = sum_first and position == len(steps) - 1
+            device.compute(name, work, work if position else source, *operands, wait=is_last)
         if not sum_first:
             device.compute("sum", out, work)
 

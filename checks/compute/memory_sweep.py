@@ -87,7 +87,8 @@ def _sweep(device: Device, chunks: list[Tensor], seed: int) -> Finding:
         "walking bit": pattern.walking_bit(seed),
         "random": pattern.random(seed),
     }
-    order, nbytes = list(patterns.values()), sum(chunk.nbytes for chunk in chunks)
+    order = list(map(device.for_large_sweeps, patterns.values()))
+    nbytes = sum(chunk.nbytes for chunk in chunks)
     started = time.perf_counter()
     device.sweep(chunks, None, order[0])
     touched = time.perf_counter()

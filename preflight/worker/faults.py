@@ -98,8 +98,10 @@ class _Injector:
     def sum_bit(self) -> dict[str, object]:
         countdown = [self._random.randrange(20)]
 
-        def compute(operation: Operation, out: Tensor, *operands: Tensor) -> None:
-            self._device.compute(operation, out, *operands)
+        def compute(
+            operation: Operation, out: Tensor, *operands: Tensor, wait: bool = True
+        ) -> None:
+            self._device.compute(operation, out, *operands, wait=wait)
             countdown[0] -= operation == "mul_add_sum"
             if countdown[0] == -1 and self.where is None:
                 offset, _ = self._flip([out])

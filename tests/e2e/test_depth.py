@@ -1,6 +1,7 @@
 """The standard and deep levels."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -234,3 +235,38 @@ def test_an_interrupted_soak_reports_what_it_has(machine):
     checks = {check["name"]: check for check in json.loads(out)["devices"][0]["checks"]}
     assert (checks["memory-sweep"]["status"], checks["soak"]["cause"]) == ("pass", "interrupted")
     assert checks["soak"]["data"]["rounds"] > 1
+
+
+def traced_sweep(machine, size):
+    """Return the check, and the share of its bytes that crossed to or from the host."""
+    run = only(machine, "memory-sweep", "--memory", size, "--log-file", "trace")
+    copies = re.findall(r"aclrtMemcpy\(<.*?>, (\d+),", (machine.cwd / "trace").read_text())
+    check = run.check("memory-sweep", "ascend:0")
+    return check, sum(map(int, copies)) / check["data"]["bytes"]
+
+
+def test_an_npu_sweeps_its_memory_by_itself(machine):
+    check, share = traced_sweep(machine.ascend(), "1G")
+    assert check["status"] == "pass"
+    assert 0 < share < 0.02
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"compares_floats": 1},
+        {"wrong": "aclnnBitwiseXorTensor"},
+        {"on": {"aclnnNeTensorGetWorkspaceSize": "error 161002"}},
+    ],
+)
+def test_operators_that_fail_their_proof_leave_the_sweep_to_the_host(machine, settings):
+    machine.ascend(stuck=[CHUNKS_START + 0x123458, 0, 1], **settings)
+    check, share = traced_sweep(machine, "8M")
+    assert (check["cause"], check["data"]["offsets"]) == ("memory-fault", [0x123458])
+    assert share >= 8
+
+
+def test_an_npu_with_little_room_left_sweeps_in_smaller_batches(machine):
+    check, share = traced_sweep(machine.ascend(allocatable=288 * MIB), "256M")
+    assert (check["status"], check["data"]["bytes"]) == ("pass", 256 * MIB)
+    assert share < 0.1

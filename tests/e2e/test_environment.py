@@ -76,7 +76,7 @@ SCENARIOS = {
     "no SVM node": ("ascend", failing("aclInit", 507899, lambda m: m.remove("/dev/devmm_svm")), "", "device-nodes", "driver-missing", 4, "devmm_svm"),
     "module not loaded": ("cuda", failing("cuInit", 100, lambda m: m.remove("/sys/module/nvidia/version")), "", "driver-version", "driver-missing", 4, "DKMS"),
     "library older than module": ("cuda", failing("cuInit", 803, OLD_LIBRARY), "", "driver-version", "driver-mismatch", 4, "570.86.15, but the library is 535.104.05"),
-    "NVML of another release": ("cuda", failing("nvmlInitWithFlags", 18), "", "driver-version", "driver-mismatch", 0, "no readings"),
+    "NVML of another release": ("cuda", failing("nvmlInitWithFlags", 18), "--level quick", "driver-version", "driver-mismatch", 0, "no readings"),
     "nouveau": ("cuda", failing("cuInit", 100, lambda m: m.pci_function("0000:01:00.0", driver="nouveau")), "", "pci-driver", "driver-missing", 4, "held by nouveau"),
     "one card unbound": ("ascend", lambda m: m.pci_function("0000:c1:00.0", "0x19e5", "0x120000", model="0xd802"), "", "pci-driver", "driver-missing", 0, "0000:c1:00.0 has no driver"),
     "stub driver": ("cuda", failing("cuInit", 34, copied("cuda", "libcuda.so.1", "stubs/libcuda.so.1")), "", "stub-library", "driver-missing", 4, "link-time stub"),

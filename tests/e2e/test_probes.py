@@ -144,3 +144,13 @@ def test_a_seed_replays_a_run(machine):
     summaries = [run.check("rng-uniform", "cuda:0")["summary"] for run in (first, fresh, again)]
     assert summaries[0] == summaries[2] != summaries[1]
     assert first.report["seed"] < 2**32
+
+
+@pytest.mark.parametrize(
+    ("vendor", "call", "most"), [("cuda", "cuCtxSynchronize", 120), ("ascend", "aclrtMalloc", 80)]
+)
+def test_a_quick_run_makes_few_of_the_calls_that_are_slow_on_real_devices(
+    machine, vendor, call, most
+):
+    assert machine.add(vendor).run("-d", vendor).code == 0
+    assert 0 < [each.name for each in machine.calls()].count(call) <= most

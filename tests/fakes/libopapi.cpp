@@ -2,6 +2,7 @@
 // CANN 8.5; with both it is 8.1's libopapi.so. The arithmetic shares nothing with preflight's.
 #include <acl/acl.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -20,15 +21,18 @@ struct aclOpExecutor {
 static std::set<aclOpExecutor *> unused;
 
 static int64_t count(const Dims &dims) { return std::accumulate(dims.begin(), dims.end(), 1l, std::multiplies()); }
-static size_t width(const aclTensor &tensor) { return tensor.type == ACL_FLOAT ? 4 : 2; }
+static size_t width(const aclTensor &tensor) {
+    return tensor.type == ACL_FLOAT || tensor.type == ACL_INT32 ? 4 : tensor.type == ACL_BOOL ? 1 : 2;
+}
 
-// Contiguous, in device memory, and of the first one's type.
-static bool are_valid(const std::vector<aclTensor> &tensors) {
+// Contiguous and in device memory. Unless an operator has checked their types, all of one float type.
+static bool are_valid(const std::vector<aclTensor> &tensors, bool has_own_types) {
     for (auto &tensor : tensors) {
         int64_t stride = 1;
         for (int axis = tensor.dims.size(); axis--; stride *= tensor.dims[axis])
             if (tensor.strides[axis] != stride) return false;
-        if (tensor.type != tensors[0].type || !std::set<int>{ACL_FLOAT, ACL_FLOAT16, ACL_BF16}.count(tensor.type)) return false;
+        bool is_float = std::set<int>{ACL_FLOAT, ACL_FLOAT16, ACL_BF16}.count(tensor.type);
+        if (!has_own_types && (tensor.type != tensors[0].type || !is_float)) return false;
         if (!current_heap()->holds(tensor.data, stride * width(tensor))) return false;
     }
     return true;
@@ -62,12 +66,12 @@ static void write(const aclTensor &tensor, int64_t index, const Row &row) {
 }
 
 static int plan(const string &call, const std::vector<aclTensor> &tensors, bool fits, uint64_t workspace,
-                uint64_t *size, aclOpExecutor **executor, std::function<void()> work) {
+                uint64_t *size, aclOpExecutor **executor, std::function<void()> work, bool has_own_types = false) {
     if (!current_heap()) return RUNTIME_ERROR;
     Card card = current_heap()->card;
     if (int planted = card.enter(call)) return fail(planted, card.text("message"));
     if (!getenv("ASCEND_OPP_PATH")) return OPP_PATH_NOT_FOUND;
-    if (!fits || !are_valid(tensors)) return fail(PARAM_INVALID, "EZ1001: a shape or type is not supported");
+    if (!fits || !are_valid(tensors, has_own_types)) return fail(PARAM_INVALID, "EZ1001: a shape or type is not supported");
     aclTensor out = tensors.back();
     string name = call.substr(0, call.find("GetWorkspaceSize"));
     *size = workspace;
@@ -159,9 +163,55 @@ OPERATOR(Addcmul, const aclTensor *self, const aclTensor *first, const aclTensor
                        [=](float a, float b, float c) { return a + scale * b * c; });
 }
 
-// Over axis 0 only. It accumulates in the output's own type, the worst that the documents allow.
+// Of int32 with three axes, of which the first two may be broadcast.
+OPERATOR(BitwiseXorTensor, const aclTensor *self, const aclTensor *other, aclTensor *out) {
+    aclTensor a = *self, b = *other, c = *out;
+    bool fits = true;
+    for (auto &each : {a, b, c}) fits = fits && each.type == ACL_INT32 && each.dims.size() == 3 && each.dims[2] == c.dims[2];
+    for (int axis = 0; fits && axis < 2; axis++)
+        for (auto length : {a.dims[axis], b.dims[axis]})
+            fits = fits && (length == 1 || length == c.dims[axis]) && std::max(a.dims[axis], b.dims[axis]) == c.dims[axis];
+    auto work = [=, columns = c.dims.back()] {
+        for (int64_t i = 0; i < c.dims[0]; i++)
+            for (int64_t j = 0; j < c.dims[1]; j++) {
+                auto row = [&](const aclTensor &of) {
+                    return (int32_t *)of.data + (of.dims[0] > 1) * i * of.strides[0] + (of.dims[1] > 1) * j * of.strides[1];
+                };
+                std::transform(row(a), row(a) + columns, row(b), row(c), std::bit_xor());
+            }
+    };
+    return plan(__func__, {a, b, c}, fits, 0, size, executor, work, true);
+}
+
+// Of int32 with one shape. With `compares_floats` it converts them first, as CANN's Equal does.
+OPERATOR(NeTensor, const aclTensor *self, const aclTensor *other, aclTensor *out) {
+    aclTensor a = *self, b = *other, c = *out;
+    bool fits = a.type == ACL_INT32 && b.type == ACL_INT32 && c.type == ACL_BOOL && a.dims == b.dims && a.dims == c.dims;
+    auto work = [=] {
+        auto *left = (int32_t *)a.data, *right = (int32_t *)b.data, *end = left + count(a.dims);
+        if (current_heap()->card.number("compares_floats"))
+            std::transform(left, end, right, c.data, std::not_equal_to<float>());
+        else
+            std::transform(left, end, right, c.data, std::not_equal_to<int32_t>());
+    };
+    return plan(__func__, {a, b, c}, fits, 0, size, executor, work, true);
+}
+
+// The true values in each row. The real one first converts its whole input in the workspace.
+static int count_rows(const char *call, aclTensor in, bool fits, aclTensor sums, uint64_t *size, aclOpExecutor **executor) {
+    fits = fits && in.dims.size() == 2 && sums.type == ACL_FLOAT && sums.dims == Dims{in.dims[0], 1};
+    auto work = [=] {
+        for (int64_t row = 0, columns = in.dims[1]; row < in.dims[0]; row++)
+            ((float *)sums.data)[row] = std::accumulate(in.data + row * columns, in.data + (row + 1) * columns, 0);
+    };
+    return plan(call, {in, sums}, fits, 4 * count(in.dims), size, executor, work, true);
+}
+
+// Of floats, over axis 0 only. It accumulates in the output's own type, the worst that the documents allow.
 OPERATOR(ReduceSum, const aclTensor *self, const aclIntArray *axes, bool keep_dims, aclDataType type, aclTensor *out) {
     aclTensor in = *self, sums = *out;
+    if (in.type == ACL_BOOL)
+        return count_rows(__func__, in, axes->values == Dims{1} && keep_dims && type == sums.type, sums, size, executor);
     Dims kept = in.dims;
     kept[0] = 1;
     bool fits = axes->values == Dims{0} && keep_dims && type == sums.type && kept == sums.dims;

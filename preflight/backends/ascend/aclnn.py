@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,14 @@ from preflight.core.errors import DeviceError
 from preflight.process import watchdog
 
 # NumPy has no bfloat16, so such tensors are held as uint16.
-_TYPES = {"float32": "ACL_FLOAT", "float16": "ACL_FLOAT16", "uint16": "ACL_BF16"}
+_TYPES = {
+    "float32": "ACL_FLOAT",
+    "float16": "ACL_FLOAT16",
+    "uint16": "ACL_BF16",
+    "int32": "ACL_INT32",
+    "bool": "ACL_BOOL",
+}
+_MAX_KEPT = 32 << 20
 
 
 class Scalar(NamedTuple):
@@ -60,12 +69,35 @@ def library_with(root: str, symbol: str) -> libraries.Library:
     raise DeviceError(symbol, "library-missing", message, fix=errors.OPERATORS)
 
 
+class Scratch:
+    """Device memory that is used again and again, since allocating it is slow."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._address = self._size = 0
+
+    @contextlib.contextmanager
+    def of(self, nbytes: int) -> Iterator[int]:
+        """Lend at least that much. A large block is not kept, since a sweep should test it."""
+        if nbytes > self._size:
+            self.release()
+            self._address, self._size = self._device.alloc(nbytes), nbytes
+        yield self._address if nbytes else 0
+        if self._size > _MAX_KEPT:
+            self.release()
+
+    def release(self) -> None:
+        if self._size:
+            self._size = 0
+            self._device.free(self._address)
+
+
 class Operators:
     """Runs aclnn operators on one stream."""
 
     def __init__(self, acl: Acl, device: Device, stream: Any) -> None:
         self._acl = acl
-        self._device = device
+        self.workspace = Scratch(device)
         self._stream = stream
         self._has_run: set[str] = set()
 
@@ -121,11 +153,9 @@ class Operators:
         size, executor = ffi.new("uint64_t *"), ffi.new("aclOpExecutor **")
         # An operator's first use reads its binaries from disk.
         self._call(f"{name}GetWorkspaceSize", *values, size, executor, slow=is_first)
-        workspace = self._device.alloc(size[0]) if size[0] else 0
-        launch = (ffi.cast("void *", workspace), size[0], executor[0], self._stream)
-        self._call(name, *launch, slow=is_first)
-        self._has_run.add(operator)
-        # A kernel that runs on the chip's AI CPU is loaded only now.
-        self._acl.call("aclrtSynchronizeStream", self._stream, slow=is_first)
-        if workspace:
-            self._device.free(workspace)
+        with self.workspace.of(size[0]) as workspace:
+            launch = (ffi.cast("void *", workspace), size[0], executor[0], self._stream)
+            self._call(name, *launch, slow=is_first)
+            self._has_run.add(operator)
+            # A kernel that runs on the chip's AI CPU is loaded only now.
+            self._acl.call("aclrtSynchronizeStream", self._stream, slow=is_first)

@@ -14,7 +14,7 @@ typedef enum {
     ACL_MEMCPY_DEVICE_TO_HOST = 2,
     ACL_MEMCPY_DEVICE_TO_DEVICE = 3
 } aclrtMemcpyKind;
-typedef enum { ACL_DT_UNDEFINED = -1, ACL_FLOAT = 0, ACL_FLOAT16 = 1, ACL_BF16 = 27 } aclDataType;
+typedef enum { ACL_DT_UNDEFINED = -1, ACL_FLOAT = 0, ACL_FLOAT16 = 1, ACL_INT32 = 3, ACL_BOOL = 12, ACL_BF16 = 27 } aclDataType;
 typedef enum { ACL_FORMAT_UNDEFINED = -1, ACL_FORMAT_ND = 2 } aclFormat;
 
 /* libascendcl.so */
@@ -75,6 +75,12 @@ aclnnStatus aclnnReduceSumGetWorkspaceSize(const aclTensor *self, const aclIntAr
     bool keep_dims, aclDataType type, aclTensor *out, uint64_t *size, aclOpExecutor **executor);
 aclnnStatus aclnnMatmulGetWorkspaceSize(const aclTensor *self, const aclTensor *other,
     aclTensor *out, int8_t cube_math_type, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnBitwiseXorTensorGetWorkspaceSize(const aclTensor *self, const aclTensor *other,
+    aclTensor *out, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnNeTensorGetWorkspaceSize(const aclTensor *self, const aclTensor *other,
+    aclTensor *out, uint64_t *size, aclOpExecutor **executor);
+aclnnStatus aclnnBitwiseXorTensor(void *, uint64_t, aclOpExecutor *, aclrtStream);
+aclnnStatus aclnnNeTensor(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnMatmul(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnInplaceUniform(void *, uint64_t, aclOpExecutor *, aclrtStream);
 aclnnStatus aclnnInplaceNormal(void *, uint64_t, aclOpExecutor *, aclrtStream);

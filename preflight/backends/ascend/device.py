@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
-from preflight.backends.ascend.aclnn import Axes, Operators, Scalar, data_type, library_with
+from preflight.backends.ascend.aclnn import (
+    Axes,
+    Operators,
+    Scalar,
+    Scratch,
+    data_type,
+    library_with,
+)
 from preflight.backends.ascend.copies import AscendCopies, pointer
 from preflight.backends.ascend.dcmi import blame_other_container
 from preflight.backends.ascend.errors import PARAM_INVALID
 from preflight.backends.ascend.matrix_units import MatrixUnits
 from preflight.backends.ascend.sensors import AscendSensors
+from preflight.backends.ascend.sweep import OperatorSweep
 from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.base import host_sweep
 from preflight.backends.base.copies import Copies
-from preflight.backends.base.protocol import Array, Distribution, Operation, Tensor, allocating
+from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.pattern import Pattern, Tiled
+from preflight.backends.base.protocol import Array, Distribution, Operation, Tensor
 from preflight.backends.base.sensors import Sensors
 from preflight.backends.base.types import Occupancy
 from preflight.backends.base.units import Units
@@ -38,7 +50,6 @@ class AscendDevice:
 
     draws_philox = False  # its streams differ by chip
     sums_in_float32 = False  # no document promises it
-    sweep = host_sweep.sweep  # a kernel of our own would need the vendor's compiler
     _operators: Operators
 
     def __init__(self, acl: Acl, user_id: int, chip: str, telemetry: Telemetry) -> None:
@@ -50,6 +61,8 @@ class AscendDevice:
         self.units: Units = MatrixUnits(self, self._run)
         self._copies = AscendCopies(acl, user_id)
         self.copies: Copies = self._copies
+        self._sweep = OperatorSweep(self, self._run)
+        self._terms = Scratch(self)
 
     def occupancy(self) -> Occupancy:
         try:
@@ -83,6 +96,8 @@ class AscendDevice:
         self._operators = Operators(self._acl, self, self._copies.stream)
 
     def close(self) -> None:
+        self._terms.release()
+        self._operators.workspace.release()
         stream, self._copies.stream = self._copies.stream, None
         self._acl.call("aclrtDestroyStream", stream)
         self._acl.call("aclrtResetDevice", self._user_id)  # releases only this process's resources
@@ -109,12 +124,25 @@ class AscendDevice:
                 raise Unavailable(f"{self._chip} does not offer aclnn{operator}") from None
             raise
 
+    def for_large_sweeps(self, pattern: Pattern) -> Pattern:
+        return Tiled(*pattern) if self._sweep.works else pattern
+
+    def sweep(
+        self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
+    ) -> MemoryErrors:
+        """A kernel of our own would need the vendor's compiler, so most patterns go by the host."""
+        if (old is None or isinstance(old, Tiled)) and (new is None or isinstance(new, Tiled)):
+            return self._sweep.sweep(chunks, old, new)
+        return host_sweep.sweep(self, chunks, old, new)
+
     def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         operator = f"Inplace{distribution.title()}"
         self._run(operator, out, 0, 1, seed, 0)
         return library_with(self._acl.root, f"aclnn{operator}").path
 
-    def compute(self, operation: Operation, out: Tensor, *operands: Tensor) -> None:
+    def compute(
+        self, operation: Operation, out: Tensor, *operands: Tensor, wait: bool = True
+    ) -> None:
         if operation == "add":
             self._run("Add", *operands, Scalar(1), out)
         elif operation == "multiply":
@@ -129,8 +157,8 @@ class AscendDevice:
     def _fused_sum(self, operation: Operation, out: Tensor, operands: tuple[Tensor, ...]) -> None:
         """Run a fused operator, then a sum. aclnn has no operator that does both."""
         rows = max(operand.shape[0] for operand in operands)
-        with allocating(self) as arena:
-            terms = arena.empty((rows, *out.shape[1:]), out.dtype)
+        with self._terms.of(rows * out.nbytes) as address:
+            terms = Tensor(address, (rows, *out.shape[1:]), out.dtype)
             if operation == "mul_add_sum":
                 self._run("Addcmul", operands[0], *operands, Scalar(1), terms)
             elif self._operators.has("GeluV2"):

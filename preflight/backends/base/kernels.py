@@ -68,10 +68,18 @@ class KernelDevice(abc.ABC):
     def lanes(self) -> int:
         """Return how many parallel lanes a sweep needs to use the memory's full bandwidth."""
 
-    def run(self, kernel: str, *tensors: Tensor, **fields: object) -> None:
+    def _enqueue(self, kernel: str, args: Any) -> None:
+        """Like `_launch`, but it need not wait."""
+        self._launch(kernel, args)
+
+    def for_large_sweeps(self, pattern: Pattern) -> Pattern:
+        return pattern
+
+    def run(self, kernel: str, *tensors: Tensor, wait: bool = True, **fields: object) -> None:
         """Launch a kernel. The tensors become `out`, `a` and `b` of its `pf_args`."""
         addresses = dict(zip(("out", "a", "b"), (tensor.address for tensor in tensors)))
-        self._launch(f"pf_{kernel}", self._ffi.new("pf_args *", {**addresses, **fields}))
+        launch = self._launch if wait else self._enqueue
+        launch(f"pf_{kernel}", self._ffi.new("pf_args *", {**addresses, **fields}))
 
     def sweep(
         self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
@@ -106,13 +114,16 @@ class KernelDevice(abc.ABC):
             is_flagged = fetch(device, tallies.part(0, 1))[0]
             return _errors_in(fetch(device, tallies)[1:]) if is_flagged else MemoryErrors()
 
-    def compute(self, operation: Operation, out: Tensor, *operands: Tensor) -> None:
+    def compute(
+        self, operation: Operation, out: Tensor, *operands: Tensor, wait: bool = True
+    ) -> None:
         shapes = [_four_axes(operand.shape) for operand in operands]
         dims = np.broadcast_shapes(*shapes)
         self.run(
             operation,
             out,
             *operands,
+            wait=wait,
             count=math.prod(dims[1:]),
             is_half=int(out.dtype == np.float16),
             dims=dims,
@@ -138,7 +149,9 @@ class KernelUnits(Units):
             out = arena.from_host(np.full((blocks, width), np.iinfo(np.int32).max, dtype))
             units = arena.from_host(np.full(blocks, -1, np.int32))
             tensors = map(arena.from_host, inputs)
-            self._device.run(kernel, out, *tensors, units=units.address, count=blocks, **fields)
+            self._device.run(
+                kernel, out, *tensors, wait=True, units=units.address, count=blocks, **fields
+            )
             return UnitResults(fetch(device, units), fetch(device, out))
 
     def chain(

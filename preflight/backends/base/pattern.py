@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 ALL_BITS = 2**64 - 1
 _ODD = 0x9E3779B97F4A7C15  # so that no two addresses get the same word
-_CHUNK_WORDS = 1 << 17  # 1 MiB, which stays in the host's cache
+_CHUNK_WORDS = TILE_WORDS = 1 << 17  # 1 MiB, which stays in the host's cache
 
 
 class Pattern(NamedTuple):
@@ -47,6 +47,28 @@ class Pattern(NamedTuple):
             for term in terms:
                 x ^= term
             yield offset, x[: count - offset]
+
+
+class Tiled(Pattern):
+    """A pattern whose tiles all equal the first, xor a key of their own.
+
+    The key is chosen so that each tile starts as it does in the plain pattern. For a word's own
+    address and for the walking bit, every word is then the same as there.
+    """
+
+    def keys(self, first: int, count: int) -> NDArray[np.uint64]:
+        """Return the keys of `count` tiles, from tile `first`."""
+        starts = Pattern(*self)._replace(step=self.step * TILE_WORDS & ALL_BITS)
+        [(_, origin)] = starts.words(1)
+        return np.concatenate([words ^ origin for _, words in starts.words(count, first)])
+
+    def words(self, count: int, first: int = 0) -> Iterator[tuple[int, NDArray[np.uint64]]]:
+        offset = 0
+        while offset < count:
+            tile, start = divmod(first + offset, TILE_WORDS)
+            [(_, words)] = super().words(min(count - offset, TILE_WORDS - start), start)
+            yield offset, words ^ self.keys(tile, 1)
+            offset += words.size
 
 
 ZEROS = Pattern()

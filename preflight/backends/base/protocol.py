@@ -95,13 +95,19 @@ class Device(Protocol):
         Their words are numbered as if they lay end to end.
         """
 
+    def for_large_sweeps(self, pattern: Pattern) -> Pattern:
+        """Return the form of a pattern that this device sweeps fastest, in whole MiB."""
+
     def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         """Fill float32 `out`, whose size is a multiple of 4, from a fresh generator.
 
         Returns the file that the generator came from.
         """
 
-    def compute(self, operation: Operation, out: Tensor, *operands: Tensor) -> None: ...
+    def compute(
+        self, operation: Operation, out: Tensor, *operands: Tensor, wait: bool = True
+    ) -> None:
+        """Without `wait` it may only be queued. The next operation that waits raises its errors."""
 
 
 class Backend(abc.ABC):

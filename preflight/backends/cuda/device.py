@@ -177,4 +177,8 @@ class CudaDevice(KernelDevice):
         return self._curand.library.path
 
     def _launch(self, kernel: str, args: Any) -> None:
-        self._kernels.launch(kernel, args)
+        self._enqueue(kernel, args)
+        self._cuda.call("cuCtxSynchronize")
+
+    def _enqueue(self, kernel: str, args: Any) -> None:
+        self._kernels.enqueue(kernel, args)

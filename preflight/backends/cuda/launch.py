@@ -47,7 +47,7 @@ class Kernels:
             )
         return self._functions[kernel]
 
-    def launch(self, kernel: str, args: Any) -> None:
+    def enqueue(self, kernel: str, args: Any) -> None:
         function = self._function(kernel, bool(args.units))
         threads = LANES if args.units else BLOCK
         blocks = args.count if args.units else min(-(-args.count // BLOCK), _MAX_BLOCKS)
@@ -60,4 +60,3 @@ class Kernels:
         extra = ffi.new("void *[]", [pointer_key, args, size_key, size, ffi.NULL])
         shape = (blocks, 1, 1, threads, 1, 1)
         self._cuda.call("cuLaunchKernel", function, *shape, 0, ffi.NULL, ffi.NULL, extra)
-        self._cuda.call("cuCtxSynchronize")
