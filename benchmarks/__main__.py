@@ -2,12 +2,14 @@ import os
 import platform
 import sys
 
-from benchmarks import depth, explain, fleet, gate, gpu, history
+from benchmarks import depth, explain, fleet, gate, gpu, history, instructions, load
 from preflight.host import procfs
 
 BENCHMARKS = {
     **gate.BENCHMARKS,
     **depth.BENCHMARKS,
+    **load.BENCHMARKS,
+    **instructions.BENCHMARKS,
     **explain.BENCHMARKS,
     **fleet.BENCHMARKS,
     **history.BENCHMARKS,

@@ -66,8 +66,10 @@ _ROWS = (
     MEMORY_SWEEP,
     _depth("compute-units", "every SM or core computes correctly in every datatype"),
     _depth("matmul", "every matrix unit multiplies exactly"),
+    _depth("gemm", "a large matrix product is exact, and not slow"),
+    _depth("burn-in", "results stay the same under a long, full load", level="deep", is_load=True),
     _copies("bandwidth", "copies in memory and to the host are exact, and not slow"),
-    _copies("peer-copy", "copies between the devices are exact", scope="group"),
+    _copies("peer-copy", "copies between the devices are exact, and not slow", scope="group"),
     _telemetry(
         "xid",
         "the kernel log has no recent hardware error",

@@ -26,14 +26,18 @@ typedef struct {
     pf_u32 a_strides[4], b_strides[4]; /* in elements; 0 along an axis that is broadcast */
     pf_u32 is_half;
 
+    /* A matrix product has dims[0] rows and columns, and each value sums dims[1] terms. */
+
     /* A sweep of `out`. Its tallies are in `a`: an error flag, then one tally per lane. */
     pf_u32 verifies, writes;
+    pf_u32 descending;
     pf_u32 striped; /* 1: each lane gets a contiguous range of words. 0: lanes interleave */
     pf_u64 first, words;
     pf_pattern old, next;
 
     /* Work for single units. Each block also records in `units` which one ran it. */
     pf_u64 units;
+    pf_u32 shared_bytes; /* that each block is launched with */
     pf_u32 steps, repeats;
     pf_u32 zero; /* always 0; it stops the compiler from optimising the repeats away */
     pf_u32 spoiled_unit;

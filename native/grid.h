@@ -1,47 +1,8 @@
-/* The kernels for a grid of threads, in any dialect that has PF_KERNEL, PF_THREAD and PF_THREADS. */
+/* The kernels of the quick level for a grid of threads, in any dialect that has PF_KERNEL, PF_THREAD and PF_THREADS. */
 #pragma once
 #include "arithmetic.h"
+#include "grid_sweep.h"
 #include "half.h"
-#include "sweep.h"
-
-#define PF_EACH_ITEM(index) for (pf_u64 index = PF_THREAD; index < args.count; index += PF_THREADS)
-
-typedef struct __attribute__((aligned(16))) {
-    pf_u64 low, high;
-} pf_pair;
-
-enum { PF_IN_FLIGHT = 4 }; /* loads that a thread issues before it looks at any */
-
-/* Verifies one pattern and writes the next, 16 bytes at a time. */
-PF_KERNEL(pf_sweep) {
-    PF_GLOBAL pf_pair *memory = PF_AT(pf_pair, out);
-    pf_u64 pairs = args.words / 2, share = (pairs + args.count - 1) / args.count;
-    pf_u64 step = args.striped ? 1 : args.count;
-    PF_EACH_ITEM(lane) {
-        pf_tally found = {0, 0, 0, 0};
-        pf_u64 at = args.striped ? lane * share : lane;
-        pf_u64 end = at + share * step < pairs ? at + share * step : pairs;
-        for (; at < end; at += PF_IN_FLIGHT * step) {
-            pf_pair seen[PF_IN_FLIGHT] = {{0, 0}};
-#pragma unroll
-            for (int k = 0; k < PF_IN_FLIGHT; k++)
-                if (args.verifies && at + k * step < end) seen[k] = memory[at + k * step];
-#pragma unroll
-            for (int k = 0; k < PF_IN_FLIGHT; k++) {
-                if (at + k * step >= end) break;
-                pf_u64 index = args.first + 2 * (at + k * step);
-                pf_pair old = {pf_word(args.old, index), pf_word(args.old, index + 1)};
-                pf_pair next = {pf_word(args.next, index), pf_word(args.next, index + 1)};
-                if (args.writes) memory[at + k * step] = next;
-                if (args.verifies && (seen[k].low != old.low || seen[k].high != old.high)) {
-                    pf_note(&found, index, old.low, seen[k].low);
-                    pf_note(&found, index + 1, old.high, seen[k].high);
-                }
-            }
-        }
-        pf_hand_in(PF_AT(pf_tally, a), lane, found);
-    }
-}
 
 PF_INLINE float pf_load(PF_GLOBAL const char *base, pf_u32 index, int is_half) {
     if (is_half) return pf_from_half(((PF_GLOBAL const pf_u16 *)base)[index]);

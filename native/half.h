@@ -1,4 +1,4 @@
-/* float16 conversion, rounding to nearest even, by instruction where there is one. */
+/* Floats of 16 bits, rounding to nearest even, by instruction where there is one. */
 #pragma once
 #include "dialect.h"
 
@@ -52,12 +52,41 @@ PF_INLINE pf_u16 pf_to_half(float value) {
 
 #endif
 
-/* The sum must be exact in float32, as it is in the chains. Otherwise it is rounded twice. */
-PF_INLINE pf_u16 pf_half_fma(pf_u16 a, pf_u16 b, pf_u16 c) {
+PF_INLINE pf_u32 pf_bits32(float value) {
+    pf_float_bits both;
+    both.value = value;
+    return both.bits;
+}
+
+PF_INLINE float pf_float(pf_u32 bits) {
+    pf_float_bits both = {bits};
+    return both.value;
+}
+
+/* These two compute a * b + c in both halves of a word. Where there is no instruction for it, the
+ * sum must be exact in float32, as it is in the chains. Otherwise it is rounded twice. */
+PF_INLINE pf_u32 pf_fp16_fma(pf_u32 a, pf_u32 b, pf_u32 c) {
+    pf_u32 both = 0;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
-    asm("fma.rn.f16 %0, %1, %2, %0;" : "+h"(c) : "h"(a), "h"(b));
-    return c;
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(both) : "r"(a), "r"(b), "r"(c));
 #else
-    return pf_to_half(pf_from_half(a) * pf_from_half(b) + pf_from_half(c));
+    for (int at = 0; at < 32; at += 16) {
+        float sum = pf_from_half((pf_u16)(a >> at)) * pf_from_half((pf_u16)(b >> at)) + pf_from_half((pf_u16)(c >> at));
+        both |= (pf_u32)pf_to_half(sum) << at;
+    }
 #endif
+    return both;
+}
+
+PF_INLINE pf_u32 pf_bf16_fma(pf_u32 a, pf_u32 b, pf_u32 c) {
+    pf_u32 both = 0;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(both) : "r"(a), "r"(b), "r"(c));
+#else
+    for (int at = 0; at < 32; at += 16) {
+        pf_u32 sum = pf_bits32(pf_float(a >> at << 16) * pf_float(b >> at << 16) + pf_float(c >> at << 16));
+        both |= (sum + 0x7FFF + (sum >> 16 & 1)) >> 16 << at;
+    }
+#endif
+    return both;
 }

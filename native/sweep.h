@@ -2,7 +2,6 @@
 #pragma once
 #include "dialect.h"
 
-/* One formula with no branch serves every pattern, so that one loop runs at the memory's speed. */
 #define PF_WORD(p, x, walk) (((x) & (p).keep) ^ ((x) >> 32 & (p).scramble) ^ (walk) << ((x) & 63) ^ (p).flip)
 
 PF_INLINE pf_u64 pf_word(pf_pattern p, pf_u64 index) {

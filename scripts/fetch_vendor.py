@@ -22,6 +22,7 @@ VENDOR = Path(__file__).resolve().parent.parent / ".vendor"
 WHEELS = {
     "cuda": ("nvidia-cuda-runtime-cu12==12.9.79", "nvidia/cuda_runtime/"),
     "curand": ("nvidia-curand-cu12==10.3.10.19", "nvidia/curand/"),
+    "cublas": ("nvidia-cublas-cu12==12.9.1.4", "nvidia/cublas/"),
     "nvml": ("nvidia-nvml-dev==13.2.51", "nvidia/cu13/"),
     "nvrtc": ("nvidia-cuda-nvrtc-cu11==11.8.89", "nvidia/cuda_nvrtc/"),
     "nvcc": ("nvidia-cuda-nvcc-cu12==12.9.86", "nvidia/cuda_nvcc/"),

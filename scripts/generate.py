@@ -23,9 +23,14 @@ DECLARATIONS = {path.parent.name: path for path in sorted(BACKENDS.glob("*/decla
 # drivers refuse; ptxas checks the instructions against the older one written here.
 PTX_MODULES = {
     "kernels": ("kernels.cu", 50, "6.0"),
+    "walking": ("walking.cu", 50, "6.0"),
     **{
         f"units_{chip}": ("units.cu", chip, version)
         for chip, version in ((50, "6.0"), (53, "6.0"), (70, "6.3"), (72, "6.3"), (80, "7.0"))
+    },
+    **{
+        f"products_{chip}": ("products.cu", chip, version)
+        for chip, version in ((50, "6.0"), (70, "6.3"), (80, "7.0"))
     },
 }
 

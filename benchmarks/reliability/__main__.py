@@ -1,6 +1,6 @@
 import sys
 
-from benchmarks.reliability.false_alarms import false_alarms
+from benchmarks.reliability.false_alarms import false_alarms, under_load
 from benchmarks.reliability.leaks import leaks
 from benchmarks.reliability.mutations import mutations
 from benchmarks.reliability.reservations import reservations
@@ -10,7 +10,16 @@ from benchmarks.reliability.vendor_faults import vendor_faults
 
 TRIALS = {
     trial.__name__: trial
-    for trial in (signals, stops, reservations, leaks, vendor_faults, false_alarms, mutations)
+    for trial in (
+        signals,
+        stops,
+        reservations,
+        leaks,
+        vendor_faults,
+        false_alarms,
+        under_load,
+        mutations,
+    )
 }
 
 if unknown := set(sys.argv[1:]) - set(TRIALS):

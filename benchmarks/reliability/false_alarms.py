@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.timing import pretend_machine
+from preflight.core.vendors import ACCELERATORS
 
 SHARES = {"cpu": 0.4, "opencl": 0.2, "cuda": 0.2, "ascend": 0.2}
 CONDITIONS = {"alone": 0.6, "loaded": 0.1, "eight at once": 0.3}
@@ -38,6 +39,22 @@ def false_alarms(runs=3000):
                 with loaded(condition == "loaded"), ThreadPoolExecutor(width) as pool:
                     for run in pool.map(lambda line: machine.run(*line), lines):
                         tally.update([f"runs on {device}", f"runs {condition}"])
-                        tally.update(f"warnings from {check}" for _, check, _ in run.warnings)
-                        wrong += [f"{device}, {condition}: {run}"] * (run.code != 0)
+                        is_alarm = run.code != 0 or bool(run.warnings)
+                        wrong += [f"{device}, {condition}: {run}"] * is_alarm
+    return tally, wrong
+
+
+def under_load(runs=120):
+    """Every core is loaded, and each run compares the speed and the bits of three twins."""
+    tally, wrong = Counter(), []
+    with pretend_machine() as machine, loaded(True):
+        machine.nvidia(3, sms=2).ascend(3).opencl()
+        for index in range(runs):
+            device = list(SHARES)[index % len(SHARES)]
+            checks = "free-memory,memory-sweep,gemm,burn-in" + ",peer-copy" * (
+                device in ACCELERATORS
+            )
+            run = machine.run("-d", device, "--only", checks, "--memory", "2M", "--duration", "1s")
+            tally[f"runs on {device}"] += 1
+            wrong += [f"{device}: {run}"] * (run.code != 0 or bool(run.warnings))
     return tally, wrong

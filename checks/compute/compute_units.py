@@ -13,9 +13,9 @@ from preflight.core.finding import Finding
 from preflight.core.options import Options
 
 
-def _wrong(kind: Chain, seed: int, rows: Array) -> Array:
+def _wrong(kind: Chain, seed: int, steps: int, rows: Array) -> Array:
     """Return a mask of the rows that are wrong."""
-    expected = chains.answer(kind, seed)
+    expected = chains.answer(kind, seed, steps)
     if kind != "special":
         return np.asarray((rows != expected).any(axis=1))
     # Special functions are approximate. A row must be close to NumPy's answer, and bit-identical to
@@ -28,11 +28,10 @@ def _wrong(kind: Chain, seed: int, rows: Array) -> Array:
 
 
 def run(device: Device, options: Options) -> Finding:
-    works = {
-        name: units.Work(
-            functools.partial(device.units.chain, kind, options.seed, steps),
-            functools.partial(_wrong, kind, options.seed),
-        )
-        for kind, (name, steps) in chains.CHAINS.items()
-    }
+    works = {}
+    for kind, (name, _) in chains.CHAINS.items():
+        if kind not in device.units.left_out:
+            given = (kind, options.seed, chains.steps_of(kind, device.units))
+            run_chain = functools.partial(device.units.chain, *given)
+            works[name] = [units.Work(run_chain, functools.partial(_wrong, *given))]
     return units.judge(device.units, works, options)

@@ -6,12 +6,15 @@ import numpy as np
 
 from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.protocol import Device, Tensor, allocating
+from preflight.checks.support import bad_words
 from preflight.core import text
+from preflight.core.errors import DeviceError
 from preflight.core.finding import Finding, failed, passed
 from preflight.core.options import Options
 
 _PATTERN_BYTES = 8 << 20
 _ROUND_TRIP_BYTES = 1 << 20
+_CACHES, _MAX_SWEPT_BYTES = 4, 1 << 30
 
 
 def _verify(device: Device, buffer: Tensor, written: pattern.Pattern, step: str) -> Finding | None:
@@ -53,8 +56,30 @@ def _test_buffer(device: Device, buffer: Tensor, seed: int) -> Finding | None:
     return _verify(device, target, fresh, "host round trip")
 
 
+def _past_the_cache(device: Device, seed: int) -> tuple[int, Finding | None]:
+    """Sweep so much that most of it cannot come from the cache. Return its size and any fault."""
+    nbytes = min(_CACHES * device.cache_bytes(), _MAX_SWEPT_BYTES) >> 20 << 20
+    if nbytes <= _PATTERN_BYTES:
+        return 0, None
+    with allocating(device) as arena:
+        try:
+            chunks, first = [arena.empty((nbytes // 8,), np.uint64)], pattern.random(seed)
+        except DeviceError as error:
+            if error.cause != "out-of-memory":  # how much must be free is for `free-memory` to say
+                raise
+            return 0, None
+        device.sweep(chunks, None, first)
+        errors = device.sweep(chunks, first, first.inverse())
+        errors = errors.plus(device.sweep(chunks, first.inverse(), None))
+    what = f"in {text.size(nbytes)}, past the cache"
+    return nbytes, bad_words.finding("memory-fault", what, errors) if errors else None
+
+
 def run(device: Device, options: Options) -> Finding:
     with allocating(device) as arena:
         fault = _test_buffer(device, arena.empty((_PATTERN_BYTES // 8,), np.uint64), options.seed)
-    summary = f"memory test passed ({text.size(_PATTERN_BYTES)}); copies are exact"
-    return fault or passed(summary, bytes=_PATTERN_BYTES)
+    swept, fault = (0, fault) if fault else _past_the_cache(device, options.seed)
+    nbytes = max(swept, _PATTERN_BYTES)
+    return fault or passed(
+        f"memory test passed ({text.size(nbytes)}); copies are exact", bytes=nbytes
+    )

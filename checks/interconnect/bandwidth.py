@@ -13,7 +13,7 @@ from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.memory_errors import MemoryErrors
 from preflight.backends.base.protocol import Array, Device, Tensor, allocating
 from preflight.backends.base.sensors import optional
-from preflight.checks.support import bad_words
+from preflight.checks.support import bad_words, large_memory
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, Score, warned
 from preflight.core.options import Options
@@ -107,7 +107,7 @@ def _link(
 
 def _measure(device: Device, options: Options) -> list[_Path]:
     now, written = device.occupancy(), pattern.random(options.seed)
-    allowed = min(options.memory.of(now.free) if options.memory else now.free, now.free / 2)
+    allowed = large_memory.allowed_bytes(device, options)
     nbytes = min(allowed / 2, _SYSTEM_BYTES if now.system_memory else _DEVICE_BYTES)
     with allocating(device) as arena:
         to, source = (

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from preflight.checks.support.group import Group
 from preflight.core import text
-from preflight.core.finding import Finding, failed, passed, skipped
+from preflight.core.finding import Finding, failed, passed, skipped, warned
 from preflight.core.options import Options
 from preflight.core.severity import severity
 from preflight.core.vendors import BACKENDS
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 # Stop after three pairs have hung or crashed. A hang costs two call time-outs, and three are
 # enough to tell one bad device from a host-wide fault.
 _MAX_LOST_PAIRS = 3
+# Of the other paths' median. Healthy hosts mix paths of one and of two links, so it is under half.
+_MIN_SHARE = 0.4
 
 Path = tuple[str, str]  # (sender, receiver)
 
@@ -71,6 +74,10 @@ def _host_fix(backend: str) -> str:
     return f"{fix}, or run the job without peer access ({setting})." if setting else f"{fix}."
 
 
+def _rates(findings: Iterable[Finding]) -> list[float]:
+    return list(filter(None, (finding.metrics.get("gb_per_s") for finding in findings)))
+
+
 def _judge(device: str, tried: dict[Path, Finding], culprits: set[str]) -> Finding:
     """Combine the results of a device's paths into one finding."""
     ours = {path: finding for path, finding in tried.items() if device in path}
@@ -93,7 +100,15 @@ def _judge(device: str, tried: dict[Path, Finding], culprits: set[str]) -> Findi
     direct = sum(finding.metrics["direct"] or 0 for finding in good.values())
     summary = f"copies with {text.truncated_list(peers)} are exact"
     summary += f"; {direct} of {len(good)} paths are direct"
-    return passed(summary, peers=peers).with_metrics(direct=direct)
+    # Only its best path counts, since many hosts have both fast and slow ones by design.
+    best = max(_rates(good.values()), default=None)
+    metrics = {"direct": direct, "best_gb_per_s": best and round(best, 2)}
+    others = _rates(finding for path, finding in tried.items() if device not in path)
+    if best and others and best < _MIN_SHARE * (usual := statistics.median_low(others)):
+        summary = f"its copies reach {best:.1f} GB/s, where other devices' reach {usual:.1f}"
+        return warned("degraded", summary, data={"peers": peers}, metrics=metrics)
+    summary += f", at up to {best:.1f} GB/s" if best else ""
+    return passed(summary, peers=peers).with_metrics(**metrics)
 
 
 def run(group: Group, options: Options) -> dict[str, Finding]:

@@ -1,4 +1,4 @@
-"""Copies a pattern from one device to another, and verifies it there."""
+"""Copies a pattern from one device to another, times that, and verifies it there."""
 
 from __future__ import annotations
 
@@ -6,35 +6,52 @@ import numpy as np
 
 from preflight.backends.base import pattern
 from preflight.backends.base.protocol import Device, Tensor, allocating
-from preflight.checks.support import bad_words
+from preflight.checks.support import bad_words, large_memory
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, passed, skipped
 from preflight.core.options import Options
 
-_WORDS = 1 << 20
+_MIB = 1 << 20
+_BYTES = 256 * _MIB
+_MIN_TIMED_BYTES = 32 * _MIB  # a smaller copy measures the driver's overhead
+_TRIES = 2  # the first may have to map the memory
 
 
 def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.Pattern) -> Finding:
-    with allocating(receiver, receiver.copies.peer_allocator) as arena:
-        try:
-            to = arena.empty(source.shape, source.dtype)
+    copies, seconds = receiver.copies, []
+    with allocating(receiver, copies.peer_allocator) as arena:
+        to = arena.empty(source.shape, source.dtype)
+        with copies.peer_access(sender.copies) as is_direct:
             receiver.sweep([to], None, written.inverse())
-            is_direct = receiver.copies.from_peer(to, sender.copies, source)
-        except Unavailable as reason:
-            return skipped(str(reason))
-        if errors := receiver.sweep([to], written, None):
-            return bad_words.finding("link-fault", "the copy", errors)
-    return passed("exact").with_metrics(direct=is_direct)
+            for _ in range(_TRIES):
+                seconds.append(copies.from_peer(to, sender.copies, source))
+                if errors := receiver.sweep([to], written, written.inverse()):
+                    return bad_words.finding("link-fault", "the copy", errors)
+            # NCCL reads from a kernel, which does not use the copy engines.
+            may_read = is_direct and copies.kernels_read_peers
+            if may_read and (errors := receiver.sweep([source], written, None)):
+                return bad_words.finding("link-fault", "a kernel's reads", errors)
+    rate = to.nbytes / max(min(seconds), 1e-9) / 1e9 if to.nbytes >= _MIN_TIMED_BYTES else None
+    return passed("exact").with_metrics(direct=is_direct, gb_per_s=rate)
 
 
 def transfer(sender: Device, receiver: Device, options: Options) -> Finding:
     """Test the path from `sender` to `receiver`. This runs in a worker."""
-    written = pattern.random(options.seed)
-    sender.open()
+    patterns, nbytes = [], _BYTES
+    for end in (receiver, sender):
+        end.open()
+        patterns.append(end.for_large_sweeps(pattern.random(options.seed)))
+        nbytes = min(nbytes, int(large_memory.allowed_bytes(end, options)))
+    written = (
+        patterns[0] if type(patterns[0]) is type(patterns[1]) else pattern.random(options.seed)
+    )
     with allocating(sender, sender.copies.peer_allocator) as arena:
-        source = arena.empty((_WORDS,), np.uint64)
+        source = arena.empty((max(nbytes // _MIB, 1) * _MIB // 8,), np.uint64)
         sender.sweep([source], None, written)
         receiver.open()
-        finding = _receive(receiver, sender, source, written)
+        try:
+            finding = _receive(receiver, sender, source, written)
+        except Unavailable as reason:
+            finding = skipped(str(reason))
         sender.open()
     return finding

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from preflight.backends.base.protocol import Array
-from preflight.backends.base.units import UnitResults, Units
+from preflight.backends.base.units import MOVED, NEVER_RAN, UnitResults, Units
 from preflight.core import text
 from preflight.core.errors import Unavailable
-from preflight.core.finding import Finding, failed, passed
+from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
 _MAX_LAUNCHES = 8
 _LOAD_SECONDS = 0.1  # at the deep level, the repeats grow until a launch takes this long
 _GROWTH = 4
 _MAX_UNITS_NAMED = 4
+_NO_UNIT = {NEVER_RAN: "work that never ran", MOVED: "work that moved between units"}
+_FIX_UNREACHED = "See whether MPS or another process keeps part of the device to itself."
 _FIX = (
     "Suspect the driver or preflight's own kernel before the hardware. Please report it with the "
     "JSON report, and try another device of the same model."
@@ -69,7 +71,7 @@ def _culprits(noun: str, tallies: Mapping[str, _Tally], data: dict[str, Any]) ->
             kinds[unit].append(name)
     bad_units = sorted(kinds)
     named = [
-        f"{f'{noun} {unit}' if unit >= 0 else 'work that never ran'}, {text.listed(kinds[unit])}"
+        f"{_NO_UNIT.get(unit, f'{noun} {unit}')}, {text.listed(kinds[unit])}"
         for unit in bad_units[:_MAX_UNITS_NAMED]
     ]
     more = f"; and {len(bad_units) - _MAX_UNITS_NAMED} more" if bad_units[_MAX_UNITS_NAMED:] else ""
@@ -79,13 +81,15 @@ def _culprits(noun: str, tallies: Mapping[str, _Tally], data: dict[str, Any]) ->
     return failed("wrong-result", summary, data=data, signature=summary)
 
 
-def judge(units: Units, works: Mapping[str, Work], options: Options) -> Finding:
+def judge(units: Units, works: Mapping[str, Sequence[Work]], options: Options) -> Finding:
     """Run each kind of work on all units, and return one finding."""
     tallies, absent = {}, {}
     count, noun = units.count(), units.noun
-    for name, work in works.items():
+    for name, cases in works.items():
         try:
-            tallies[name] = _tally(work, count, options.level == "deep")
+            each = [_tally(work, count, options.level == "deep") for work in cases]
+            # A unit that is wrong by itself says more than all being wrong alike.
+            tallies[name] = min(each, key=lambda t: (not t.wrong, t.unanimous, len(t.reached)))
         except Unavailable as reason:
             absent[name] = str(reason)
     if not tallies:
@@ -102,4 +106,8 @@ def judge(units: Units, works: Mapping[str, Work], options: Options) -> Finding:
         return Finding("error", summary, "wrong-result", _FIX, data, fails_if_peer_passes=True)
     share = f"{reached} of {text.pluralize(count, noun)}"
     summary = f"{share} gave the right answers in {text.listed(tallies)}"
-    return passed(summary + (f"; it has no {text.listed(absent, 'or')}" if absent else ""), **data)
+    summary += f"; it has no {text.listed(absent, 'or')}" if absent else ""
+    if reached < count and units.reaches_all:
+        summary = f"only {share} could be reached, so the others were not checked"
+        return warned("not-checked", summary, _FIX_UNREACHED, data=data)
+    return passed(summary, **data)

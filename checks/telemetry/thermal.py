@@ -9,9 +9,9 @@ from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
 _HOT = 95  # degrees, for a device that does not give its own limit
-_READINGS, _PAUSE = 5, 0.2  # a slowdown has to show in all of them to count as lasting
-_FIX = "Check its airflow, fans and power cables. Results are correct, but jobs run slower."
-_FIX_FORCED = (
+READINGS, _PAUSE = 5, 0.2  # a slowdown has to show in all of them to count as lasting
+FIX = "Check its airflow, fans and power cables. Results are correct, but jobs run slower."
+FIX_FORCED = (
     "Take the device out of service. For a power brake check the host's power supplies and "
     "cables, and for heat check its cooling."
 )
@@ -20,7 +20,7 @@ _FIX_FORCED = (
 def _lasting(sensors: Sensors, first: Thermals) -> set[str]:
     """Return the slowdowns of the first reading that all further readings show too."""
     lasting = {*first.forced, *first.slowdowns}
-    for _ in range(_READINGS - 1):
+    for _ in range(READINGS - 1):
         if lasting:
             time.sleep(_PAUSE)
             now = sensors.thermals()
@@ -33,12 +33,13 @@ def run(device: Device, options: Options) -> Finding:
     limit, lasting = now.slows_at or _HOT, _lasting(device.sensors, now)
     slowdowns = [*now.forced, *(name for name in now.slowdowns if name in lasting)]
     data = {"celsius": now.celsius, "limit": limit, "slowdowns": slowdowns, **(now.more or {})}
+    data.update(milliwatts=now.milliwatts, milliwatt_limit=now.milliwatt_limit)
     metrics = {"celsius": now.celsius}
     heat = "no temperature" if now.celsius is None else f"{now.celsius} C"
     if forced := [name for name in now.forced if name in lasting]:
         summary = f"a lasting {text.listed(forced)}"
-        return failed("hardware-alarm", summary, _FIX_FORCED, data=data, metrics=metrics)
+        return failed("hardware-alarm", summary, FIX_FORCED, data=data, metrics=metrics)
     if slowdowns or (now.celsius is not None and now.celsius >= limit):
         summary = f"{text.listed(slowdowns or ['too hot'])}, at {heat}; {limit} C is the limit"
-        return warned("degraded", summary, _FIX, data=data, metrics=metrics)
+        return warned("degraded", summary, FIX, data=data, metrics=metrics)
     return passed(heat, **data).with_metrics(**metrics)

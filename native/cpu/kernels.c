@@ -24,9 +24,11 @@ static void pf_normal(const pf_args *args, pf_u64 begin, pf_u64 end) {
 #define MATMUL(format) ENTRY(pf_matmul_##format, PF_EVERY_CORE)
 
 const pf_kernel PF_KERNEL_TABLE[] = {
-    ENTRY(pf_sweep, 1), ENTRY(pf_copy, 1), ENTRY(pf_uniform, 1024), ENTRY(pf_normal, 1024),
+    ENTRY(pf_sweep, 1), ENTRY(pf_copy, 1), ENTRY(pf_compare, 1),
+    ENTRY(pf_uniform, 1024), ENTRY(pf_normal, 1024),
     PF_TENSOR_KERNELS(TENSOR)
-    CHAIN(int32), CHAIN(int64), CHAIN(fp16), CHAIN(fp32), CHAIN(fp64),
+    CHAIN(int32), CHAIN(int64), CHAIN(fp16), CHAIN(bf16), CHAIN(fp32), CHAIN(fp64),
+    CHAIN(fp32_range), CHAIN(fp64_range), CHAIN(conversions),
     CHAIN(special), CHAIN(shared), CHAIN(shuffles), CHAIN(atomics),
     MATMUL(fp16), MATMUL(bf16), MATMUL(int8),
     {NULL, NULL, 0},

@@ -1,4 +1,4 @@
-/* Sweeps and copies. An item is one of `count` stripes of the buffer. */
+/* Sweeps, copies and comparisons. An item is one of `count` stripes of the buffer. */
 #pragma once
 #include <string.h>
 
@@ -71,7 +71,8 @@ PF_INLINE pf_u64 stripe_start(const pf_args *args, pf_u64 stripe) {
 
 static void pf_sweep(const pf_args *given, pf_u64 begin, pf_u64 end) {
     const pf_args args = *given;
-    for (pf_u64 stripe = begin; stripe < end; stripe++) {
+    for (pf_u64 turn = begin; turn < end; turn++) {
+        pf_u64 stripe = args.descending ? args.count - 1 - turn : turn;
         pf_tally found = {0};
         pf_u64 at = stripe_start(&args, stripe), stop = stripe_start(&args, stripe + 1);
         pf_u64 whole = stop / RUN * RUN;
@@ -86,4 +87,15 @@ static void pf_sweep(const pf_args *given, pf_u64 begin, pf_u64 end) {
 static void pf_copy(const pf_args *args, pf_u64 begin, pf_u64 end) {
     pf_u64 at = 8 * stripe_start(args, begin), stop = 8 * stripe_start(args, end);
     memcpy((char *)args->out + at, (const char *)args->a + at, stop - at);
+}
+
+static void pf_compare(const pf_args *args, pf_u64 begin, pf_u64 end) {
+    const pf_u64 *ours = (const pf_u64 *)args->out, *theirs = (const pf_u64 *)args->b;
+    for (pf_u64 stripe = begin; stripe < end; stripe++) {
+        pf_tally found = {0};
+        pf_u64 at = stripe_start(args, stripe), stop = stripe_start(args, stripe + 1);
+        if (memcmp(ours + at, theirs + at, 8 * (stop - at)) == 0) continue;
+        for (; at < stop; at++) pf_note(&found, at, theirs[at], ours[at]);
+        pf_hand_in((pf_tally *)args->a, stripe, found);
+    }
 }

@@ -15,13 +15,13 @@ PF_INLINE void arithmetic(pf_kind kind, pf_chain chain, pf_u32 steps, pf_u64 *st
 
 /* A core's counterpart of shared memory is its first-level cache. */
 PF_INLINE void shared_memory(pf_chain chain, pf_u32 steps, pf_u64 *state) {
-    enum { SLOTS = PF_SHARED_STEPS * PF_LANES };
-    volatile pf_u64 words[SLOTS];
-    for (pf_u32 round = 0; round < steps / PF_SHARED_STEPS; round++) {
-        for (pf_u32 slot = 0; slot < SLOTS; slot++) words[slot] = pf_shared_word(chain, round, slot);
-        for (pf_u32 slot = 0; slot < SLOTS; slot++) {
+    pf_u32 slots = steps / 2 * PF_LANES;
+    volatile pf_u64 words[slots];
+    for (pf_u32 round = 0; round < 2; round++) {
+        for (pf_u32 slot = 0; slot < slots; slot++) words[slot] = pf_shared_word(chain, round, slot);
+        for (pf_u32 slot = 0; slot < slots; slot++) {
             pf_u64 *own = &state[slot % PF_LANES];
-            *own = pf_fold(chain, *own, round * SLOTS + slot, words[slot ^ (PF_LANES - 1)]);
+            *own = pf_fold(chain, *own, round * slots + slot, words[slot ^ (PF_LANES - 1)]);
         }
     }
 }
@@ -77,6 +77,10 @@ PF_INLINE void atomics(pf_chain chain, pf_u32 steps, pf_u64 *state) {
 PF_CHAIN(int32, arithmetic, PF_INT32, )
 PF_CHAIN(int64, arithmetic, PF_INT64, )
 PF_CHAIN(fp16, arithmetic, PF_FP16, )
+PF_CHAIN(bf16, arithmetic, PF_BF16, )
+PF_CHAIN(fp32_range, arithmetic, PF_FP32_RANGE, )
+PF_CHAIN(fp64_range, arithmetic, PF_FP64_RANGE, )
+PF_CHAIN(conversions, arithmetic, PF_CONVERSIONS, )
 PF_CHAIN(fp32, arithmetic, PF_FP32, )
 PF_CHAIN(fp64, arithmetic, PF_FP64, )
 PF_CHAIN(special, arithmetic, PF_SPECIAL, )
@@ -84,7 +88,8 @@ PF_CHAIN(shared, shared_memory, )
 PF_CHAIN(shuffles, shuffles, )
 PF_CHAIN(atomics, atomics, )
 
-/* Both matrices are rows of `steps` values, a multiple of PARTS. The sums are exact in any order. */
+/* Each item has its own two matrices. They are rows of `steps` values, a multiple of PARTS. The
+ * sums are exact in any order. */
 enum { PARTS = 16 };
 
 PF_INLINE pf_u32 dot_16_bit(const pf_u16 *a, const pf_u16 *b, pf_u32 steps, int is_half) {
@@ -109,8 +114,8 @@ PF_INLINE pf_u32 dot_int8(const signed char *a, const signed char *b, pf_u32 ste
     PF_ON_EACH_CORE(pf_matmul_##name, pf_u32, PF_MATRIX_ROWS * PF_MATRIX_COLUMNS,             \
         (void)core;                                                                           \
         for (pf_u32 i = 0; i < PF_MATRIX_ROWS * PF_MATRIX_COLUMNS; i++) result[i] =           \
-            dot(PF_AT(Type, a) + (i / PF_MATRIX_COLUMNS + repeat * args.zero) * args.steps,   \
-                PF_AT(Type, b) + i % PF_MATRIX_COLUMNS * args.steps, __VA_ARGS__))
+            dot(PF_AT(Type, a) + (item * PF_MATRIX_ROWS + i / PF_MATRIX_COLUMNS + repeat * args.zero) * args.steps, \
+                PF_AT(Type, b) + (item * PF_MATRIX_COLUMNS + i % PF_MATRIX_COLUMNS) * args.steps, __VA_ARGS__))
 PF_MATMUL(fp16, pf_u16, dot_16_bit, args.steps, 1)
 PF_MATMUL(bf16, pf_u16, dot_16_bit, args.steps, 0)
 PF_MATMUL(int8, signed char, dot_int8, args.steps)

@@ -9,6 +9,20 @@
 #define PF_THREAD ((pf_u64)blockIdx.x * blockDim.x + threadIdx.x)
 #define PF_THREADS ((pf_u64)gridDim.x * blockDim.x)
 
+#define PF_BLOCK_KERNEL PF_KERNEL
+#define PF_BLOCK blockIdx.x
+#define PF_LANE threadIdx.x
+#define PF_LOCAL
+#define PF_BARRIER __syncthreads
+#define PF_ATOMIC_ADD atomicAdd
+extern __shared__ unsigned long scratch[];
+
+PF_INLINE unsigned long pf_nanoseconds() {
+    unsigned long now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now) : : "memory");
+    return now;
+}
+
 PF_INLINE unsigned pf_unit() {
     unsigned sm;
     asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));

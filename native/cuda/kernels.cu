@@ -2,4 +2,5 @@
 // loads them. Run scripts/generate.py after a change.
 #include "dialect.cuh"
 
+#define PF_NO_WALKING_LOOPS // the driver compiles this file at the start of every job
 #include "../grid.h"

@@ -58,7 +58,7 @@ CAUSES: dict[str, Cause] = {
     ),
     "not-checked": Cause(
         "error",
-        "Nothing could be read from a device, so its health is unknown.",
+        "A device, or a part of it, could not be checked, so its health is unknown.",
         "Repair the monitoring library (NVML or DCMI), or run the probes of --level quick.",
     ),
     "driver-error": Cause(

@@ -32,6 +32,7 @@ class CheckSpec(NamedTuple):
     only_warns: bool = False  # no job needs its reading, so a stall in it blames no device
     is_evidence: bool = True  # if False, its pass alone does not show that the device is healthy
     halts: bool = False  # if it fails, nothing more is tried on the device
+    is_load: bool = False  # it runs for `--duration`, between the rounds of the deep level
     shows_skip: tuple[str, ...] = ()  # the back ends on which the table says why it was skipped
     cell: str | None = None  # a metric, in percent, that the table shows in place of "ok"
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from preflight.core.causes import CAUSES, Verdict
-from preflight.core.report import CheckResult
 from preflight.core.severity import Status, severity, verdict_of
+
+if TYPE_CHECKING:
+    from preflight.core.report import CheckResult
 
 
 class Score(NamedTuple):
@@ -42,6 +44,8 @@ class Finding:
     # Whether anyone else is using the device; None when that is not known.
     in_use: bool | None = None
     scores: dict[str, Score] = field(default_factory=dict)
+    # Digests of results that the host cannot check, but that every device of a model should share.
+    answers: dict[str, str] = field(default_factory=dict)
 
     def verdict(self, strict: bool = False) -> Verdict:
         return verdict_of(self, strict)
@@ -56,6 +60,8 @@ class Finding:
 
     def result(self, name: str) -> CheckResult:
         """Convert this to the form that a report holds."""
+        from preflight.core.report import CheckResult  # here, since no worker needs it
+
         fix = self.fix or (CAUSES[self.cause].fix if self.cause else None)
         metrics = {key: value for key, value in self.metrics.items() if value is not None}
         data, seconds = _json_safe({**self.data, **metrics}), round(self.seconds, 3)

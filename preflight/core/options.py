@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -65,6 +64,8 @@ def _framework(flag: str, word: str) -> str:
 def _interpreter(flag: str, value: object) -> str:
     """Find a Python. Links are not resolved, since a virtual environment's Python is one."""
     path = os.path.expanduser(str(value))
+    import shutil
+
     found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
     if found is None:
         raise values.usage_error(flag, str(value), "give the path of the job's interpreter")

@@ -10,13 +10,13 @@ from typing import Any, Optional
 
 from preflight import __version__
 from preflight.core.causes import CAUSES, Verdict
+from preflight.core.rates import TRANSFER
 from preflight.core.severity import HasVerdict, Status
 
 SCHEMA = 1
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 HOST = "host"  # the owner of the checks that are about no single device
 NOT_CHECKED = "not checked"
-RATE = "gb_per_s"  # the end of the name of every metric that is a transfer rate
 LINKS_UP = "links_up"  # a metric that should be the same on every device of a model
 COUNTER = "_total"  # the end of the name of every metric that counts errors
 MAX_DEVICES = 4096  # on one host
@@ -154,7 +154,7 @@ def _copy_from_data(report: Report) -> None:
             name = check.name.removeprefix("discover-").removesuffix("-version")
             report.versions[name] = str(version)
     for _, check in all_checks(report):
-        for name in (name for name in check.data if name.endswith(RATE)):
+        for name in (name for name in check.data if name.endswith(TRANSFER)):
             with contextlib.suppress(OverflowError, TypeError, ValueError):
                 check.metrics[name] = float(check.data[name])
         if check.name == "links" and check.data.get("total") and check.data.get("comparable", True):

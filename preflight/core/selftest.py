@@ -24,6 +24,9 @@ FAULTS = {
     "sum_bit": Fault("a bit flipped in a fused sum", "fused-reduce", ("wrong-result",)),
     "unit_bit": Fault("one unit's result perturbed", "compute-units", ("wrong-result",)),
     "product_bit": Fault("a bit flipped in a product", "matmul", ("wrong-result",)),
+    "large_product_bit": Fault("a bit flipped in a large product", "gemm", ("wrong-result",)),
+    "repeat_bit": Fault("a repeat that differs under load", "burn-in", ("wrong-result",)),
+    "loaded_bit": Fault("a bit flipped under load", "burn-in", ("memory-fault",)),
     # On a device that others use, no hang is ever confirmed.
     "hang": Fault("a worker hung", None, ("hang", "timeout")),
     "abort": Fault("a worker aborted", None, ("crash",)),

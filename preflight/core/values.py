@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -92,6 +91,8 @@ def choice(option: str, value: object, choices: Collection[str]) -> str:
     typed = _normalized(value).replace("_", "-")
     if typed in choices:
         return typed
+    import difflib
+
     close = difflib.get_close_matches(typed, choices, n=1)
     fix = f"did you mean {close[0]}?" if close else f"use {text.listed(choices, 'or')}"
     raise usage_error(option, value, fix)

@@ -35,9 +35,9 @@ def _plot(history: History, series: str) -> Plot:
         )
         return f"M{' L'.join(pairs)} h0"  # the last step draws a dot where there is one point
 
-    unit = "°C" if series == "temperature" else "GB/s"
+    title = f"{series}, °C" if series == "temperature" else series  # a rate's name has its unit
     ticks = [f"{top - span * share:.{0 if span > 10 else 1}f}" for share in (0, 0.5, 1)]
-    return Plot(f"{series}, {unit}", ticks, [(i, path(line)) for i, line in points.items() if line])
+    return Plot(title, ticks, [(i, path(line)) for i, line in points.items() if line])
 
 
 def render(history: History, style: Style = PLAIN) -> str:

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from preflight.checks import MEMORY_SWEEP
-from preflight.core import text
+from preflight.core import rates, text
 from preflight.core.check_spec import LEVELS
 from preflight.core.finding import Finding, warned
 from preflight.core.options import Options
-from preflight.core.report import COUNTER, RATE, DeviceReport, seconds_of
+from preflight.core.report import COUNTER, DeviceReport, seconds_of
 from preflight.core.severity import verdict_of, worst
 from preflight.core.vendors import VARIABLES
 from preflight.history.state import DeviceState, Fault
@@ -106,16 +106,15 @@ def _counters(device: DeviceReport, past: DeviceState, now: int) -> Iterator[tup
 def _rates(
     device: DeviceReport, past: DeviceState, options: Options
 ) -> Iterator[tuple[str, Finding]]:
-    if any(check.cause == "device-occupied" for check in device.checks):
-        return  # another process may have slowed it down
     slow = []
-    for name, rate in metrics_of(device, RATE).items():
-        earlier = past.rates.setdefault(f"{name}, {options.memory}", [])  # a rate depends on size
+    for rate in (rate for rate in rates.of(device) if not rate.is_disturbed):
+        # A rate depends on how it was measured.
+        earlier = past.rates.setdefault(f"{rate.name}, {options.memory}, {rate.setting}", [])
         usual = sorted(earlier)[len(earlier) // 2] if len(earlier) >= _MIN_RATES else 0
-        if rate < _SLOW_SHARE * usual:  # it is not kept, or slow would become the usual
-            slow.append(f"{name}: {rate:.4g} GB/s, where it used to reach {usual:.4g}")
+        if rate.value < _SLOW_SHARE * usual:  # it is not kept, or slow would become the usual
+            slow.append(f"{rate}, where it used to reach {rates.figure(usual)}")
         else:
-            earlier[:] = [*earlier, rate][-_KEPT_RATES:]
+            earlier[:] = [*earlier, rate.value][-_KEPT_RATES:]
     if slow:
         fix = "Check its cooling, power and links. `history --clear` makes this the usual rate."
         yield SLOWER, warned("degraded", "; ".join(slow), fix)

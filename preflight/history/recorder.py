@@ -7,12 +7,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from preflight.checks import CHECKS
-from preflight.core import text
+from preflight.core import rates, text
 from preflight.core.causes import EXIT_CODES, Verdict
 from preflight.core.errors import HistoryError
 from preflight.core.finding import warned
 from preflight.core.options import Options
-from preflight.core.report import RATE, CheckResult, DeviceReport, Report, seconds_of, time_stamp
+from preflight.core.report import CheckResult, DeviceReport, Report, seconds_of, time_stamp
 from preflight.core.severity import is_problem, severity, verdict_of, worst
 from preflight.history import device_rules, host_rules, store
 from preflight.history.state import HEALTHY, DeviceState, Problem, State
@@ -45,7 +45,7 @@ def _was_looked_at(name: str, device: DeviceReport) -> bool:
     if name in CHECKS:
         return any(check.name == name and check.status != "skip" for check in device.checks)
     if name == device_rules.SLOWER:
-        return bool(device_rules.metrics_of(device, RATE))
+        return any(rates.of(device))
     return device.probed
 
 
@@ -82,7 +82,7 @@ def _entry(device: DeviceReport, key: str, past: DeviceState) -> Entry:
             for name, each in problems.items()
             if verdict_of(each) != "faulty" and each.cause not in (_IN_USE, "interrupted")
         }
-    samples = list(device_rules.metrics_of(device, RATE).items())
+    samples = [(f"{rate.name}, {rate.unit}", rate.value) for rate in rates.of(device)]
     samples += [(CELSIUS, value) for value in device_rules.metrics_of(device, "celsius").values()]
     verdict = worst([device.verdict, *map(verdict_of, kept.values())])
     code = EXIT_CODES[verdict] if device.checked else None

@@ -6,7 +6,6 @@ import functools
 import gc
 import importlib
 import os
-import traceback
 
 from preflight.core.errors import DeviceError, InternalError, Unavailable
 from preflight.process import ipc, watchdog
@@ -24,6 +23,8 @@ def _answer(module: str, request: ipc.Request) -> bytes:
     except (DeviceError, Unavailable) as error:
         return ipc.pack(ipc.Reply(error=error))
     except Exception as error:
+        import traceback
+
         summary = f"{type(error).__name__}: {error}"
         return ipc.pack(ipc.Reply(error=InternalError(summary, traceback.format_exc())))
 

@@ -144,13 +144,17 @@ class _DeviceRun:
     def _probe(self, checks: list[CheckSpec]) -> None:
         if self._result.halt_reason or not checks:
             return
+        loads = [check for check in checks if check.is_load]
+        checks = [check for check in checks if not check.is_load]
         for check in checks:
             self._run(check, with_context=True)
             self._halt_if_busy()
         self._read_again()
         if self._options.level == "deep" and self._may_go_on():
-            self._soak([check for check in checks if check.needs_context])
+            self._soak([check for check in checks if check.needs_context], loads)
         if not self._result.halt_reason:
+            for check in loads:
+                self._findings.setdefault(check.name, skipped("the device has failed already"))
             released = self._session.call(_release)
             if released.verdict() != "healthy":
                 self._record("release", released)
@@ -160,13 +164,17 @@ class _DeviceRun:
 
     def _repeat(self, check: CheckSpec, options: Options, when: str) -> Finding:
         """Run a check again. The more severe finding stays, so a retry never hides a failure."""
-        finding, earlier = self._call(check, options, True), self._findings[check.name]
+        finding, earlier = self._call(check, options, True), self._findings.get(check.name)
         if finding.cause == "interrupted" and options.level == "deep":
             self._record("soak", finding)  # what the check found before is still true
+        elif earlier is None:
+            self._record(check.name, finding)
         elif severity(finding) > severity(earlier):
             self._record(check.name, replace(finding, summary=f"{when}: {finding.summary}"))
         elif not check.needs_context and finding.status == earlier.status == "pass":
             self._record(check.name, finding)  # a reading after the load says more than an idle one
+        if earlier and (answers := {**earlier.answers, **finding.answers}):
+            self._findings[check.name] = replace(self._findings[check.name], answers=answers)
         return finding
 
     def _read_again(self) -> list[Finding]:
@@ -178,8 +186,19 @@ class _DeviceRun:
             if not self._result.halt_reason and self._findings[check.name].ran
         ]
 
-    def _soak(self, checks: list[CheckSpec]) -> None:
-        soak = Soak(self._context, self._options, self._result.target.id)
+    def _load(self, soak: Soak, loads: list[CheckSpec]) -> None:
+        def usable() -> list[CheckSpec]:
+            return [c for c in loads if c.name not in self._findings or self._findings[c.name].ran]
+
+        for options in soak.loads(lambda: self._may_go_on() and bool(usable())):
+            for check in usable():
+                finding = self._repeat(check, options, f"with seed {options.seed}")
+                soak.note([finding, *self._read_again()])
+
+    def _soak(self, checks: list[CheckSpec], loads: list[CheckSpec]) -> None:
+        seconds = sum(self._findings[check.name].seconds for check in checks)
+        soak = Soak(self._context, self._options, self._result.target.id, seconds)
+        self._load(soak, loads)
         for options in soak.rounds(self._may_go_on):
             when = f"in round {soak.round}, with seed {options.seed}"
             for check in checks:
@@ -187,6 +206,7 @@ class _DeviceRun:
                     self._repeat(check, options, when)
                     if check.level != "quick" or check is checks[-1]:  # after each real load
                         soak.note(self._read_again())
+            self._load(soak, loads)
         self._findings["soak"] = soak.finding(self._findings.get("soak"))
 
     def _try_frameworks(self) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from preflight import checks
 from preflight.checks.support.group import Group, Work
 from preflight.core.check_spec import CheckSpec
-from preflight.core.finding import Finding, skipped
+from preflight.core.finding import Finding, passed, skipped
 from preflight.core.options import Options
 from preflight.runner import plan
 from preflight.runner.device_result import DeviceResult
 from preflight.runner.device_session import DeviceSession
 from preflight.runner.discovery import Target
-from preflight.runner.worker_pool import WorkerPool
+from preflight.runner.worker_pool import Worker, WorkerPool
 
 
 class _Group:
@@ -33,6 +33,11 @@ class _Group:
         return finding
 
 
+def _start_opening(worker: Worker) -> Finding:
+    worker.service.start_opening()
+    return passed("")
+
+
 def _run(
     pool: WorkerPool, check: CheckSpec, targets: list[Target], options: Options
 ) -> dict[str, Finding]:
@@ -41,6 +46,9 @@ def _run(
     run: Callable[[Group, Options], dict[str, Finding]] = checks.load(check.name)
     group = _Group(pool, targets, options)
     refusal = group.session.lock() if check.needs_context else None
+    if check.needs_context and not refusal:
+        # If this is lost, a fresh worker makes them in turn, and so can tell which device it was.
+        group.session.call(_start_opening)
     found = dict.fromkeys(group.ids, refusal) if refusal else run(group, options)
     group.session.close()
     return found

@@ -1,9 +1,10 @@
 """Judges each device against its neighbours, which share its software."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from preflight.core import rates, text
 from preflight.core.finding import Finding
 from preflight.runner.device_result import DeviceResult
 
@@ -26,7 +27,8 @@ def _peer_findings(result: DeviceResult, name: str, results: list[DeviceResult])
 def compare(results: list[DeviceResult]) -> None:
     _downgrade_common_failures(results)
     _blame_if_peer_passes(results)
-    _flag_outliers(results)
+    _compare_answers(results)
+    _flag_outliers([result for result in results if not _is_used(result)])
 
 
 def _blame_if_peer_passes(results: list[DeviceResult]) -> None:
@@ -64,12 +66,42 @@ def _downgrade_common_failures(results: list[DeviceResult]) -> None:
             result.findings[name] = replace(finding, status="error", summary=summary, fix=_FIX)
 
 
+def _disagreement(finding: Finding, peers: list[Finding]) -> Finding | None:
+    """Fail a device that most of its twins contradict. With no majority, nobody is blamed."""
+    doubt = None
+    for what, own in finding.answers.items():
+        votes = Counter(each.answers[what] for each in (finding, *peers) if what in each.answers)
+        [(usual, most)], total = votes.most_common(1), sum(votes.values())
+        if 2 * most <= total:
+            summary = f"{what} differs among {total} devices of its model, with no majority"
+            fix = "Run it again beside more devices of the model, to see which one differs."
+            doubt = replace(finding, status="error", summary=summary, cause="wrong-result", fix=fix)
+        elif own != usual:
+            summary = f"{what} differs from that of {text.pluralize(most, 'other device')}"
+            return replace(finding, status="fail", summary=summary, cause="wrong-result", fix=None)
+    return doubt
+
+
+def _compare_answers(results: list[DeviceResult]) -> None:
+    for result in results:
+        for name, finding in result.findings.items():
+            if finding.answers and finding.verdict() == "healthy":
+                peers = _peer_findings(result, name, results)
+                result.findings[name] = _disagreement(finding, peers) or finding
+
+
+def _is_used(result: DeviceResult) -> bool:
+    """Tell whether another process was on the device, and so may have slowed it down."""
+    return any(finding.in_use for finding in result.findings.values())
+
+
 def _shortfalls(result: DeviceResult, name: str, results: list[DeviceResult]) -> Iterator[str]:
     peers = _peer_findings(result, name, results)
     for what, score in result.findings[name].scores.items():
         theirs = sorted(peer.scores[what].value for peer in peers if what in peer.scores)
         if theirs and score.value < score.min_share * (usual := theirs[(len(theirs) - 1) // 2]):
-            yield f"{what}: {score.value:.4g}, where its neighbours have {usual:.4g}"
+            own, others = rates.figure(score.value), rates.figure(usual)
+            yield f"{what}: {own}, where its neighbours have {others}"
 
 
 def _flag_outliers(results: list[DeviceResult]) -> None:

@@ -35,6 +35,8 @@ def make_options(given: Mapping[str, object]) -> Options:
             values.choice(flag, name, {**CHECKS, **_COLUMNS})
     if "level" not in options.given:
         named = (check for name in options.only for check in _meant_by(name))
+        # A heading never starts a long load by itself.
+        named = (check for check in named if not check.is_load or check.name in options.only)
         needed = (check.level for check in named if check.needs_context)
         options = replace(options, level=max([options.level, *needed], key=LEVELS.index))
     _refuse_conflicts(options)

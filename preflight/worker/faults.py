@@ -12,10 +12,20 @@ from typing import Any, cast
 import numpy as np
 
 from preflight import checks
+from preflight.backends.base.formats import Format, decode
 from preflight.backends.base.memory_errors import MemoryErrors
 from preflight.backends.base.pattern import Pattern
-from preflight.backends.base.protocol import Array, Device, Distribution, Operation, Tensor, fetch
-from preflight.backends.base.units import LANES, Chain, Format, InjectedFault, UnitResults
+from preflight.backends.base.products import Load, Product
+from preflight.backends.base.protocol import (
+    Arena,
+    Array,
+    Device,
+    Distribution,
+    Operation,
+    Tensor,
+    fetch,
+)
+from preflight.backends.base.units import LANES, Chain, InjectedFault, UnitResults
 from preflight.checks.support.chains import CHAINS
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding
@@ -24,6 +34,11 @@ from preflight.core.selftest import FAULTS
 from preflight.process.watchdog import guard
 
 _HANG_DEADLINE = 0.5
+
+
+def _names_the_word(data: dict[str, Any], offset: int, bit: int) -> bool:
+    expected = [offset // 8 * 8], 1 << offset % 8 * 8 + bit
+    return (data["offsets"], int(data["bad_bits"], 16)) == expected
 
 
 class _Altered:
@@ -64,9 +79,9 @@ class _Injector:
         countdown = [self._random.randrange(writes)]
 
         def sweep(
-            chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
+            chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None, **order: bool
         ) -> MemoryErrors:
-            errors = self._device.sweep(chunks, old, new)
+            errors = self._device.sweep(chunks, old, new, **order)
             countdown[0] -= 1
             if countdown[0] == -1:
                 place = self._flip(chunks)
@@ -79,11 +94,10 @@ class _Injector:
         return self._after_a_write(2, lambda data, offset, _: data["offset"] == offset)
 
     def swept_bit(self) -> dict[str, object]:
-        def locates(data: dict[str, Any], offset: int, bit: int) -> bool:
-            expected = [offset // 8 * 8], 1 << offset % 8 * 8 + bit
-            return (data["offsets"], int(data["bad_bits"], 16)) == expected
+        return self._after_a_write(6, _names_the_word)
 
-        return self._after_a_write(4, locates)
+    def loaded_bit(self) -> dict[str, object]:
+        return self._after_a_write(2, _names_the_word)
 
     def shifted_stream(self) -> dict[str, object]:
         def fill_random(distribution: Distribution, out: Tensor, seed: int) -> str:
@@ -118,12 +132,11 @@ class _Injector:
     def unit_bit(self) -> dict[str, object]:
         units = self._device.units
         exact = [kind for kind in CHAINS if kind != "special"]
-        countdown = [self._random.randrange(len(exact) - 1)]  # a chip may lack one
+        targets = exact[self._random.randrange(len(exact)) :]  # the first of these that it has
 
         def chain(kind: Chain, seed: int, steps: int, repeats: int) -> UnitResults:
             results = units.chain(kind, seed, steps, repeats)
-            countdown[0] -= kind in exact
-            if countdown[0] >= 0 or self.where:
+            if kind not in targets or self.where:
                 return results
             at, bit = self._random.randrange(steps * LANES), self._random.randrange(64)
             fault = InjectedFault(int(self._random.choice(results.units)), at, 1 << bit)
@@ -150,6 +163,34 @@ class _Injector:
 
         return {"units": _Altered(units, multiply=multiply)}
 
+    def large_product_bit(self) -> dict[str, object]:
+        def download(source: Tensor, to: Array) -> None:
+            self._device.download(source, to)
+            if self.where is None:
+                row, column = self._random.choice(np.argwhere(decode(to))).tolist()
+                bit = self._random.randrange(8 * to.itemsize)
+                bits = to.view(f"u{to.itemsize}")
+                bits[row, column] ^= bits.dtype.type(1 << bit)
+                self.where = f"bit {bit} at ({row}, {column})"
+                place = [row, row, column, column]
+                self.locates = lambda data: bool(data["rows"] + data["columns"] == place)
+
+        return {"download": download}
+
+    def repeat_bit(self) -> dict[str, object]:
+        def load(arena: Arena) -> object:
+            inner: Load = self._device.products.load(arena)
+
+            def repeat(product: Product, first: Tensor, times: int) -> None:
+                if self.where is None:
+                    row = self._flip([first])[0] * product.size // first.nbytes
+                    self.locates = lambda data: bool(data.get("row") == row)
+                inner.repeat(product, first, times)
+
+            return _Altered(inner, repeat=repeat)
+
+        return {"products": _Altered(self._device.products, load=load)}
+
     def hang(self) -> dict[str, object]:
         with guard("the planted hang", deadline=_HANG_DEADLINE):
             while True:
@@ -167,8 +208,8 @@ def plant(fault: str, device: Device, options: Options) -> Finding:
     """
     injector = _Injector(device, options.seed)
     altered = cast(Device, _Altered(device, **getattr(injector, fault)()))
-    finding: Finding = checks.load(str(FAULTS[fault].check))(altered, options)
+    finding: Finding = checks.load(str(FAULTS[fault].check))(altered, replace(options, duration=0))
     if injector.where is None:
         raise Unavailable("the device does not run what this fault is planted in")
-    is_located = finding.status == "fail" and injector.locates(finding.data)
+    is_located = finding.verdict() != "healthy" and injector.locates(finding.data)
     return replace(finding, subject=injector.where, metrics={"located": is_located})

@@ -19,6 +19,7 @@ from preflight.core.errors import DeviceError, Unavailable
 from preflight.core.finding import Finding
 from preflight.core.options import Options
 from preflight.core.vendors import module_of
+from preflight.process.watchdog import guard
 
 
 class Service:
@@ -95,6 +96,16 @@ class Service:
             if error.cause == "out-of-memory":
                 self._add_free_memory(error)
             raise
+
+    def start_opening(self) -> None:
+        """Make the contexts of all attached devices at once. `open` reports what went wrong."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        deadline = guard("making contexts in parallel", slow=True, on_device=False)
+        with deadline, ThreadPoolExecutor(len(self._devices)) as pool:
+            for device in self._devices.values():
+                with contextlib.suppress(RuntimeError):  # no more threads
+                    pool.submit(device.start_opening)
 
     def run_on(self, work: Work, ordinals: list[int], options: Options) -> Finding:
         return work([self._devices[ordinal] for ordinal in ordinals], options)

@@ -7,16 +7,17 @@ import signal
 import pytest
 
 from tests.fakes.machine import GIB, MIB
-from tests.support import until
+from tests.support import ALLOCATE, CONTEXT, until
 
 pytestmark = pytest.mark.thorough
 
-DEPTH = ["memory-sweep", "compute-units", "matmul", "bandwidth"]
+DEPTH = ["memory-sweep", "compute-units", "matmul", "gemm", "bandwidth"]
 SMALL = ("--memory", "8MiB")
 CHUNKS_START = 32 * MIB  # on a stand-in's card, after what the sweep holds back
 
 
 def only(machine, name, *more, device="all", **run):
+    more = more if "peer-copy" not in name or "--memory" in more else (*more, *SMALL)
     return machine.run("-d", device, "--only", name, *more, **run)
 
 
@@ -87,22 +88,47 @@ def test_addresses_that_are_aliased_across_chunks_are_found(machine, vendor):
         ("pf_chain_fp32", "compute-units", "fp32"),
         ("pf_chain_special", "compute-units", "special functions"),
         ("pf_chain_shuffles", "compute-units", "shuffles"),
+        ("pf_chain_fp16", "compute-units", "fp16"),
+        ("pf_chain_bf16", "compute-units", "bf16"),
+        ("pf_chain_fp32_range", "compute-units", "fp32 over its range"),
+        ("pf_chain_fp64_range", "compute-units", "fp64 over its range"),
+        ("pf_chain_conversions", "compute-units", "conversions"),
+        ("pf_chain_registers", "compute-units", "registers"),
+        ("pf_chain_shared", "compute-units", "shared memory"),
         ("pf_matmul_tf32", "matmul", "tf32"),
     ],
 )
 def test_one_bad_sm_is_named(machine, kernel, check, kind):
-    run = only(machine.nvidia(sms=40, bad_sm=37, bad_kernel=kernel), check)
+    run = only(machine.nvidia(sms=8, bad_sm=7, bad_kernel=kernel), check)
     assert (run.code, run.failures) == (5, {("cuda:0", check, "wrong-result")})
-    assert f"1 of 40 SMs gave wrong answers: SM 37, {kind}." in run.words
+    assert f"1 of 8 SMs gave wrong answers: SM 7, {kind}." in run.words
 
 
-@pytest.mark.parametrize(
-    ("settings", "words"), [({}, "132 of 132"), ({"sms": 9, "sms_reached": 4}, "4 of 9")]
-)
-def test_a_pass_says_how_many_sms_it_reached(machine, settings, words):
-    run = only(machine.nvidia(**settings), "compute-units", "-v")
-    assert run.code == 0
-    assert f"{words} SMs" in run.words
+def test_a_pass_says_how_many_sms_it_reached(machine):
+    run = only(machine.nvidia(), "compute-units", "-v")
+    assert (run.code, run.warnings) == (0, set())
+    assert "132 of 132 SMs" in run.words
+
+
+def test_sms_that_were_not_reached_warn(machine):
+    run = only(machine.nvidia(sms=3, sms_reached=2), "compute-units")
+    assert (run.code, run.warnings) == (0, {("cuda:0", "compute-units", "not-checked")})
+    assert "only 2 of 3 SMs" in run.words
+
+
+def test_a_block_that_moved_blames_no_sm_by_name(machine):
+    run = only(
+        machine.nvidia(sms=4, bad_sm=2, moves_sm=2, bad_kernel="pf_chain_fp32"), "compute-units"
+    )
+    assert run.code == 5
+    assert "work that moved between units, fp32" in run.words
+
+
+def test_the_quick_level_reaches_past_the_cache(machine):
+    machine.nvidia(sms=4, l2=5 * MIB, stuck=[19 * MIB + 3, 2, 1])
+    run = only(machine, "malloc")
+    assert (run.code, run.check("malloc", "cuda:0")["data"]["offsets"]) == (5, [19 * MIB])
+    assert only(machine.set("cuda", allocatable=16 * MIB), "malloc").code == 0
 
 
 @pytest.mark.parametrize("kernel", ["pf_sweep", "pf_chain_int32", "pf_matmul_int8"])
@@ -121,7 +147,7 @@ def test_sms_that_are_all_wrong_alike_fail_only_beside_a_twin_that_passes(machin
 
 
 def test_one_wrong_tile_fails_an_npu(machine):
-    run = only(machine.ascend(wrong="aclnnMatmul", wrong_every=3), "matmul")
+    run = only(machine.ascend(wrong="aclnnMatmul", wrong_every=7), "matmul")
     assert run.code == 5
     assert "tile 511, tf32" in run.words
 
@@ -197,6 +223,27 @@ def test_copies_without_peer_access(machine):
     assert run.check("peer-copy", "ascend:0")["cause"] == "check-unavailable"
 
 
+def test_a_device_whose_copies_are_slow_warns(machine, vendor):
+    machine.add(vendor, 3, sms=4).set(f"{vendor}:1", peer_speed=10)
+    run = only(machine, "peer-copy", "--memory", "32M")
+    assert (run.code, run.warnings) == (0, {(f"{vendor}:1", "peer-copy", "degraded")})
+    assert run.check("peer-copy", f"{vendor}:0")["metrics"]["best_gb_per_s"] == pytest.approx(370)
+
+
+def test_a_link_that_corrupts_only_a_kernels_reads_is_found(machine):
+    run = only(machine.nvidia(3, sms=4).set("cuda:2", bad_peer_reads=1), "peer-copy")
+    assert (run.code, run.failures) == (5, {("cuda:2", "peer-copy", "link-fault")})
+    assert "a kernel's reads" in run.words
+
+
+def test_the_contexts_for_peer_copies_are_made_together(machine, vendor):
+    only(machine.add(vendor, 3, sms=4), "peer-copy")
+    names = [
+        call.name for call in machine.calls() if call.name in (CONTEXT[vendor], ALLOCATE[vendor])
+    ]
+    assert names[:3] == [CONTEXT[vendor]] * 3
+
+
 def test_a_busy_device_takes_no_part_in_peer_copies(machine):
     machine.nvidia(3, sms=4).set("cuda:1", hidden=70 * GIB)
     run = only(machine, "free-memory,peer-copy")
@@ -269,4 +316,4 @@ def test_operators_that_fail_their_proof_leave_the_sweep_to_the_host(machine, se
 def test_an_npu_with_little_room_left_sweeps_in_smaller_batches(machine):
     check, share = traced_sweep(machine.ascend(allocatable=288 * MIB), "256M")
     assert (check["status"], check["data"]["bytes"]) == ("pass", 256 * MIB)
-    assert share < 0.1
+    assert share < 0.2

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.reliability.false_alarms import false_alarms
+from benchmarks.reliability.false_alarms import false_alarms, under_load
 from benchmarks.reliability.leaks import leaks
 from benchmarks.reliability.reservations import reservations
 from benchmarks.reliability.signals import signals
@@ -16,6 +16,7 @@ from benchmarks.reliability.vendor_faults import vendor_faults
     ("trial", "size"),
     [
         (false_alarms, 50),
+        (under_load, 4),
         (vendor_faults, 40),
         (signals, 5),
         (stops, 4),

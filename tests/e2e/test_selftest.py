@@ -15,13 +15,13 @@ def results(run):
 def test_it_passes_on_the_cpu(machine):
     run = machine.command("selftest", "--device", "cpu")
     assert run.code == 0, run
-    assert "8 of 8 planted faults were caught" in run.words, run
+    assert "11 of 11 planted faults were caught" in run.words, run
 
 
 @pytest.mark.thorough
 def test_it_passes_on_the_accelerators(machine, vendor):
     run = machine.add(vendor, sms=4).command("selftest", "--format", "json")
-    expected = {"caught": 8} if vendor == "cuda" else {"caught": 7, "skipped": 1}
+    expected = {"caught": 11} if vendor == "cuda" else {"caught": 10, "skipped": 1}
     assert (run.code, results(run)) == (0, expected), run
 
 

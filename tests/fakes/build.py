@@ -12,7 +12,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 VENDOR = ROOT / ".vendor"
 REAL_CURAND = VENDOR / "curand/lib/libcurand.so.10"
-CUDA_HEADERS = [VENDOR / part / "include" for part in ("cuda", "curand", "nvml", "nvcc")]
+REAL_CUBLAS = VENDOR / "cublas/lib/libcublas.so.12"
+CUDA_HEADERS = [VENDOR / part / "include" for part in ("cuda", "cublas", "curand", "nvml", "nvcc")]
 ACL_HEADERS = VENDOR / "acl/acl/inc"
 NEEDS = [*CUDA_HEADERS, ACL_HEADERS]
 
@@ -34,6 +35,7 @@ _STAGES = [
             "libcurand",
             [f'-DREAL_CURAND="{REAL_CURAND}"', "cuda/libcuda.so.1"],
         ),
+        "cublas/libcublas.so.12": ("libcublas", ["cuda/libcuda.so.1"]),
         "cann-8.1/lib64/libascendcl.so": ("libascendcl", [_HAL]),
         _ACL: ("libascendcl", ["-DCANN85", _HAL]),
     },

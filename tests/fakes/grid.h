@@ -22,8 +22,20 @@ static unsigned sm_of_block;
 #define PF_AT(type, field) ((type *)args.field)
 #define PF_THREAD ((pf_u64)blockIdx.x * blockDim.x + threadIdx.x)
 #define PF_THREADS ((pf_u64)gridDim.x * blockDim.x)
-#define __shared__ static
-static unsigned pf_unit() { return sm_of_block; }
+#define PF_BLOCK_KERNEL PF_KERNEL
+#define PF_BLOCK blockIdx.x
+#define PF_LANE threadIdx.x
+#define PF_LOCAL
+#define PF_BARRIER __syncthreads
+#define PF_ATOMIC_ADD atomicAdd
+static pf_u64 *scratch;  // as much as the launch asked for, and then a fence
+static unsigned readings_of_sm, sm_after_move;
+static unsigned pf_unit() { return threadIdx.x == 0 && readings_of_sm++ ? sm_after_move : sm_of_block; }
+
+// The same work lies between any two readings of these clocks.
+static pf_u64 nanoseconds, cycles, pace_nanoseconds;
+static pf_u64 pf_nanoseconds() { return nanoseconds += pace_nanoseconds; }
+static pf_u64 clock64() { return cycles += 297000; }
 
 // ucontext only starts a fiber: its switches cost a system call each.
 struct Fiber {
@@ -81,18 +93,30 @@ template <class Element, int k, class Sum, Sum (*value)(Element)>
 struct Wmma {
     using element = Element;
     enum { depth = k };
-    static void add(pf_u32 (&c)[8], const Element *a, const Element *b, pf_u32 stride) {
-        if ((size_t)a % 16 || (size_t)b % 16 || stride * sizeof(Element) % 16) abort();
-        a += threadIdx.x % 32 / 2 * stride, b += threadIdx.x % 2 * 8 * stride;
+    struct Tile {
+        const Element *start;
+        pf_u32 stride;
+    };
+    static void load_a(pf_u32 (&to)[8], const Element *from, pf_u32 stride) {
+        if ((size_t)from % 16 || stride * sizeof(Element) % 16) abort();
+        Tile tile{from, stride};
+        memcpy(to, &tile, sizeof tile);
+    }
+    static constexpr auto load_b = load_a;
+    static void add(pf_u32 (&c)[8], const pf_u32 (&left)[8], const pf_u32 (&right)[8]) {
+        Tile of_a, of_b;
+        memcpy(&of_a, left, sizeof of_a), memcpy(&of_b, right, sizeof of_b);
+        pf_u32 stride = of_b.stride;
+        const Element *a = of_a.start + threadIdx.x % 32 / 2 * of_a.stride, *b = of_b.start + threadIdx.x % 2 * 8 * stride;
         Sum sums[8];
         memcpy(sums, c, sizeof sums);
         for (int column = 0; column < 8; column++)
             for (int i = 0; i < k; i++) sums[column] += value(a[i]) * value(b[column * stride + i]);
         memcpy(c, sums, sizeof sums);
     }
-    static void store(pf_u32 *out, const pf_u32 (&c)[8]) {
-        if ((size_t)out % 32) abort();
-        memcpy(out + threadIdx.x % 32 * 8, c, sizeof c);
+    static void store(pf_u32 *out, const pf_u32 (&c)[8], pf_u32 stride) {
+        if ((size_t)out % 32 || stride % 4) abort();
+        memcpy(out + threadIdx.x % 32 / 2 * stride + threadIdx.x % 2 * 8, c, sizeof c);
     }
 };
 inline float from_tf32(pf_u32 bits) { return __builtin_bit_cast(float, bits & 0xFFFFE000); }
@@ -104,20 +128,24 @@ using pf_wmma_bf16 = Wmma<pf_u16, 16, float, from_bf16>;
 using pf_wmma_tf32 = Wmma<pf_u32, 8, float, from_tf32>;
 using pf_wmma_int8 = Wmma<char, 16, int, from_int8>;
 
+#include "../../native/cuda/walking.cu"
 #include "../../native/cuda/kernels.cu"
 #define PF_CHIP 50
+#include "../../native/cuda/products.cu"
 #include "../../native/cuda/units.cu"
 #undef PF_CHIP
 #define PF_CHIP 53
 #include "../../native/cuda/units.cu"
 #undef PF_CHIP
 #define PF_CHIP 70
+#include "../../native/cuda/products.cu"
 #include "../../native/cuda/units.cu"
 #undef PF_CHIP
 #define PF_CHIP 72
 #include "../../native/cuda/units.cu"
 #undef PF_CHIP
 #define PF_CHIP 80
+#include "../../native/cuda/products.cu"
 #include "../../native/cuda/units.cu"
 #undef PF_CHIP
 
@@ -133,21 +161,32 @@ __attribute__((flatten)) void in_turn(const pf_args &args) {
 static const std::map<string, Runner> RUNNERS = {
     PLAIN(pf_sweep) PF_TENSOR_KERNELS(PLAIN)
     PLAIN(pf_chain_int32) PLAIN(pf_chain_int64) PLAIN(pf_chain_fp16) PLAIN(pf_chain_fp32) PLAIN(pf_chain_fp64)
+    PLAIN(pf_chain_bf16) PLAIN(pf_chain_fp32_range) PLAIN(pf_chain_fp64_range) PLAIN(pf_chain_conversions)
+    PLAIN(pf_chain_registers) PLAIN(pf_pace) PLAIN(pf_compare)
+    PLAIN(pf_product_fp32) PLAIN(pf_product_tf32) PLAIN(pf_product_bf16) PLAIN(pf_product_fp16)
     PLAIN(pf_chain_special) MEETING(pf_chain_shared) MEETING(pf_chain_shuffles) MEETING(pf_chain_atomics)
     PLAIN(pf_matmul_fp16) PLAIN(pf_matmul_bf16) PLAIN(pf_matmul_tf32) PLAIN(pf_matmul_int8)};
 
 // `sms_reached` confines blocks to some SMs, as MPS can. `bad_sm` flips a bit in what that SM, or
 // with -1 every SM, computes in the kernel `bad_kernel`. `idle_kernel` does nothing at all.
-static void run_grid(const Card &card, const string &kernel, const pf_args &args, unsigned blocks, unsigned threads) {
+// `slow_sm` runs at 80% of the others' clock, and blocks on `moves_sm` end on the next SM.
+static void run_grid(const Card &card, const string &kernel, const pf_args &args, unsigned blocks, unsigned threads,
+                     unsigned shared_bytes) {
     static unsigned launches;
     Runner run = RUNNERS.at(kernel);
     unsigned sms = card.number("sms_reached", card.number("sms", 132)), turn = launches++;
     int bad = card.text("bad_kernel") == kernel ? card.number("bad_sm") : -2;
     size_t block_bytes = kernel.find("matmul") == string::npos ? 8 * threads : 4 * 64 * 16;
+    int slow = card.number("slow_sm", -1), moves = card.number("moves_sm", -1);
+    static Heap shared_memory;
+    scratch = (pf_u64 *)(shared_bytes ? shared_memory.allocate(shared_bytes) : nullptr);
     gridDim.x = blocks, blockDim.x = threads;
     for (blockIdx.x = card.text("idle_kernel") == kernel ? blocks : 0; blockIdx.x < blocks; blockIdx.x++) {
         sm_of_block = (blockIdx.x + turn) % sms;
+        readings_of_sm = 0, sm_after_move = sm_of_block + (moves == (int)sm_of_block);
+        pace_nanoseconds = slow == (int)sm_of_block ? 187500 : 150000;
         run(args);
         if (bad == -1 || bad == (int)sm_of_block) ((char *)args.out)[blockIdx.x * block_bytes + 100] ^= 1;
     }
+    shared_memory.release(scratch);
 }

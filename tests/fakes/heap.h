@@ -45,6 +45,12 @@ class Heap {
   public:
     Card card{"", -1};
     u64 in_use = 0;
+    // The card's own clock, which only its work advances. `speed` and `peer_speed` are in percent.
+    double seconds = 0;
+
+    void spend_on_product(double size, double depth, double gflop_per_s) {
+        seconds += 2 * size * size * depth / (1e7 * gflop_per_s * card.number("speed", 100));
+    }
 
     void *allocate(size_t size) {
         if (size > (u64)card.number("largest_block", 1ll << 60)) return nullptr;  // a fragmented card
@@ -99,6 +105,7 @@ class Heap {
         for (auto index : card.numbers("dead_link"))
             while (index == sender.card.index) pause();
         copy(to, from, size, "peer");
+        seconds += size / (3.7e9 * std::min(card.number("peer_speed", 100), sender.card.number("peer_speed", 100)));
         for (auto index : card.numbers("bad_link"))
             if (index == sender.card.index) ((char *)to)[size / 2] ^= 4;
     }
@@ -116,6 +123,16 @@ inline void miscompute(const Card &card, const string &kernel, void *out, u64 co
         else
             ((float *)out)[i] = 1.5f * ((float *)out)[i] + 1;
     }
+}
+
+// `bad_tile=ROW COLUMN` flips a bit in 16 by 16 values of each large product, from the product
+// `bad_tile_after` on, or only in that one with `bad_tile_once`.
+inline void spoil_product(const Card &card, void *out, u64 size, size_t width) {
+    static long long products;
+    auto tile = card.numbers("bad_tile");
+    long long turn = products++ - card.number("bad_tile_after");
+    if (tile.empty() || turn < 0 || (turn && card.number("bad_tile_once"))) return;
+    for (int i = 0; i < 256; i++) ((char *)out)[((tile[0] + i / 16) * size + tile[1] + i % 16) * width] ^= 1;
 }
 
 // `rng=constant`, `wide` or `narrow` (by 10%), `unwritten`, or `flipped` (one bit).

@@ -120,6 +120,8 @@ aclError aclrtGetLogicDevIdByUserDevId(const int32_t user, int32_t *const logic)
 aclError aclrtSetDevice(int32_t id) {
     ON_DEVICE(id);
     if (free_bytes(card) < CONTEXT_BYTES) return fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "EL0004: no memory");
+    static std::mutex mutex;
+    std::lock_guard lock(mutex);
     current = &heaps[id];
     current->card = card;
     card.make_context();
@@ -166,6 +168,31 @@ aclError aclrtSynchronizeStream(aclrtStream stream) {
     for (auto &work : *find(stream)) work(), current->settle();
     find(stream)->clear();
     return ACL_SUCCESS;
+}
+
+aclError aclrtCreateEvent(aclrtEvent *event) {
+    IN_CONTEXT;
+    *event = new double(-1);
+    live_descriptors++;
+    return ACL_SUCCESS;
+}
+
+aclError aclrtDestroyEvent(aclrtEvent event) {
+    IN_CONTEXT;
+    delete (double *)event;
+    live_descriptors--;
+    return ACL_SUCCESS;
+}
+
+aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
+    IN_CONTEXT;
+    return enqueue(stream, [=] { *(double *)event = current->seconds; }) ? ACL_SUCCESS : ACL_ERROR_RT_STREAM_CONTEXT;
+}
+
+aclError aclrtEventElapsedTime(float *milliseconds, aclrtEvent start, aclrtEvent end) {
+    IN_CONTEXT;
+    *milliseconds = 1000 * (*(double *)end - *(double *)start);
+    return *(double *)start < 0 || *(double *)end < 0 ? ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID : ACL_SUCCESS;
 }
 
 aclError aclrtGetMemInfo(aclrtMemAttr attribute, size_t *free, size_t *total) {

@@ -14,6 +14,14 @@ struct CUmod_st {
 struct CUfunc_st {
     string name;
     size_t parameter_bytes;
+    unsigned most_shared_bytes = 48 << 10;
+};
+struct CUstream_st {
+    CUcontext context;
+};
+struct CUevent_st {
+    CUcontext context;
+    double seconds = -1;
 };
 struct CUctx_st {
     Heap heap;
@@ -21,6 +29,7 @@ struct CUctx_st {
     std::set<CUcontext> peers;
     CUresult sticky = CUDA_SUCCESS;
     std::vector<std::function<void()>> queue;
+    std::vector<std::function<void()>> unblocked;  // of the streams that no copy waits for
 };
 
 static pid_t started_in;
@@ -64,9 +73,14 @@ static CUresult enter_context(const char *call) {
     return current->sticky ? current->sticky : planted;
 }
 
-static void drain() {
-    for (auto &work : current->queue) work(), current->heap.settle();
-    current->queue.clear();
+static void drain(std::vector<std::function<void()>> &queue = current->queue) {
+    for (auto &work : queue) work(), current->heap.settle();
+    queue.clear();
+}
+
+static int most_shared_bytes(Card card) {
+    int chip = card.number("chip", 90);
+    return (chip >= 90 ? 227 : chip >= 80 ? 99 : chip >= 70 ? 64 : 48) << 10;
 }
 
 #define ON_DEVICE(device)                                                              \
@@ -82,6 +96,7 @@ static void drain() {
 // For the stand-in cuRAND, whose real twin reaches the driver through a private table.
 Heap *current_heap() { return current && current->retained ? &current->heap : nullptr; }
 void enqueue(std::function<void()> work) { current->queue.push_back(work); }
+void enqueue(CUstream stream, std::function<void()> work) { (stream ? current->unblocked : current->queue).push_back(work); }
 
 CUresult cuInit(unsigned flags) {
     ENTER(DRIVER, CUresult);
@@ -147,6 +162,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: *value = card.number("compute_mode"); break;
     case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: *value = card.number("memory_khz", 2619000); break;
     case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: *value = 5120; break;
+    // An H100 has 50 MiB, but sweeping past that would slow down every test.
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = card.number("l2", 2 * MIB); break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = most_shared_bytes(card); break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = card.number("chip", 90) / 10; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = card.number("chip", 90) % 10; break;
     case CU_DEVICE_ATTRIBUTE_NUMA_CONFIG: *value = card.number("numa_node") != 0; break;
@@ -158,6 +176,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     ON_DEVICE(device);
+    static std::mutex mutex;
+    std::lock_guard lock(mutex);
     *context = &contexts[device];
     if (!(*context)->retained) {
         if (card.number("compute_mode") == CU_COMPUTEMODE_PROHIBITED) return CUDA_ERROR_UNKNOWN;
@@ -188,7 +208,41 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 
 CUresult cuCtxSynchronize() {
     IN_CONTEXT;
-    drain();
+    drain(current->unblocked), drain();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    IN_CONTEXT;
+    *stream = new CUstream_st{current};
+    return flags == CU_STREAM_NON_BLOCKING ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+    IN_CONTEXT;
+    *event = new CUevent_st{current};
+    return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+    IN_CONTEXT;
+    if (event->context != current || (stream && stream->context != current)) return CUDA_ERROR_INVALID_HANDLE;
+    event->seconds = -1;
+    enqueue(stream, [=, &heap] { event->seconds = heap.seconds; });
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+    IN_CONTEXT;
+    *milliseconds = 1000 * (end->seconds - start->seconds);
+    return start->seconds < 0 || end->seconds < 0 ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+    IN_CONTEXT;
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > most_shared_bytes(card))
+        return CUDA_ERROR_INVALID_VALUE;
+    function->most_shared_bytes = value;
     return CUDA_SUCCESS;
 }
 
@@ -208,7 +262,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
     IN_CONTEXT;
-    drain();
+    drain(current->unblocked), drain();
     return heap.release((void *)address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -292,10 +346,11 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned, CUstream stream, void **parameters,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
                         void **extra) {
     IN_CONTEXT;
-    if (stream) return CUDA_ERROR_INVALID_HANDLE;
+    if (stream && stream->context != current) return CUDA_ERROR_INVALID_HANDLE;
+    if (shared_bytes > function->most_shared_bytes) return CUDA_ERROR_INVALID_VALUE;
     if (!grid_x || !block_x || block_x > 1024 || grid_y * grid_z * block_y * block_z != 1 || !parameters == !extra)
         return CUDA_ERROR_INVALID_VALUE;
     void *buffer = parameters ? parameters[0] : nullptr;
@@ -307,14 +362,23 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     if (!buffer || size != function->parameter_bytes || size != sizeof(pf_args))
         return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     pf_args args = *(pf_args *)buffer;
-    for (pf_u64 address : {args.out, args.a, args.b, args.units}) {
+    bool reads_peer = false;
+    for (CUcontext peer : current->peers) reads_peer = reads_peer || peer->heap.holds((void *)args.out, 1);
+    for (pf_u64 address : {reads_peer ? 0 : args.out, args.a, args.b, args.units}) {
         if (address && !heap.holds((void *)address, 1)) {
             current->sticky = CUDA_ERROR_ILLEGAL_ADDRESS;  // which the next call reports
             return CUDA_SUCCESS;
         }
     }
-    enqueue([=] {
-        run_grid(card, function->name, args, grid_x, block_x);
+    enqueue(stream, [=, &heap] {
+        bool is_misread = reads_peer && card.number("bad_peer_reads");
+        if (is_misread) *(char *)args.out ^= 1;
+        run_grid(card, function->name, args, grid_x, block_x, shared_bytes);
+        if (is_misread) *(char *)args.out ^= 1;
+        if (function->name.find("pf_product") == 0) {
+            heap.spend_on_product(args.dims[0], args.dims[1], function->name == "pf_product_fp32" ? 30000 : 200000);
+            spoil_product(card, (void *)args.out, args.dims[0], 4);
+        }
         miscompute(card, function->name, (void *)args.out, args.count, args.is_half);
     });
     return CUDA_SUCCESS;

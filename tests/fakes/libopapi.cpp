@@ -243,6 +243,8 @@ OPERATOR(Matmul, const aclTensor *self, const aclTensor *other, aclTensor *out, 
                 for (size_t i = 0; i < sums.size(); i++) sums[i] += left[k] * right[k][i];
             write(c, index, sums);
         }
+        current_heap()->spend_on_product(c.dims[0], a.dims[1], a.type != ACL_FLOAT ? 250000 : cube_math_type ? 120000 : 60000);
+        if (c.dims[0] == c.dims[1]) spoil_product(current_heap()->card, c.data, c.dims[1], width(c));
     });
 }
 

@@ -17,6 +17,7 @@
 #include <cstring>
 #include <fstream>
 #include <map>
+#include <mutex>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -95,8 +96,7 @@ struct Card {
         if (words.empty()) return 0;
         std::map<string, int> rule;
         for (size_t i = 0; i + 1 < words.size(); i++) rule[words[i]] = atoi(words[i + 1].c_str());
-        static std::map<string, int> seen;
-        if (seen[call]++ < rule["after"] || !claim(call, rule["times"])) return 0;
+        if (calls_before(call) < rule["after"] || !claim(call, rule["times"])) return 0;
         if (words[0] == "sleep") usleep(1000 * rule["sleep"]);
         if (words[0] == "chatter") dprintf(1, "chatter\n"), dprintf(2, "chatter\n");
         if (words[0] == "crash") raise(SIGSEGV);
@@ -137,6 +137,13 @@ struct Card {
     }
 
   private:
+    static int calls_before(const string &call) {
+        static std::map<string, int> seen;
+        static std::mutex mutex;
+        std::lock_guard lock(mutex);
+        return seen[call]++;
+    }
+
     bool claim(const string &call, int times) const {
         for (int i = 0; i < times; i++) {
             string marker = folder() + "/fired-" + tag() + call + std::to_string(i);

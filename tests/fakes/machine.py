@@ -176,11 +176,12 @@ class Machine:
             self.file(f"/dev/{name}")
         self.set(vendor, count=count)
 
-    def nvidia(self, count=1, nvml="nvml", curand=True, **settings):
+    def nvidia(self, count=1, nvml="nvml", curand=True, cublas=True, **settings):
         self._cards("cuda", count, "nvidia", ("nvidiactl", "nvidia-uvm"))
         if count:
             self.file("/sys/module/nvidia/version", "570.86.15\n")
-        self.path += [self.libraries / name for name in ("cuda", nvml, curand and "curand") if name]
+        names = ("cuda", nvml, curand and "curand", cublas and "cublas")
+        self.path += [self.libraries / name for name in names if name]
         return self.set("cuda", **settings)
 
     def ascend(self, count=1, cann="8.5", dcmi=True, driver="driver", sourced=True, **settings):

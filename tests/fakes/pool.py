@@ -74,6 +74,9 @@ class FakeWorker:
 
     check_driver = check_device = check_framework = plant = check_host
 
+    def start_opening(self):
+        self._answer("start_opening", None)
+
     def run_on(self, work, ordinals, options):
         return self._answer("copy", passed("").with_metrics(direct=1), tuple(ordinals))
 

@@ -90,5 +90,19 @@ def test_the_standard_level_passes_on_every_sm():
     assert checks["memory-sweep"].data["bytes"] > 0.85 * checks["memory-sweep"].data["free_bytes"]
 
 
+def test_the_large_product_is_exact_and_no_sm_is_slow():
+    report = preflight.check("cuda", only="gemm")
+    gemm = next(check for check in report.devices[0].checks if check.name == "gemm")
+    assert report.ok, str(report)
+    assert (gemm.metrics["size"], gemm.data["slow_units"]) == (4096, [])
+    assert 100 < gemm.metrics["mhz"] < 4000
+
+
+def test_repeats_and_twins_give_the_same_bits_under_load():
+    report = preflight.check("cuda", only="burn-in", duration="12s")
+    assert statuses(report)["burn-in"] == "pass", str(report)
+    assert report.ok, str(report)
+
+
 def test_the_selftest_passes():
     subprocess.run([sys.executable, "-m", "preflight", "selftest", "-d", "cuda:0"], check=True)

@@ -34,6 +34,7 @@ PLANTED = {
         "fused-reduce": {"wrong": "pf_gelu_sum"},
         "compute-units": {"bad_sm": 1, "bad_kernel": "pf_chain_fp32"},
         "matmul": {"bad_sm": 1, "bad_kernel": "pf_matmul_fp16"},
+        "gemm": {"bad_tile": [32, 48]},
         "bandwidth": {"drops": "upload"},
     },
     "ascend": {
@@ -44,6 +45,7 @@ PLANTED = {
         "rng-normal": {"rng": "wide"},
         "fused-reduce": {"wrong": "aclnnGeluV2"},
         "matmul": {"wrong": "aclnnMatmul"},
+        "gemm": {"bad_tile": [32, 48]},
         "bandwidth": {"drops": "upload"},
     },
 }

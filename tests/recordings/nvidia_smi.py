@@ -227,6 +227,7 @@ def _board(gpu):
         "margin": gpu.number("temperature/gputemptlimit|gpu(current)?tlimittemp"),
         "milliwatts": power.number("(instant(aneous)?|average)?powerdraw", 1000),
         "milliwatt_limit": power.number("(enforced|current)powerlimit", 1000),
+        "default_milliwatts": power.number("defaultpowerlimit", 1000),
         "mhz": gpu.own("clocks").number("sm(clock)?"),
         "ecc": gpu.choice("eccmode/current(ecc)?"),
         "corrected": _ecc_errors(gpu, "volatile", "correctable"),

@@ -26,6 +26,7 @@ ANSWERS = {
     "PcieReplayCounter": "replays",
     "PowerUsage": "milliwatts",
     "EnforcedPowerLimit": "milliwatt_limit",
+    "PowerManagementDefaultLimit": "default_milliwatts",
     "ClockInfo": "mhz",
     "Temperature": "celsius",
     "TemperatureV": "celsius",

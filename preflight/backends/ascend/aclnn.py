@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,13 +74,15 @@ class Scratch:
         self._device = device
         self._address = self._size = 0
 
-    @contextlib.contextmanager
-    def of(self, nbytes: int) -> Iterator[int]:
-        """Lend at least that much. A large block is not kept, since a sweep should test it."""
+    def of(self, nbytes: int) -> int:
+        """Lend at least that much, until the next call."""
         if nbytes > self._size:
             self.release()
             self._address, self._size = self._device.alloc(nbytes), nbytes
-        yield self._address if nbytes else 0
+        return self._address if nbytes else 0
+
+    def trim(self) -> None:
+        """Give back a large block, since a sweep should test it."""
         if self._size > _MAX_KEPT:
             self.release()
 
@@ -100,6 +100,7 @@ class Operators:
         self.workspace = Scratch(device)
         self._stream = stream
         self._has_run: set[str] = set()
+        self._is_queued = False
 
     def _function(self, name: str) -> Any:
         return library_with(self._acl.root, name).symbol(name)
@@ -134,15 +135,19 @@ class Operators:
     def _call(self, name: str, *arguments: object, slow: bool = False) -> None:
         self._acl.check(name, self._function(name), *arguments, slow=slow)
 
-    def run(self, operator: str, *arguments: object) -> None:
-        """Run `aclnn<operator>`, and wait for it."""
+    def run(self, operator: str, *arguments: object, wait: bool = True, times: int = 1) -> None:
+        """Run `aclnn<operator>`. Without `wait` it may only be queued."""
         # Keep these alive until the end, since a descriptor may point into their memory.
         recipes = [self._describe(argument) for argument in arguments]
         values = [
             self._create(*recipe) if recipe else raw for recipe, raw in zip(recipes, arguments)
         ]
         try:
-            self._launch(operator, values)
+            for _ in range(times):
+                self._launch(operator, values)
+            if wait:
+                self.wait()
+                self.workspace.trim()
         finally:  # safe even after a device error, since descriptors are in host memory
             for recipe, descriptor in zip(recipes, values):
                 if recipe:
@@ -153,9 +158,15 @@ class Operators:
         size, executor = ffi.new("uint64_t *"), ffi.new("aclOpExecutor **")
         # An operator's first use reads its binaries from disk.
         self._call(f"{name}GetWorkspaceSize", *values, size, executor, slow=is_first)
-        with self.workspace.of(size[0]) as workspace:
-            launch = (ffi.cast("void *", workspace), size[0], executor[0], self._stream)
-            self._call(name, *launch, slow=is_first)
+        workspace = ffi.cast("void *", self.workspace.of(size[0]))
+        self._call(name, workspace, size[0], executor[0], self._stream, slow=is_first)
+        self._is_queued = True
+        if is_first:  # a kernel that runs on the chip's AI CPU is loaded only now
             self._has_run.add(operator)
-            # A kernel that runs on the chip's AI CPU is loaded only now.
-            self._acl.call("aclrtSynchronizeStream", self._stream, slow=is_first)
+            self.wait(slow=True)
+
+    def wait(self, slow: bool = False) -> None:
+        """Wait for what is queued. Neither a copy nor `aclrtFree` does that by itself."""
+        if self._is_queued:
+            self._is_queued = False
+            self._acl.call("aclrtSynchronizeStream", self._stream, slow=slow)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class AscendCopies(Copies):
     def __init__(self, acl: Acl, user_id: int) -> None:
         self._acl = acl
         self._user_id = user_id
+        self._events: list[Any] = []
 
     def copy(self, to: Any, source: Any, nbytes: int, direction: str) -> None:
         kind = ffi.integer_const(f"ACL_MEMCPY_{direction}")
@@ -59,7 +60,8 @@ class AscendCopies(Copies):
                 return False
             raise
 
-    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
+    @contextlib.contextmanager
+    def peer_access(self, peer: Copies) -> Iterator[bool]:
         assert isinstance(peer, AscendCopies)
         if not self._can_reach(peer):
             raise Unavailable("these NPUs have no path between them")
@@ -70,10 +72,26 @@ class AscendCopies(Copies):
                 self._acl.call(call, far._user_id, *flags)
 
         at_both_ends("aclrtDeviceEnablePeerAccess", 0)
+        yield True
+        at_both_ends("aclrtDeviceDisablePeerAccess")
+
+    def timed(self, work: Callable[[], None]) -> float:
+        """Wait for what `work` queues on the stream, and return its seconds on the NPU's clock."""
+        while len(self._events) < 2:
+            self._events.append(self._acl.get("aclrtEvent", "aclrtCreateEvent"))
+        start, end = self._events
+        self._acl.call("aclrtRecordEvent", start, self.stream)
+        work()
+        self._acl.call("aclrtRecordEvent", end, self.stream)
+        self._acl.call("aclrtSynchronizeStream", self.stream)
+        return float(self._acl.get("float", "aclrtEventElapsedTime", start, end)) / 1000
+
+    def release(self) -> None:
+        while self._events:
+            self._acl.call("aclrtDestroyEvent", self._events.pop())
+
+    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> float:
         # The blocking copy would go through the host, and not over the link.
         ends = (pointer(to), to.nbytes, pointer(source), to.nbytes)
         kind = ffi.integer_const("ACL_MEMCPY_DEVICE_TO_DEVICE")
-        self._acl.call("aclrtMemcpyAsync", *ends, kind, self.stream)
-        self._acl.call("aclrtSynchronizeStream", self.stream)
-        at_both_ends("aclrtDeviceDisablePeerAccess")
-        return True
+        return self.timed(lambda: self._acl.call("aclrtMemcpyAsync", *ends, kind, self.stream))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from preflight.backends.ascend._ffi import ffi
@@ -18,6 +19,7 @@ from preflight.backends.ascend.copies import AscendCopies, pointer
 from preflight.backends.ascend.dcmi import blame_other_container
 from preflight.backends.ascend.errors import PARAM_INVALID
 from preflight.backends.ascend.matrix_units import MatrixUnits
+from preflight.backends.ascend.products import AscendProducts
 from preflight.backends.ascend.sensors import AscendSensors
 from preflight.backends.ascend.sweep import OperatorSweep
 from preflight.backends.ascend.telemetry import Telemetry
@@ -64,6 +66,13 @@ class AscendDevice:
         self._sweep = OperatorSweep(self, self._run)
         self._terms = Scratch(self)
 
+    @functools.cached_property
+    def products(self) -> AscendProducts:
+        return AscendProducts(self, self._run, self._copies, self._sweep)
+
+    def cache_bytes(self) -> int:
+        return 0  # only the operators could pass it, and they take too long to load
+
     def occupancy(self) -> Occupancy:
         try:
             free, total, source = (*self._telemetry.memory(), "DCMI")
@@ -82,6 +91,9 @@ class AscendDevice:
                 return free[0], total[0]
         raise DeviceError("aclrtGetMemInfo", "driver-error", "ACL reports no memory on this NPU")
 
+    def start_opening(self) -> None:
+        self._acl.library.handle.aclrtSetDevice(self._user_id)
+
     def open(self) -> None:
         if self._copies.stream is not None:
             self._acl.call("aclrtSetCurrentContext", self._copies.context)
@@ -97,6 +109,7 @@ class AscendDevice:
 
     def close(self) -> None:
         self._terms.release()
+        self._copies.release()
         self._operators.workspace.release()
         stream, self._copies.stream = self._copies.stream, None
         self._acl.call("aclrtDestroyStream", stream)
@@ -107,17 +120,20 @@ class AscendDevice:
         return self._acl.malloc(nbytes, "HUGE_FIRST")
 
     def free(self, address: int) -> None:
+        self._operators.wait()
         self._acl.call("aclrtFree", ffi.cast("void *", address))
 
     def upload(self, to: Tensor, source: Array) -> None:
+        self._operators.wait()
         self._copies.copy(pointer(to), ffi.from_buffer(source), to.nbytes, "HOST_TO_DEVICE")
 
     def download(self, source: Tensor, to: Array) -> None:
+        self._operators.wait()
         self._copies.copy(ffi.from_buffer(to), pointer(source), source.nbytes, "DEVICE_TO_HOST")
 
-    def _run(self, operator: str, *arguments: object) -> None:
+    def _run(self, operator: str, *arguments: object, wait: bool = True, times: int = 1) -> None:
         try:
-            self._operators.run(operator, *arguments)
+            self._operators.run(operator, *arguments, wait=wait, times=times)
         except DeviceError as error:
             refused = error.cause == "library-missing" or error.code == PARAM_INVALID
             if refused and operator != "Add" and self._chip.startswith(_REDUCED_CHIPS):
@@ -128,11 +144,15 @@ class AscendDevice:
         return Tiled(*pattern) if self._sweep.works else pattern
 
     def sweep(
-        self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
+        self,
+        chunks: Sequence[Tensor],
+        old: Pattern | None,
+        new: Pattern | None,
+        descending: bool = False,
     ) -> MemoryErrors:
         """A kernel of our own would need the vendor's compiler, so most patterns go by the host."""
         if (old is None or isinstance(old, Tiled)) and (new is None or isinstance(new, Tiled)):
-            return self._sweep.sweep(chunks, old, new)
+            return self._sweep.sweep(chunks, old, new, descending)
         return host_sweep.sweep(self, chunks, old, new)
 
     def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
@@ -157,12 +177,12 @@ class AscendDevice:
     def _fused_sum(self, operation: Operation, out: Tensor, operands: tuple[Tensor, ...]) -> None:
         """Run a fused operator, then a sum. aclnn has no operator that does both."""
         rows = max(operand.shape[0] for operand in operands)
-        with self._terms.of(rows * out.nbytes) as address:
-            terms = Tensor(address, (rows, *out.shape[1:]), out.dtype)
-            if operation == "mul_add_sum":
-                self._run("Addcmul", operands[0], *operands, Scalar(1), terms)
-            elif self._operators.has("GeluV2"):
-                self._run("GeluV2", *operands, _TANH_FORM, terms)
-            else:  # older releases of CANN have only the tanh form
-                self._run("Gelu", *operands, terms)
-            self.compute("sum", out, terms)
+        terms = Tensor(self._terms.of(rows * out.nbytes), (rows, *out.shape[1:]), out.dtype)
+        if operation == "mul_add_sum":
+            self._run("Addcmul", operands[0], *operands, Scalar(1), terms)
+        elif self._operators.has("GeluV2"):
+            self._run("GeluV2", *operands, _TANH_FORM, terms)
+        else:  # older releases of CANN have only the tanh form
+            self._run("Gelu", *operands, terms)
+        self.compute("sum", out, terms)
+        self._terms.trim()

@@ -114,7 +114,7 @@ class AscendSensors(sensors.Sensors):
         if celsius not in _VALID_CELSIUS:
             raise Unavailable("the temperature sensor gives no reading")
         power = optional(self._read, "get_device_power_info", "int")
-        return sensors.Thermals(celsius, more={"milliwatts": 100 * power if power else None})
+        return sensors.Thermals(celsius, milliwatts=100 * power if power else None)
 
     def _hccs_is_up(self) -> bool:
         status = ffi.new("struct dcmi_hccs_statues *")

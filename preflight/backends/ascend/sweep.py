@@ -72,11 +72,13 @@ class OperatorSweep:
             arena.from_host(keys.view(_INT32).reshape(tiles, 1, _ROW)),
         )
 
-    def _write(self, chunks: Sequence[Tensor], new: Tiled) -> None:
+    def _write(self, chunks: Sequence[Tensor], new: Tiled, descending: bool = False) -> None:
         with allocating(self._device) as arena:
             base, keys = self._upload(arena, new, _tile_count(chunks))
-            for tiles, first in _batches(chunks, _MAX_BATCH):
-                self._run("BitwiseXorTensor", base, _rows(keys, first, tiles.shape[0]), tiles)
+            for tiles, first in list(_batches(chunks, _MAX_BATCH))[:: -1 if descending else 1]:
+                self._run(
+                    "BitwiseXorTensor", base, _rows(keys, first, tiles.shape[0]), tiles, wait=False
+                )
 
     def _count_in_batches(
         self, chunks: Sequence[Tensor], old: Tiled, size: int, arena: Arena
@@ -87,16 +89,23 @@ class OperatorSweep:
         differs = arena.empty(expected.shape, np.bool_)
         for tiles, first in _batches(chunks, size):
             count = tiles.shape[0]
-            self._run(
-                "BitwiseXorTensor", base, _rows(keys, first, count), _rows(expected, 0, count)
-            )
+            right = _rows(expected, 0, count)
+            self._run("BitwiseXorTensor", base, _rows(keys, first, count), right, wait=False)
             # aclnnEqual would convert to float32, and so miss the low bits.
-            self._run("NeTensor", tiles, _rows(expected, 0, count), _rows(differs, 0, count))
+            self._run("NeTensor", tiles, right, _rows(differs, 0, count), wait=False)
             flat, sums = (
                 differs._replace(shape=(count, 2 * TILE_WORDS)),
                 _rows(counts, first, count),
             )
-            self._run("ReduceSum", flat, Axes((1,)), True, data_type(_FLOAT32), sums)
+            self._run(
+                "ReduceSum",
+                flat,
+                Axes((1,)),
+                True,
+                data_type(_FLOAT32),
+                sums,
+                wait=first + count == total,
+            )
         return fetch(self._device, counts).ravel()
 
     def _count(self, chunks: Sequence[Tensor], old: Tiled) -> Array:
@@ -152,8 +161,14 @@ class OperatorSweep:
         watchdog.trace(f"memory is swept {'on the device' if works else 'through the host'}")
         return works
 
-    def sweep(self, chunks: Sequence[Tensor], old: Tiled | None, new: Tiled | None) -> MemoryErrors:
+    def sweep(
+        self,
+        chunks: Sequence[Tensor],
+        old: Tiled | None,
+        new: Tiled | None,
+        descending: bool = False,
+    ) -> MemoryErrors:
         errors = self._verify(chunks, old) if old else MemoryErrors()
         if new:
-            self._write(chunks, new)
+            self._write(chunks, new, descending)
         return errors

@@ -28,6 +28,7 @@ class Copies:
 
     # Allocates memory for copies between devices, if ordinary memory cannot be used for them.
     peer_allocator: Callable[[int], int] | None = None
+    kernels_read_peers = False  # over a direct path, a sweep can read the other device's memory
 
     def rated(self) -> float | None:
         """Return the memory's theoretical bandwidth in bytes per second, reads plus writes."""
@@ -41,9 +42,13 @@ class Copies:
         """Allocate pinned host memory, which uploads and downloads can use at full speed."""
         raise Unavailable("this kind of device has no link to the host to time")
 
-    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
-        """Copy from another device, and return whether the path was direct.
+    def peer_access(self, peer: Copies) -> AbstractContextManager[bool]:
+        """Allow copies from another device, and tell whether their path is direct.
 
         Both devices must be open, and this one must be the current one.
         """
         raise Unavailable("this kind of device has no peers")
+
+    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> float:
+        """Copy from another device. Return the seconds that it took on the device's clock."""
+        raise NotImplementedError

@@ -3,30 +3,20 @@
 from __future__ import annotations
 
 import abc
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from preflight.backends.base import pattern
 from preflight.backends.base.copies import Copies
-from preflight.backends.base.memory_errors import KEPT, MemoryErrors
+from preflight.backends.base.memory_errors import MemoryErrors
 from preflight.backends.base.pattern import Pattern
-from preflight.backends.base.protocol import Array, Device, Operation, Tensor, allocating, fetch
+from preflight.backends.base.protocol import Device, Operation, Tensor, allocating
 from preflight.backends.base.sensors import Sensors
-from preflight.backends.base.units import (
-    LANES,
-    MATRIX_SHAPE,
-    Chain,
-    Format,
-    InjectedFault,
-    UnitResults,
-    Units,
-    encode,
-)
-
-_TALLY_WORDS = 4  # pf_tally
+from preflight.backends.base.tallies import Tallies
+from preflight.backends.base.units import Units
 
 
 def _four_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -36,14 +26,6 @@ def _four_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _strides(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) if n > 1 else 0 for axis, n in enumerate(shape)]
-
-
-def _errors_in(tallies: Array) -> MemoryErrors:
-    """Combine the error counts of all lanes of a sweep."""
-    words, bits, first, observed = tallies[tallies[:, 0] > 0].T
-    firsts = tuple((int(first[lane]), int(observed[lane])) for lane in np.argsort(first)[:KEPT])
-    # A flag with no tally still counts as one bad word, since it is in the same memory.
-    return MemoryErrors(max(int(words.sum()), 1), int(np.bitwise_or.reduce(bits)), firsts)
 
 
 class KernelDevice(abc.ABC):
@@ -72,47 +54,70 @@ class KernelDevice(abc.ABC):
         """Like `_launch`, but it need not wait."""
         self._launch(kernel, args)
 
+    def wait(self) -> None:
+        """Wait for everything that was queued."""
+        return
+
+    def start_opening(self) -> None:
+        return
+
+    def cache_bytes(self) -> int:
+        return 0
+
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
         return pattern
 
-    def run(self, kernel: str, *tensors: Tensor, wait: bool = True, **fields: object) -> None:
-        """Launch a kernel. The tensors become `out`, `a` and `b` of its `pf_args`."""
+    def arguments(self, *tensors: Tensor, **fields: object) -> Any:
+        """Make a `pf_args`. The tensors become its `out`, `a` and `b`."""
         addresses = dict(zip(("out", "a", "b"), (tensor.address for tensor in tensors)))
+        return self._ffi.new("pf_args *", {**addresses, **fields})
+
+    def run(self, kernel: str, *tensors: Tensor, wait: bool = True, **fields: object) -> None:
         launch = self._launch if wait else self._enqueue
-        launch(f"pf_{kernel}", self._ffi.new("pf_args *", {**addresses, **fields}))
+        launch(f"pf_{kernel}", self.arguments(*tensors, **fields))
+
+    def over_words(self, tensor: Tensor) -> dict[str, Any]:
+        """Return the arguments that divide a tensor's words among the lanes."""
+        words = tensor.nbytes // 8
+        return {"count": min(self.lanes(), words // 2), "striped": self.striped, "words": words}
+
+    def queue_sweep(
+        self,
+        chunks: Sequence[Tensor],
+        old: Pattern | None,
+        new: Pattern | None,
+        tallies: Tallies | None = None,
+        descending: bool = False,
+        wait: bool = False,
+    ) -> None:
+        """Queue a sweep, or with `wait` run each chunk under a deadline of its own."""
+        firsts = itertools.accumulate((chunk.size for chunk in chunks), initial=0)
+        for chunk, first in list(zip(chunks, firsts))[:: -1 if descending else 1]:
+            self.run(
+                "sweep",
+                chunk,
+                *([tallies.tensor] if tallies else []),
+                wait=wait,
+                first=first,
+                descending=descending,
+                verifies=old is not None,
+                writes=new is not None,
+                old=old or (),
+                next=new or (),
+                **self.over_words(chunk),
+            )
 
     def sweep(
-        self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
+        self,
+        chunks: Sequence[Tensor],
+        old: Pattern | None,
+        new: Pattern | None,
+        descending: bool = False,
     ) -> MemoryErrors:
-        lanes, device = self.lanes(), cast(Device, self)
-
-        def launch(*tallies: Tensor) -> None:
-            first = 0
-            for chunk in chunks:
-                self.run(
-                    "sweep",
-                    chunk,
-                    *tallies,
-                    count=min(lanes, chunk.size // 2),
-                    striped=self.striped,
-                    first=first,
-                    words=chunk.size,
-                    verifies=old is not None,
-                    writes=new is not None,
-                    old=old or (),
-                    next=new or (),
-                )
-                first += chunk.size
-
-        if old is None:
-            launch()
-            return MemoryErrors()
-        with allocating(device) as arena:
-            tallies = arena.empty((1 + lanes, _TALLY_WORDS), np.uint64)
-            self.sweep([tallies], None, pattern.ZEROS)
-            launch(tallies)
-            is_flagged = fetch(device, tallies.part(0, 1))[0]
-            return _errors_in(fetch(device, tallies)[1:]) if is_flagged else MemoryErrors()
+        with allocating(cast(Device, self)) as arena:
+            tallies = Tallies(cast(Device, self), arena, self.lanes()) if old else None
+            self.queue_sweep(chunks, old, new, tallies, descending, wait=True)
+            return tallies.errors() if tallies else MemoryErrors()
 
     def compute(
         self, operation: Operation, out: Tensor, *operands: Tensor, wait: bool = True
@@ -129,44 +134,4 @@ class KernelDevice(abc.ABC):
             dims=dims,
             a_strides=_strides(shapes[0]),
             b_strides=_strides(shapes[-1]),
-        )
-
-
-class KernelUnits(Units):
-    """Runs the per-unit kernels. Each work item is a block that runs entirely on one unit."""
-
-    blocks_per_unit = 1
-
-    def __init__(self, device: KernelDevice) -> None:
-        self._device = device
-
-    def _run_blocks(
-        self, kernel: str, width: int, dtype: type, inputs: Sequence[Array], **fields: object
-    ) -> UnitResults:
-        device, blocks = cast(Device, self._device), self.count() * self.blocks_per_unit
-        with allocating(device) as arena:
-            # Fill the output with an impossible value, to detect a block that never ran.
-            out = arena.from_host(np.full((blocks, width), np.iinfo(np.int32).max, dtype))
-            units = arena.from_host(np.full(blocks, -1, np.int32))
-            tensors = map(arena.from_host, inputs)
-            self._device.run(
-                kernel, out, *tensors, wait=True, units=units.address, count=blocks, **fields
-            )
-            return UnitResults(fetch(device, units), fetch(device, out))
-
-    def chain(
-        self, kind: Chain, seed: int, steps: int, repeats: int, fault: InjectedFault | None = None
-    ) -> UnitResults:
-        fields = {f"spoiled_{key}": value for key, value in zip(InjectedFault._fields, fault or ())}
-        fields.update(seed=seed, steps=steps, repeats=repeats)
-        return self._run_blocks(f"chain_{kind}", LANES, np.uint64, (), **fields)
-
-    def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
-        return self._run_blocks(
-            f"matmul_{form}",
-            math.prod(MATRIX_SHAPE),
-            np.int32 if form == "int8" else np.float32,
-            (encode(form, a), encode(form, b)),
-            steps=a.shape[1],
-            repeats=repeats,
         )

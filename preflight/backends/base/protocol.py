@@ -9,7 +9,7 @@ import abc
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -22,6 +22,9 @@ from preflight.backends.base.sensors import Sensors
 from preflight.backends.base.types import Driver, Identity, Occupancy, PresenceHints
 from preflight.backends.base.units import Units
 from preflight.core.errors import Unavailable
+
+if TYPE_CHECKING:
+    from preflight.backends.base.products import Products
 
 Array = NDArray[Any]
 
@@ -68,6 +71,9 @@ class Device(Protocol):
     units: Units
     copies: Copies
 
+    @property
+    def products(self) -> Products: ...
+
     def occupancy(self) -> Occupancy:
         """Read memory usage from telemetry, or else from the context.
 
@@ -77,7 +83,13 @@ class Device(Protocol):
     def open(self) -> None:
         """Create a context, or make it current again. The methods below need one."""
 
+    def start_opening(self) -> None:
+        """Do the slow part of `open`. It suits any thread, has no deadline, and never fails."""
+
     def close(self) -> None: ...
+
+    def cache_bytes(self) -> int:
+        """Return the size of the cache in front of the memory, if a quick sweep can pass it."""
 
     def alloc(self, nbytes: int) -> int: ...
 
@@ -88,11 +100,15 @@ class Device(Protocol):
     def download(self, source: Tensor, to: Array) -> None: ...
 
     def sweep(
-        self, chunks: Sequence[Tensor], old: Pattern | None, new: Pattern | None
+        self,
+        chunks: Sequence[Tensor],
+        old: Pattern | None,
+        new: Pattern | None,
+        descending: bool = False,
     ) -> MemoryErrors:
         """Verify `old` and write `new` in one pass, over chunks of an even number of words.
 
-        Their words are numbered as if they lay end to end.
+        Their words are numbered as if they lay end to end. `descending` starts from the end.
         """
 
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
@@ -150,6 +166,12 @@ class Arena:
     def from_host(self, array: Array) -> Tensor:
         tensor = self.empty(array.shape, array.dtype)
         self._device.upload(tensor, np.ascontiguousarray(array))
+        return tensor
+
+    def poisoned(self, shape: tuple[int, ...], dtype: DTypeLike) -> Tensor:
+        """Allocate floats that are all NaN, so that work that never happens cannot pass."""
+        tensor = self.empty(shape, dtype)
+        self._device.upload(tensor, np.full(tensor.nbytes, 0xFF, np.uint8))
         return tensor
 
     def release(self) -> None:

@@ -54,7 +54,17 @@ class Thermals(NamedTuple):
     slows_at: int | None = None
     forced: tuple[str, ...] = ()  # slowdowns by which the hardware protects itself
     slowdowns: tuple[str, ...] = ()  # milder ones, which a healthy device can show briefly
-    more: dict[str, Any] | None = None  # power, clocks and load; only shown in the report
+    milliwatts: int | None = None
+    milliwatt_limit: int | None = None
+    mhz: int | None = None  # the clock of the compute units
+    more: dict[str, Any] | None = None  # only shown in the report
+
+
+class PowerLimit(NamedTuple):
+    """The power limit that is in force, and the one that the board came with."""
+
+    milliwatts: int
+    default_milliwatts: int
 
 
 class Pcie(NamedTuple):
@@ -154,13 +164,12 @@ class Sensors:
     """A device's telemetry readings.
 
     A back end defines a reading as a method if the check that uses it lists that back end in
-    `backends`. Every back end is asked for the labels and the PCIe link, so those have defaults.
+    `backends`. Every back end is asked for the readings that have a default below.
     """
 
     health: Callable[[], Health]
     ecc: Callable[[], Ecc]
     repairs: Callable[[], Repairs]
-    thermals: Callable[[], Thermals]
     links: Callable[[], Links]
     fabric: Callable[[], Fabric]
     modes: Callable[[], Modes]
@@ -169,6 +178,12 @@ class Sensors:
 
     def labels(self) -> Labels:
         return Labels()
+
+    def thermals(self) -> Thermals:
+        raise Unavailable("this kind of device has no sensors that we read")
+
+    def power_limit(self) -> PowerLimit:
+        raise Unavailable("this kind of device does not report its power limit")
 
     def pcie(self) -> Pcie:
         raise Unavailable("this kind of device does not report its PCIe link")

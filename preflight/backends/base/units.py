@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
+from preflight.backends.base.formats import Format
 from preflight.core.errors import Unavailable
 
 # As in native/chains.h.
 LANES = 128
 MATRIX_SHAPE = (64, 16)
+# In place of a unit: the work never ran, or it was preempted and went on in another unit.
+NEVER_RAN, MOVED = -1, -2
 
 Chain = Literal[
-    "int32", "int64", "fp16", "fp32", "fp64", "special", "shared", "shuffles", "atomics"
-]
-Format = Literal["fp16", "bf16", "tf32", "int8"]
+    "int32", "int64", "fp16", "bf16", "fp32", "fp64", "fp32_range", "fp64_range", "conversions",
+    "special", "registers", "shared", "shuffles", "atomics",
+]  # fmt: skip
 
 
 class UnitResults(NamedTuple):
@@ -34,13 +36,6 @@ class InjectedFault(NamedTuple):
     bits: int
 
 
-def encode(form: Format, integers: NDArray[Any]) -> NDArray[Any]:
-    """Convert a matrix of integers to a format."""
-    if form == "bf16":  # which NumPy lacks: the upper half of a float32
-        return (integers.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
-    return integers.astype({"fp16": "float16", "tf32": "float32", "int8": "int8"}[form])
-
-
 class Units:
     """A device's compute units. A back end overrides what its devices support.
 
@@ -48,6 +43,8 @@ class Units:
     """
 
     noun = "unit"
+    left_out: tuple[Chain, ...] = ()  # the chains that mean nothing on this kind of device
+    reaches_all = False  # on a healthy device, a few launches reach every unit
 
     def count(self) -> int:
         raise Unavailable("this kind of device cannot run work on single units")
@@ -58,10 +55,18 @@ class Units:
         """Run a chain, and return rows of LANES states. One call may miss some units."""
         raise Unavailable("this kind of device cannot run our chains")
 
+    def shared_bytes(self) -> int:
+        """Return how much shared memory the work on one unit can have."""
+        return 32 << 10
+
+    def pace(self) -> UnitResults:
+        """Time the same work on many units. A row starts with its nanoseconds and its cycles."""
+        raise Unavailable("this kind of device cannot time its units")
+
     def largest_sum(self, form: Format) -> int:
         """Return the largest integer that a matrix product computes exactly in this format."""
         return 2**23
 
     def multiply(self, form: Format, a: NDArray[Any], b: NDArray[Any], repeats: int) -> UnitResults:
         """Multiply matrices of integers. Each row holds `a @ b.T`, of MATRIX_SHAPE."""
-        raise NotImplementedError
+        raise Unavailable("this kind of device has no matrix units that we can use")

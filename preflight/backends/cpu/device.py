@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import mmap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from preflight.backends.base.copies import Copies
-from preflight.backends.base.kernels import KernelDevice, KernelUnits
+from preflight.backends.base.formats import Format
+from preflight.backends.base.kernel_units import KernelUnits
+from preflight.backends.base.kernels import KernelDevice
 from preflight.backends.base.protocol import Array, Distribution, Tensor
 from preflight.backends.base.types import Occupancy
-from preflight.backends.base.units import Format, UnitResults
+from preflight.backends.base.units import UnitResults
 from preflight.backends.cpu._ffi import ffi
 from preflight.core.errors import DeviceError, Unavailable
 from preflight.host import cgroup
 from preflight.process.watchdog import guard
+
+if TYPE_CHECKING:
+    from preflight.backends.base.products import Products
 
 _STRIPES_PER_CORE = 64  # each stripe reports only its first bad word
 
 
 class _Cores(KernelUnits):
     noun = "core"
+    left_out = ("registers",)
     pinned = 1
 
     def count(self) -> int:
@@ -54,6 +61,12 @@ class CpuDevice(KernelDevice):
         self._core_count = cgroup.cores()
         self.units = self._cores = _Cores(self)
         self.copies = _Copies(self)
+
+    @functools.cached_property
+    def products(self) -> Products:
+        from preflight.backends.cpu.products import BlasProducts
+
+        return BlasProducts(self, self._core_count)
 
     def lanes(self) -> int:
         return _STRIPES_PER_CORE * self._core_count

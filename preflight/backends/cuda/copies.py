@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from preflight.backends.base.copies import Copies, limited_pool
 from preflight.backends.base.protocol import Array, Tensor
 from preflight.backends.cuda._ffi import ffi
+from preflight.backends.cuda.clock import Clock
 from preflight.backends.cuda.driver import Cuda
 from preflight.core.errors import DeviceError
 
@@ -20,7 +22,8 @@ _NO_ACCESS = (217, 711)  # unsupported after all, or too many peers
 class CudaCopies(Copies):
     """The copy operations of one GPU."""
 
-    context: Any
+    context: Any = None
+    kernels_read_peers = True
 
     def __init__(self, cuda: Cuda, handle: int) -> None:
         self._cuda = cuda
@@ -59,13 +62,22 @@ class CudaCopies(Copies):
             raise
         return True
 
-    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> bool:
-        """Copy from another GPU. Without peer access it goes through the host, as a job's does."""
+    @contextlib.contextmanager
+    def peer_access(self, peer: Copies) -> Iterator[bool]:
+        """Without peer access a copy goes through the host, as a job's does."""
         assert isinstance(peer, CudaCopies)
         is_direct = self._enable_access(peer)
-        ends = (to.address, self.context, source.address, peer.context)
-        self._cuda.call("cuMemcpyPeer", *ends, to.nbytes)
-        self._cuda.call("cuCtxSynchronize")
+        yield is_direct
         if is_direct:
             self._cuda.call("cuCtxDisablePeerAccess", peer.context)
-        return is_direct
+
+    @functools.cached_property
+    def _clock(self) -> Clock:
+        return Clock(self._cuda)
+
+    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> float:
+        assert isinstance(peer, CudaCopies)
+        ends = (to.address, self.context, source.address, peer.context)
+        return self._clock.timed(
+            ffi.NULL, lambda: self._cuda.call("cuMemcpyPeer", *ends, to.nbytes)
+        )

@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from preflight.backends.base import codes, libraries
 from preflight.backends.base.protocol import Distribution, Tensor
-from preflight.backends.cuda import errors
+from preflight.backends.cuda import errors, toolkit
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Cuda
 from preflight.core.errors import Unavailable
 from preflight.process import watchdog
 
-SEARCH = libraries.Search(
-    "libcurand.so.10",
-    variables={"CUDA_HOME": ("lib64", "lib"), "CUDA_PATH": ("lib64",), "CONDA_PREFIX": ("lib",)},
-    wheels=("nvidia/curand/lib", "nvidia/cu13/lib"),
-    folders=("/usr/local/cuda/lib64", "/usr/local/cuda-*/lib64", "/opt/cuda/lib64"),
-    avoid=("stubs",),
-)
+SEARCH = toolkit.search("libcurand.so.10", "curand")
 _INSTALL = "Install cuRAND with preflight's [cuda] extra, or: pip install nvidia-curand-cu12"
 _OUT_OF_RANGE = 104
-_OLDEST_CUDA_13_CHIP = 75
 
 
-def _driver_needed(version: int) -> int:
-    """Return the CUDA version that a cuRAND needs. The file name is the same for all."""
-    return 13000 if version >= 10400 else 12000 if version > 10300 else 11000
+def _release_of(version: int) -> int:
+    """Return the major release of CUDA that a cuRAND is from. The file name is the same for all."""
+    return 13 if version >= 10400 else 12 if version > 10300 else 11
 
 
 def _find(driver_version: int, chip: int) -> libraries.Library:
@@ -36,12 +29,9 @@ def _find(driver_version: int, chip: int) -> libraries.Library:
             continue
         version = ffi.new("int *")
         watchdog.call("curandGetVersion", attempt.handle.curandGetVersion, version, on_device=False)
-        if (needed := _driver_needed(version[0])) > driver_version:
-            refused.append(f"{attempt.path} needs a driver for CUDA {needed // 1000}")
-        elif needed >= 13000 and chip < _OLDEST_CUDA_13_CHIP:
-            refused.append(f"{attempt.path} has no code for compute capability {chip / 10}")
-        else:
+        if not (why := toolkit.why_not(_release_of(version[0]), driver_version, chip)):
             return attempt
+        refused.append(f"{attempt.path} {why}")
     reason = "; ".join(dict.fromkeys(refused)) or f"no {SEARCH.name} in {SEARCH.places()}"
     raise Unavailable(reason, "library-missing", _INSTALL)
 

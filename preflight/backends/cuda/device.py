@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from preflight.backends.base import occupancy
-from preflight.backends.base.kernels import KernelDevice, KernelUnits
+from preflight.backends.base.kernels import KernelDevice
 from preflight.backends.base.protocol import Array, Distribution, Tensor
 from preflight.backends.base.sensors import optional
 from preflight.backends.base.types import Identity, Occupancy
@@ -18,23 +18,18 @@ from preflight.backends.cuda.curand import Curand
 from preflight.backends.cuda.driver import Cuda
 from preflight.backends.cuda.installation import mps_is_running
 from preflight.backends.cuda.launch import BLOCK, Kernels
+from preflight.backends.cuda.multiprocessors import Multiprocessors
 from preflight.backends.cuda.sensors import NvidiaSensors
 from preflight.backends.cuda.telemetry import Telemetry
 from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
 from preflight.host import cgroup, processes
 
+if TYPE_CHECKING:
+    from preflight.backends.cuda.products import CudaProducts
+
 _SWEEP_BLOCKS_PER_SM = 12  # fills every SM evenly, whether 2, 3, 4 or 6 blocks fit at once
 _CONTEXT_BYTES = 1 << 30  # generous: contexts have been seen to take 120 to 550 MB
 _DEVICE_UNAVAILABLE, _UNKNOWN = 46, 999
-
-
-class _Multiprocessors(KernelUnits):
-    noun = "SM"
-    blocks_per_unit = 4  # CUDA does not guarantee which SM runs a block
-    _device: CudaDevice
-
-    def count(self) -> int:
-        return self._device.multiprocessors
 
 
 class CudaDevice(KernelDevice):
@@ -49,15 +44,20 @@ class CudaDevice(KernelDevice):
         self.sensors = NvidiaSensors(self._telemetry, identity.pci, self)
         self.is_open = False
         self._kernels = Kernels(cuda, handle)
-        self.units = _Multiprocessors(self)
+        self.units = Multiprocessors(self, cuda, handle)
         self.copies = self._copies = CudaCopies(cuda, handle)
 
     @functools.cached_property
-    def multiprocessors(self) -> int:
-        return self._cuda.attribute("MULTIPROCESSOR_COUNT", self._handle)
+    def products(self) -> CudaProducts:
+        from preflight.backends.cuda.products import CudaProducts
+
+        return CudaProducts(self, self._cuda, self._cuda.chip(self._handle), self._kernels)
+
+    def cache_bytes(self) -> int:
+        return self._cuda.attribute("L2_CACHE_SIZE", self._handle)
 
     def lanes(self) -> int:
-        return self.multiprocessors * _SWEEP_BLOCKS_PER_SM * BLOCK
+        return self.units.count() * _SWEEP_BLOCKS_PER_SM * BLOCK
 
     def compute_mode(self) -> int:
         return self._cuda.attribute("COMPUTE_MODE", self._handle)
@@ -146,14 +146,21 @@ class CudaDevice(KernelDevice):
                 self._explain_unavailable(error)
             raise
 
+    def start_opening(self) -> None:
+        context = ffi.new("CUcontext *")
+        if self._cuda.library.handle.cuDevicePrimaryCtxRetain(context, self._handle) == 0:
+            self._copies.context = context[0]
+
     def open(self) -> None:
-        if not self.is_open:
+        if self._copies.context is None:
             self._copies.context = self._retain()
         self._cuda.call("cuCtxSetCurrent", self._copies.context)
         self.is_open = True
 
     def close(self) -> None:
-        self.is_open = False
+        if "products" in vars(self):
+            vars(self).pop("products").close()
+        self.is_open, self._copies.context = False, None
         self._cuda.call("cuDevicePrimaryCtxRelease_v2", self._handle)
 
     def alloc(self, nbytes: int) -> int:
@@ -178,6 +185,9 @@ class CudaDevice(KernelDevice):
 
     def _launch(self, kernel: str, args: Any) -> None:
         self._enqueue(kernel, args)
+        self.wait()
+
+    def wait(self) -> None:
         self._cuda.call("cuCtxSynchronize")
 
     def _enqueue(self, kernel: str, args: Any) -> None:

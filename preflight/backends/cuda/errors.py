@@ -127,6 +127,23 @@ CURAND = table(
     },
 )
 
+_OTHER_CUBLAS = "Install a cuBLAS that suits the driver and the GPU, such as nvidia-cublas-cu12."
+
+CUBLAS = table(
+    "CUBLAS_STATUS_",
+    {
+        1: ("NOT_INITIALIZED", "driver-mismatch", _OTHER_CUBLAS),
+        3: ("ALLOC_FAILED", "out-of-memory"),
+        7: ("INVALID_VALUE",),
+        8: ("ARCH_MISMATCH", "arch-unsupported", _OTHER_CUBLAS),
+        11: ("MAPPING_ERROR",),
+        13: ("EXECUTION_FAILED",),
+        14: ("INTERNAL_ERROR",),
+        15: ("NOT_SUPPORTED", "arch-unsupported", _OTHER_CUBLAS),
+        16: ("LICENSE_ERROR",),
+    },
+)
+
 NVML = table(
     "NVML_ERROR_",
     {

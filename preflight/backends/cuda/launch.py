@@ -9,15 +9,20 @@ from preflight.backends.cuda.driver import Cuda
 from preflight.core.errors import Unavailable
 
 BLOCK = 256
+USUAL_SHARED_BYTES = 48 << 10  # a kernel has to ask for more
 _MAX_BLOCKS = 4096
 _OLDEST_CHIP = 50
-# The kernels of units.cu that need a higher compute capability.
+# The kernels that need a higher compute capability.
 _CHIPS = {
     "pf_chain_fp16": 53,
     "pf_matmul_fp16": 70,
+    "pf_product_fp16": 70,
     "pf_matmul_int8": 72,
+    "pf_chain_bf16": 80,
     "pf_matmul_bf16": 80,
     "pf_matmul_tf32": 80,
+    "pf_product_bf16": 80,
+    "pf_product_tf32": 80,
 }
 
 
@@ -28,27 +33,30 @@ class Kernels:
         self._cuda = cuda
         self._handle = handle
         self._modules: dict[str, Any] = {}
-        self._functions: dict[str, Any] = {}
+        self._functions: dict[tuple[str, str], Any] = {}
 
-    def _units_module(self, kernel: str) -> str:
-        chip, needed = self._cuda.chip(self._handle), _CHIPS.get(kernel, _OLDEST_CHIP)
-        if chip < needed:
-            raise Unavailable(f"a GPU of compute capability {chip / 10} has no such unit")
-        return f"units_{needed}"
+    def _module_of(self, kernel: str, args: Any) -> str:
+        if args.units or kernel.startswith(("pf_product", "pf_compare")):
+            return f"{'units' if args.units else 'products'}_{_CHIPS.get(kernel, _OLDEST_CHIP)}"
+        return "walking" if args.old.walk or args.next.walk else "kernels"
 
-    def _function(self, kernel: str, on_units: bool) -> Any:
-        if kernel not in self._functions:
-            name = self._units_module(kernel) if on_units else "kernels"
-            if name not in self._modules:
-                image = (Path(__file__).parent / "ptx" / f"{name}.ptx").read_bytes() + b"\0"
-                self._modules[name] = self._cuda.get("CUmodule", "cuModuleLoadData", image)
-            self._functions[kernel] = self._cuda.get(
+    def _function(self, kernel: str, name: str) -> Any:
+        if name not in self._modules:
+            if kernel in _CHIPS and (chip := self._cuda.chip(self._handle)) < _CHIPS[kernel]:
+                raise Unavailable(f"a GPU of compute capability {chip / 10} has no such unit")
+            image = (Path(__file__).parent / "ptx" / f"{name}.ptx").read_bytes() + b"\0"
+            self._modules[name] = self._cuda.get("CUmodule", "cuModuleLoadData", image)
+        if (name, kernel) not in self._functions:
+            self._functions[name, kernel] = self._cuda.get(
                 "CUfunction", "cuModuleGetFunction", self._modules[name], kernel.encode()
             )
-        return self._functions[kernel]
+        return self._functions[name, kernel]
 
-    def enqueue(self, kernel: str, args: Any) -> None:
-        function = self._function(kernel, bool(args.units))
+    def enqueue(self, kernel: str, args: Any, stream: Any = ffi.NULL) -> None:
+        function = self._function(kernel, self._module_of(kernel, args))
+        if args.shared_bytes > USUAL_SHARED_BYTES:
+            limit = ffi.integer_const("CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES")
+            self._cuda.call("cuFuncSetAttribute", function, limit, args.shared_bytes)
         threads = LANES if args.units else BLOCK
         blocks = args.count if args.units else min(-(-args.count // BLOCK), _MAX_BLOCKS)
         # Pass the arguments as one buffer with a size, so that the driver checks the struct's size.
@@ -59,4 +67,6 @@ class Kernels:
         )
         extra = ffi.new("void *[]", [pointer_key, args, size_key, size, ffi.NULL])
         shape = (blocks, 1, 1, threads, 1, 1)
-        self._cuda.call("cuLaunchKernel", function, *shape, 0, ffi.NULL, ffi.NULL, extra)
+        self._cuda.call(
+            "cuLaunchKernel", function, *shape, args.shared_bytes, stream, ffi.NULL, extra
+        )

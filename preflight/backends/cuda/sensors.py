@@ -139,9 +139,7 @@ class NvidiaSensors(sensors.Sensors):
         if reasons & _IDLE and celsius and limit and limit - celsius > _COOL_MARGIN:
             reasons &= ~_SOFTWARE_THERMAL  # this does not slow down a GPU that is idle and cool
         more = {
-            "milliwatts": self._maybe("PowerUsage"),
-            "milliwatt_limit": self._maybe("EnforcedPowerLimit"),
-            "sm_mhz": self._maybe("ClockInfo", pynvml.NVML_CLOCK_SM),
+            "sm_mhz": (mhz := self._maybe("ClockInfo", pynvml.NVML_CLOCK_SM)),
             "memory_mhz": self._maybe("ClockInfo", pynvml.NVML_CLOCK_MEM),
             "busy_percent": getattr(self._maybe("UtilizationRates"), "gpu", None),
         }
@@ -149,7 +147,12 @@ class NvidiaSensors(sensors.Sensors):
             tuple(name for bit, name in names.items() if reasons & bit)
             for names in (_FORCED_SLOWDOWNS, _SLOWDOWNS)
         )
-        return sensors.Thermals(celsius, limit, forced, others, more)
+        power = (self._maybe("PowerUsage"), self._maybe("EnforcedPowerLimit"))
+        return sensors.Thermals(celsius, limit, forced, others, *power, mhz, more)
+
+    def power_limit(self) -> sensors.PowerLimit:
+        names = ("EnforcedPowerLimit", "PowerManagementDefaultLimit")
+        return sensors.PowerLimit(*map(self._get, names))
 
     def pcie(self) -> sensors.Pcie:
         width, most = self._get("CurrPcieLinkWidth"), self._get("MaxPcieLinkWidth")

@@ -6,12 +6,14 @@ import itertools
 from typing import Any
 
 from preflight.backends.base.copies import Copies
+from preflight.backends.base.kernel_products import KernelProducts
 from preflight.backends.base.kernels import KernelDevice
 from preflight.backends.base.protocol import Array, Distribution, Tensor
 from preflight.backends.base.types import Occupancy
 from preflight.backends.opencl._ffi import ffi
 from preflight.backends.opencl.api import OpenCl, constant
 from preflight.backends.opencl.program import GROUP, NO_EVENTS, Program
+from preflight.backends.opencl.work_groups import WorkGroups
 from preflight.core.errors import DeviceError
 from preflight.host import cgroup
 
@@ -33,7 +35,6 @@ class OpenClDevice(KernelDevice):
     """An OpenCL device. Buffers have no addresses, so each gets a range of artificial ones."""
 
     _queue: Any = None
-    _program: Program | None = None
 
     def __init__(self, cl: OpenCl, platform: Any, device: Any) -> None:
         super().__init__(ffi)
@@ -43,7 +44,15 @@ class OpenClDevice(KernelDevice):
         self._buffers: dict[int, Any] = {}
         self._slots = itertools.count(1)
         self.striped = cl.on_cpu = cl.is_cpu(device)
+        self._programs: dict[str, Program] = {}
         self.copies = _Copies(self)
+        self.units = WorkGroups(self, cl, device)
+        self.products = KernelProducts(self)
+
+    def cache_bytes(self) -> int:
+        if self._cl.uses_host_memory(self._device):
+            return 0
+        return int(self._cl.of_device(self._device, "cl_ulong[1]", "GLOBAL_MEM_CACHE_SIZE")[0])
 
     def lanes(self) -> int:
         units = self._cl.of_device(self._device, "cl_uint[1]", "MAX_COMPUTE_UNITS")[0]
@@ -67,11 +76,11 @@ class OpenClDevice(KernelDevice):
             self._queue = self._cl.create("clCreateCommandQueue", self._context, self._device, 0)
 
     def close(self) -> None:
-        if self._program:
-            self._program.release()
+        while self._programs:
+            self._programs.popitem()[1].release()
         self._cl.call("clReleaseCommandQueue", self._queue)
         self._cl.call("clReleaseContext", self._context)
-        self._queue = self._program = None
+        self._queue = None
 
     def enqueue(self, what: str, *arguments: object, times: int = 1) -> None:
         for _ in range(times):
@@ -113,6 +122,13 @@ class OpenClDevice(KernelDevice):
         return self._cl.library.path
 
     def _launch(self, kernel: str, args: Any) -> None:
-        self._program = self._program or Program(self._cl, self._context, self._device, self._queue)
-        buffers, (args.out, args.a, args.b) = zip(*map(self.locate, (args.out, args.a, args.b)))
-        self._program.launch(kernel, list(buffers), args)
+        is_product = kernel in ("pf_product_fp32", "pf_compare")
+        name = "units" if args.units else "products" if is_product else "kernels"
+        if name not in self._programs:
+            self._programs[name] = Program(self._cl, self._context, self._device, self._queue, name)
+        buffers = []
+        for field in ("out", "a", "b", "units") if args.units else ("out", "a", "b"):
+            buffer, offset = self.locate(getattr(args, field))
+            buffers.append(buffer)
+            setattr(args, field, offset)
+        self._programs[name].launch(kernel, buffers, args)

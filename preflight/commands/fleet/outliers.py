@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from preflight.core import text
+from preflight.core import rates, text
 from preflight.core.finding import warned
 from preflight.core.fleet import versions_of
-from preflight.core.report import HOST, LINKS_UP, RATE, CheckResult, Report, seconds_of
+from preflight.core.report import HOST, LINKS_UP, CheckResult, Report, seconds_of
 
 # Iglewicz and Hoaglin's modified z-score, from the median and the median absolute deviation.
 _OUTLIER_SCORE, _MAD_TO_SIGMA = 3.5, 1 / 0.6745
@@ -43,24 +42,30 @@ def _minorities(
                 yield index, HOST, _warning(check, f"{own}, where {others}", fix)
 
 
+def _lowest_usual(unit: str, values: list[float]) -> tuple[float, float]:
+    """Return the usual rate of one model, and the lowest that is no outlier."""
+    if unit == rates.UNITS[rates.ARITHMETIC]:  # it does not depend on the host, as copies do
+        usual = statistics.median_low(sorted(values)[1:] or values)
+        return usual, rates.MIN_ARITHMETIC_SHARE * usual
+    usual = statistics.median(values)
+    sigma = _MAD_TO_SIGMA * statistics.median(abs(value - usual) for value in values)
+    lowest = usual - max(_OUTLIER_SCORE * sigma, _MIN_SHORTFALL * usual)
+    return usual, lowest if len(values) >= _MIN_DEVICES else 0
+
+
 def _slow(hosts: Sequence[Report]) -> Iterator[Outlier]:
-    groups: dict[tuple[str, str, str], list[tuple[float, int, str]]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[tuple[rates.Rate, int, str]]] = defaultdict(list)
     for index, host in enumerate(hosts):
         for device in host.devices:
-            for check in device.checks:
-                for metric, rate in check.metrics.items():
-                    if metric.endswith(RATE) and math.isfinite(rate):
-                        groups[device.name, check.name, metric].append((rate, index, device.id))
+            for rate in (rate for rate in rates.of(device) if not rate.is_disturbed):
+                groups[device.name, rate.name, rate.setting].append((rate, index, device.id))
     fix = "Check its cooling, power and links, and that nothing else was running on it."
-    for (model, check_name, metric), group in groups.items():
-        what = f"{check_name} {metric.removesuffix(RATE).replace('_', ' ')}".strip()
-        median = statistics.median(rate for rate, _, _ in group)
-        sigma = _MAD_TO_SIGMA * statistics.median(abs(rate - median) for rate, _, _ in group)
-        lowest = median - max(_OUTLIER_SCORE * sigma, _MIN_SHORTFALL * median)
-        for rate, index, name in group if len(group) >= _MIN_DEVICES else ():
-            if rate < lowest:
-                usual = f"the median of {len(group)} {model} is {median:.4g}"
-                yield index, name, _warning("slow", f"{what}: {rate:.4g} GB/s, where {usual}", fix)
+    for (model, *_), group in groups.items():
+        usual, lowest = _lowest_usual(group[0][0].unit, [rate.value for rate, _, _ in group])
+        for rate, index, name in group:
+            if rate.value < lowest:
+                median = f"the median of {len(group)} {model} is {rates.figure(usual)}"
+                yield index, name, _warning("slow", f"{rate}, where {median}", fix)
 
 
 def _missing_links(hosts: Sequence[Report]) -> Iterator[Outlier]:

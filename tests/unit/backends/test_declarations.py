@@ -54,7 +54,9 @@ def restate(headers, prototypes, constants):
 def test_cuda_declarations_match_the_headers():
     prototypes, constants = declared("cuda")
     assert len(prototypes) > 25
-    source = restate(["cuda.h", "curand.h"], prototypes, constants)
+    # cuBLAS includes two headers that need the toolkit's C++ library, and that C can do without.
+    source = "#define __CUDA_FP16_H__\n#define __CUDA_BF16_H__\n"
+    source += restate(["cuda.h", "curand.h", "cublas_v2.h"], prototypes, constants)
     assert compile_c(source).stderr == ""
     assert "conflicting types" in compile_c(source.replace("size_t size", "int size")).stderr
 
@@ -121,6 +123,7 @@ def test_aclnn_declarations_match_the_vendors_own_adapter():
     [
         (nvidia.DRIVER, [VENDOR / "cuda/include/cuda.h"], {35, 36, 918, 919}),
         (nvidia.CURAND, [VENDOR / "curand/include/curand.h"], set()),
+        (nvidia.CUBLAS, [VENDOR / "cublas/include/cublas_api.h"], set()),
         (nvidia.NVML, [VENDOR / "nvml/include/nvml.h"], set()),
         (ascend.ACL, [ACL / "acl_base_rt.h", ACL / "error_codes/rt_error_codes.h"], set()),
     ],
@@ -135,7 +138,7 @@ def test_error_names_match_the_headers(table, headers, newer):
 
 @pytest.mark.parametrize("release", ["r470", "r535", "r595"])
 def test_real_drivers_export_what_we_bind(release):
-    libraries = [VENDOR / release / "libcuda.so.1", build.REAL_CURAND]
+    libraries = [VENDOR / release / "libcuda.so.1", build.REAL_CURAND, build.REAL_CUBLAS]
     need("nm", *libraries)
     exported = subprocess.check_output(["nm", "-D", "--defined-only", *libraries], text=True)
     assert set(declared("cuda")[0]) <= set(re.findall(r" T (\w+)", exported))

@@ -24,5 +24,5 @@ def test_a_fault_that_there_was_no_time_for_is_not_a_miss(monkeypatch):
     pool.script["swept_bit"] = run_out
     monkeypatch.setattr(selftest, "WorkerPool", lambda *_: pool)
     result = selftest.run(plan.make_options(selftest.FIXED_OPTIONS), None, pool.context)
-    assert [trial.result for trial in result.trials] == ["caught"] + ["unfinished"] * 7
+    assert [trial.result for trial in result.trials] == ["caught"] + ["unfinished"] * 10
     assert result.exit_code == 1

@@ -192,7 +192,7 @@ def test_an_interruption_outside_a_soak_belongs_to_its_check():
 
 def test_a_soak_keeps_each_probes_first_result_and_repeats_none_that_cannot_run():
     pool = FakePool({"init": [passed("first"), passed("later")], "matmul": Unavailable("")})
-    [device] = pool.run(level="deep", duration=0.2).devices
+    [device] = pool.run(level="deep", duration=0.2, skip="burn-in").devices
     assert checks_of(device)["init"].summary == "first"
     assert pool.called().count("init") > 1
     assert pool.called().count("matmul") == 1
@@ -209,7 +209,7 @@ def test_another_preflights_lock_hides_no_failure(where):
 def test_time_spent_suspended_is_no_load(monkeypatch):
     context, clock = RunContext(), SimpleNamespace(now=0, monotonic=lambda: clock.now)
     monkeypatch.setattr(soak, "time", clock)
-    rounds = soak.Soak(context, plan.make_options({"level": "deep", "duration": 5}), "cuda:0")
+    rounds = soak.Soak(context, plan.make_options({"level": "deep", "duration": 5}), "cuda:0", 0)
     for _ in rounds.rounds(lambda: True):
         clock.now += 61
         context.suspended["cuda:0"] += 60

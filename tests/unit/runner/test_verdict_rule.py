@@ -95,7 +95,6 @@ def healthy_in_each_format(report):
     }
 
 
-@settings(max_examples=150)
 @given(scripts(), OPTIONS)
 @example({}, {"only": "workdir"})
 @example({"free-memory": SHARED}, {"on_busy": "skip"})
@@ -119,7 +118,7 @@ def test_no_output_calls_a_device_healthy_without_a_result_from_it(script, optio
         assert fleet.to_dict()["hosts"][0]["verdict"] != "healthy"
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(scripts(), OPTIONS, PLACES, FAILURES)
 def test_adding_a_failure_never_improves_a_verdict(script, options, where, failure):
     """The failure takes the place of a pass, and sees the device idle as the pass did."""

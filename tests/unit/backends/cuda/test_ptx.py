@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchmarks.instructions import sweep_loops
 from scripts import generate
 from tests.fakes.build import VENDOR
 from tests.ptx_compiler import statuses
@@ -59,11 +60,15 @@ def assembled(module, chip, folder):
     ("module", "instructions"),
     [
         ("kernels", "LDG.E.128 STG.E.128"),
-        ("units_50", "IMAD FFMA DFMA MUFU.EX2 MUFU.SIN LDS STS SHFL ATOMS"),
+        ("walking", "LDG.E.128 STG.E.128"),
+        ("products_50", "LDG.E.128 FFMA"),
+        ("products_70", "HMMA.16816.F32"),
+        ("products_80", ".F32.BF16 .F32.TF32"),
+        ("units_50", "GLOBALTIMER F2I I2F IMAD FFMA DFMA MUFU.EX2 MUFU.SIN LDS STS SHFL ATOMS"),
         ("units_53", "HFMA2"),
         ("units_70", "HMMA.16816.F32"),
         ("units_72", "IMMA"),
-        ("units_80", ".F32.BF16 .F32.TF32"),
+        ("units_80", "BF16_V2 .F32.BF16 .F32.TF32"),
     ],
 )
 @pytest.mark.thorough
@@ -71,3 +76,17 @@ def test_the_machine_code_uses_its_units_and_spills_nothing(tmp_path, module, in
     said, code = assembled(module, chip, tmp_path)
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", said)) == {"0"}
     assert [name for name in instructions.split() if name not in code] == []
+
+
+@pytest.mark.thorough
+def test_the_sweep_needs_at_most_40_instructions_for_16_bytes():
+    need(VENDOR / "nvcc/bin/ptxas", VENDOR / "nvdisasm/bin/nvdisasm")
+    counts = [count for _, _, count in sweep_loops(90)]
+    assert len(counts) == 5
+    assert max(counts) <= 40
+
+
+@pytest.mark.thorough
+def test_the_register_chain_holds_its_values_in_registers(tmp_path):
+    said, _ = assembled("units_50", 90, tmp_path)
+    assert max(map(int, re.findall(r"Used (\d+) registers", said))) > 224

@@ -1,0 +1,99 @@
+"""Arithmetic and load: the large product, how busy `deep` keeps a device, and two more sweeps."""
+
+import contextlib
+import re
+import statistics
+import subprocess
+import sys
+import time
+
+import psutil
+
+import preflight
+from benchmarks import timing
+from preflight.host import cgroup
+from tests.fakes.machine import GIB
+from tests.support import ALLOCATE, SYNC
+
+BARE = """
+import numpy as np, sys, timeit
+size = int(sys.argv[1])
+a, b, out = np.random.default_rng(1).integers(1, 9, (3, size, size)).astype(np.float32)
+print(2 * size**3 / min(timeit.repeat(lambda: np.matmul(a, b, out=out), number=1, repeat=7)) / 1e9)
+"""
+
+
+def metrics(device, **options):
+    report = preflight.check(device, **options)
+    assert report.ok, str(report)
+    return {check.name: check.metrics for check in report.devices[0].checks}
+
+
+def show_rates(what, pairs, unit):
+    ours, theirs = map(statistics.median, zip(*pairs))
+    timing.show(what, f"{ours / theirs:.2f}x", f"{ours:.1f} {unit} against {theirs:.1f}")
+
+
+def gemm():
+    pairs = []
+    for _ in range(7):
+        ours = metrics("cpu", only="gemm")["gemm"]
+        bare = subprocess.check_output([sys.executable, "-c", BARE, str(int(ours["size"]))])
+        pairs.append((ours["fp32_gflop_per_s"], float(bare)))
+    show_rates("gemm on the CPU, over a bare NumPy product", pairs, "GFLOP/s")
+
+
+def busy(seconds=60):
+    """The processor time of all its processes, over the whole command's wall time on every core."""
+    for device in ("cpu", "opencl"):
+        with timing.pretend_machine() as machine:
+            used, started = {}, time.perf_counter()
+            options = ("-d", device, "--level", "deep", "--duration", seconds, "-q")
+            with machine.opencl().start(*options) as process:
+                while process.poll() is None:
+                    with contextlib.suppress(psutil.Error):
+                        for child in psutil.Process(process.pid).children(recursive=True):
+                            used[child.pid] = sum(child.cpu_times()[:2])
+                    time.sleep(0.2)
+            assert process.returncode == 0
+        wall = time.perf_counter() - started
+        share = sum(used.values()) / cgroup.cores() / wall
+        timing.show(
+            f"deep on {device}, share of every core's time at work",
+            f"{share:.1%}",
+            f"of {wall:.0f} s",
+        )
+
+
+def opencl_sweep():
+    runs = [metrics("opencl", only="memory-sweep,bandwidth", memory=GIB) for _ in range(5)]
+    pairs = [(run["memory-sweep"]["gb_per_s"], run["bandwidth"]["memory_gb_per_s"]) for run in runs]
+    show_rates("the sweep on PoCL, over its own device copy", pairs, "GB/s")
+
+
+def calls():
+    for vendor, name in (("cuda", SYNC["cuda"]), ("ascend", ALLOCATE["ascend"])):
+        with timing.pretend_machine() as machine:
+            assert machine.add(vendor, l2=50 << 20).run("-d", vendor).code == 0
+            count = sum(call.name == name for call in machine.calls())
+        timing.show(f"calls of {name} at the quick level", count)
+
+
+def ascend_traffic():
+    """The stand-in's card is host memory, so the bytes for 32 GiB are drawn out from two sizes."""
+    crossed = []
+    for size in (GIB, 2 * GIB):
+        with timing.pretend_machine() as machine:
+            options = ("--only", "memory-sweep", "--memory", size, "--log-file", "trace")
+            assert machine.ascend().run(*options).code == 0
+            copies = re.findall(r"aclrtMemcpy\(<.*?>, (\d+),", (machine.cwd / "trace").read_text())
+        crossed.append(sum(map(int, copies)))
+        timing.show(
+            f"share of an Ascend sweep of {size // GIB} GiB that crosses the link",
+            f"{crossed[-1] / size:.2%}",
+        )
+    whole = crossed[0] + 31 * (crossed[1] - crossed[0])
+    timing.show("the same for 32 GiB, on a line through those two", f"{whole / (32 * GIB):.2%}")
+
+
+BENCHMARKS = {work.__name__: work for work in (gemm, busy, opencl_sweep, calls, ascend_traffic)}

@@ -1,0 +1,179 @@
+"""Keep a device under full load for `--duration`, and check every result on the way."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from preflight.backends.base import pattern
+from preflight.backends.base.pattern import TILE_WORDS
+from preflight.backends.base.products import Load, LoadErrors
+from preflight.backends.base.protocol import Arena, Device, Tensor, allocating
+from preflight.backends.base.sensors import optional
+from preflight.checks.support import bad_words, hot_product, large_memory, matrices
+from preflight.checks.support.hot_product import HotProduct
+from preflight.checks.support.load_sensors import LoadSensors
+from preflight.core import text
+from preflight.core.errors import Unavailable
+from preflight.core.finding import Finding, failed, passed
+from preflight.core.options import Options
+
+# The host queues a batch of work, reads the sensors while it runs, and then looks for errors.
+_PRODUCT_SECONDS, _SWEEP_SECONDS, _MAX_QUEUED = 0.2, 0.05, 256
+_DEEPER, _BYTES_FOR_DEEPER = 4, 4 << 30  # longer sums let the host stay ahead of a fast GPU
+_HOT_BATCHES, _OTHER_BATCHES = 24, 8  # in the fastest format, and then in another
+_REST_SECONDS = 5.0
+# Every process of the host has the same monotonic clock, so all devices pause and resume together.
+_STEP_PERIOD, _STEP_PAUSE = 10.0, 0.1
+
+
+class _Memory:
+    """Sweeps half of the memory, while the other half has to hold its pattern for seconds."""
+
+    def __init__(self, device: Device, load: Load, chunks: Sequence[Tensor], seed: int) -> None:
+        self._load = load
+        self._patterns = (
+            device.for_large_sweeps(pattern.random(seed + n)) for n in itertools.count()
+        )
+        cuts = [(chunk, chunk.size // TILE_WORDS // 2 * TILE_WORDS) for chunk in chunks]
+        lower = [chunk.part(0, cut) for chunk, cut in cuts if cut]
+        self._halves = [lower, [chunk.part(cut, chunk.size - cut) for chunk, cut in cuts]]
+        self._halves = [half for half in self._halves if half]
+        self._held = [next(self._patterns) for _ in self._halves]
+        for half, written in zip(self._halves, self._held):
+            device.sweep(half, None, written)
+
+    def sweep(self, times: int) -> None:
+        for _ in range(times if self._halves else 0):
+            turn = int(time.monotonic() / _REST_SECONDS) % len(self._halves)
+            old, self._held[turn] = self._held[turn], next(self._patterns)
+            self._load.sweep(self._halves[turn], old, self._held[turn])
+
+    def verify(self) -> None:
+        for half, written in zip(self._halves, self._held):
+            self._load.sweep(half, written, None)
+
+
+def _prepare(device: Device, arena: Arena, options: Options) -> list[HotProduct]:
+    """Prepare a product in the fastest format, and one in a format that the seed chooses."""
+    size, formats = matrices.largest_size(device, options), device.products.formats()
+    has_room = large_memory.allowed_bytes(device, options) >= _BYTES_FOR_DEEPER
+    is_deeper = size == matrices.LARGEST and has_room and not device.occupancy().system_memory
+    depth, prepared = size * (_DEEPER if is_deeper else 1), []
+    for form in dict.fromkeys([formats[-1], formats[options.seed % len(formats)]]):
+        with contextlib.suppress(Unavailable):
+            prepared.append(hot_product.prepare(device, arena, form, size, depth, options.seed))
+    if not prepared:
+        raise Unavailable("the device multiplies no format that we try")
+    return prepared
+
+
+def _failure(device: Device, hot: HotProduct, errors: LoadErrors) -> Finding | None:
+    if errors.memory:
+        return bad_words.finding("memory-fault", "in half of the memory, under load", errors.memory)
+    if not errors.products:
+        return None
+    form, size = hot.product.form, hot.product.size
+    row = next((8 * word * size // hot.first.nbytes for word, _ in errors.products.firsts), None)
+    summary = f"a product in {form} gave other bits when it was repeated, first in row {row}"
+    data = {"format": form, "row": row, "library": device.products.library}
+    if device.products.is_repeatable:
+        return failed("wrong-result", summary, data=data, signature=f"repeats in {form}")
+    summary += f", but {device.products.library} does not promise the same bits"
+    return Finding("error", summary, "wrong-result", data=data, fails_if_peer_passes=True)
+
+
+def _times(wanted_seconds: float, each_seconds: float) -> int:
+    return min(max(int(wanted_seconds / each_seconds), 1), _MAX_QUEUED)
+
+
+class _BurnIn:
+    def __init__(self, device: Device, load: Load, prepared: list[HotProduct]) -> None:
+        self._device = device
+        self._load = load
+        self._prepared = prepared
+        self.sensors = LoadSensors(device.sensors)
+        self.products = 0
+        self.seconds = 0.0
+        self.failure: Finding | None = None
+
+    def _finish(self, hot: HotProduct) -> None:
+        errors = self._load.finish()
+        self.failure = self.failure or _failure(self._device, hot, errors)
+
+    def product_seconds(self, hot: HotProduct) -> float:
+        def once() -> None:
+            self._load.repeat(hot.product, hot.first, 1)
+            self._finish(hot)
+
+        return matrices.wall_seconds(once)
+
+    def run(self, memory: _Memory, product_seconds: list[float], end: float) -> None:
+        def sweep_once() -> None:
+            memory.sweep(1)
+            self._finish(self._prepared[0])
+
+        sweep_seconds = matrices.wall_seconds(sweep_once)
+        sweeps, is_warm = _times(_SWEEP_SECONDS, sweep_seconds), False
+        for turn in itertools.cycle([0] * _HOT_BATCHES + [-1] * _OTHER_BATCHES):
+            hot, each, started = self._prepared[turn], product_seconds[turn], time.monotonic()
+            resume = (started // _STEP_PERIOD + 1) * _STEP_PERIOD
+            left = resume - _STEP_PAUSE - started
+            is_last = left < max(_PRODUCT_SECONDS, each) + sweeps * sweep_seconds
+            times = _times(left if is_last else _PRODUCT_SECONDS, each)
+            self._load.repeat(hot.product, hot.first, times)
+            reading = self.sensors.read() if is_warm else None  # clocks need a moment to rise
+            memory.sweep(0 if is_last else sweeps)
+            self._finish(hot)
+            self.products += times
+            self.seconds += (seconds := time.monotonic() - started)
+            self.sensors.add(reading, seconds)
+            self.failure = self.failure or self.sensors.alarm()
+            if self.failure or time.monotonic() >= end:
+                break
+            # With a limit on the queue, the last batch can end long before the pause is due.
+            is_warm = not (
+                is_last and 0 < (pause := resume - time.monotonic()) < 2 * _STEP_PAUSE + each
+            )
+            if not is_warm:
+                time.sleep(pause)
+        memory.verify()
+        self._finish(hot)
+
+
+def _answers(device: Device, prepared: list[HotProduct], seed: int) -> dict[str, str]:
+    """Name each digest by all that it depends on. A library adapts to the number of units."""
+    units = f"{optional(device.units.count)} {device.units.noun}s"
+    return {
+        f"a product in {form} ({size} by {depth}, seed {seed}, {units})": digest
+        for (form, size, depth, *_), _, digest, _ in prepared
+        if device.products.is_repeatable
+    }
+
+
+def run(device: Device, options: Options) -> Finding:
+    end = time.monotonic() + options.duration
+    with allocating(device) as arena:
+        load, prepared = device.products.load(arena), _prepare(device, arena, options)
+        if garbage := [hot.product.form for hot in prepared if not hot.is_plausible]:
+            summary = f"a product in {text.listed(garbage)} is far from NumPy's"
+            return Finding("error", summary, "wrong-result", fails_if_peer_passes=True)
+        burn_in = _BurnIn(device, load, prepared)
+        # Before the sweep takes the memory, since a first repeat may allocate some.
+        product_seconds = [burn_in.product_seconds(hot) for hot in prepared]
+        _, wanted = large_memory.bytes_wanted(device.occupancy(), options)
+        chunks = large_memory.allocate(device, arena, wanted)
+        burn_in.run(_Memory(device, load, chunks, options.seed), product_seconds, end)
+
+    nbytes, forms = sum(chunk.nbytes for chunk in chunks), [hot.product.form for hot in prepared]
+    summary = (
+        f"{text.pluralize(burn_in.products, 'product')} in {text.listed(forms)} gave the same "
+        f"bits, beside a sweep of {text.size(nbytes)}"
+    )
+    finding = burn_in.failure or burn_in.sensors.warning() or passed(summary, bytes=nbytes)
+    answers = {} if burn_in.failure else _answers(device, prepared, options.seed)
+    metrics = {**burn_in.sensors.metrics(), "loaded_seconds": round(burn_in.seconds, 2)}
+    return replace(finding, metrics=metrics, answers=answers)

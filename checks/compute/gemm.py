@@ -1,0 +1,127 @@
+"""Check that a large matrix product is exact, and measure its speed in each format."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from preflight.backends.base.formats import Format, decode, encode, largest_sum
+from preflight.backends.base.products import Product
+from preflight.backends.base.protocol import Array, Device, allocating, fetch
+from preflight.backends.base.sensors import optional
+from preflight.checks.support import checksums, matrices, pace
+from preflight.core import rates, text
+from preflight.core.errors import Unavailable
+from preflight.core.finding import Finding, Score, failed
+from preflight.core.options import Options
+
+_TRY_SECONDS, _MAX_TIMES = 0.03, 256
+_TRIES, _MIN_TRIES, _ENOUGH_SECONDS = 5, 2, 0.3
+_MIN_POWER_SHARE = 0.99  # a limit is set in whole watts
+_FIX_SLOW = "Check its cooling, power and clock settings. Results are correct, but jobs run slower."
+
+
+def _gflop_per_s(device: Device, product: Product) -> float:
+    """Return the best rate of a few tries, since a disturbance can only lower it."""
+    once = matrices.wall_seconds(functools.partial(matrices.timed, device, product))
+    times = min(math.ceil(_TRY_SECONDS / once), _MAX_TIMES)
+    end = time.perf_counter() + _ENOUGH_SECONDS
+    seconds: list[float] = []
+    while len(seconds) < (_TRIES if time.perf_counter() < end else _MIN_TRIES):
+        seconds.append(matrices.timed(device, product, times))
+    return 2 * product.size**3 / max(min(seconds), 1e-9) / 1e9
+
+
+def _wrong_product(
+    device: Device, product: Product, result: Array, wrong: checksums.Mismatch
+) -> Finding:
+    size, library = product.size, device.products.library
+    summary = f"a product of size {size} in {product.form} is wrong in {wrong}"
+    data = {
+        "format": product.form,
+        "library": library,
+        "rows": [int(wrong.rows[0]), int(wrong.rows[-1])],
+        "columns": [int(wrong.columns[0]), int(wrong.columns[-1])],
+        **wrong.first,
+    }
+    if 2 * min(len(wrong.rows), len(wrong.columns)) > size:
+        matrices.timed(device, product)
+        if fetch(device, product.out).tobytes() == result.tobytes():  # as a software bug would be
+            summary += f". It is wrong all over, and the same each time, through {library}"
+            return Finding("error", summary, "wrong-result", data=data, fails_if_peer_passes=True)
+    return failed("wrong-result", summary, data=data, signature=summary)
+
+
+def _measure(device: Device, size: int, seed: int) -> Finding | dict[Format, float]:
+    """Return a failure, or the rate in each format."""
+    products, measured = device.products, {}
+
+    @functools.lru_cache(maxsize=1)
+    def inputs(
+        limit: int, by_columns: tuple[bool, bool]
+    ) -> tuple[list[Array], checksums.Checksums]:
+        random = np.random.default_rng(seed)
+        stored = checksums.integers(random, size, limit)
+        return stored, checksums.Checksums(random, *matrices.as_factors(stored, by_columns))
+
+    for form in products.formats():
+        stored, sums = inputs(largest_sum(products.result_format(form)), products.transposed(form))
+        with contextlib.suppress(Unavailable), allocating(device) as arena:
+            product = matrices.place(device, arena, form, size, *(encode(form, m) for m in stored))
+            rate, result = _gflop_per_s(device, product), fetch(device, product.out)
+            if wrong := sums.mismatch(decode(result)):
+                return _wrong_product(device, product, result, wrong)
+            measured[form] = rate
+    if not measured:
+        raise Unavailable("the device multiplies no format that we try")
+    return measured
+
+
+def _reasons_for_slowness(device: Device, timed: pace.Pace | None) -> Iterator[str]:
+    power = optional(device.sensors.power_limit)
+    if power and power.milliwatts < _MIN_POWER_SHARE * power.default_milliwatts:
+        limit, default = (milliwatts / 1000 for milliwatts in power)
+        yield f"its power limit is {limit:.0f} W, where the default is {default:.0f} W"
+    if timed and timed.slow:
+        named = [f"{device.units.noun} {unit} at {share:.0%}" for unit, share in timed.slow.items()]
+        yield f"slower than the other {device.units.noun}s: {text.truncated_list(named, 4)}"
+
+
+def _is_shared(device: Device) -> bool:
+    """Tell whether other work may have slowed the products down. On a CPU it always may."""
+    now = device.occupancy()
+    users = sum(not holder.background for holder in now.holders or ())  # one is our own context
+    return users > 1 or (now.system_memory and not users)
+
+
+def run(device: Device, options: Options) -> Finding:
+    size = matrices.largest_size(device, options)
+    measured = _measure(device, size, options.seed)
+    if isinstance(measured, Finding):
+        return measured
+    is_shared, timed = _is_shared(device), optional(pace.measure, device.units)
+    metrics = {
+        **{f"{form}_{rates.ARITHMETIC}": round(rate, 1) for form, rate in measured.items()},
+        rates.SIZE: size,
+        rates.TUNED: int(device.products.is_tuned),
+        rates.SHARED: int(is_shared),
+        "mhz": timed.mhz if timed else None,
+    }
+    scores = {
+        f"GFLOP/s in {form}, at size {size}": Score(rate, rates.MIN_ARITHMETIC_SHARE)
+        for form, rate in measured.items()
+        if not is_shared
+    }
+    speeds = ", ".join(f"{form} {rate:,.0f}" for form, rate in measured.items())
+    summary = f"exact at size {size}; GFLOP/s: {speeds}; by {device.products.library}"
+    data = {"library": device.products.library, "slow_units": list(timed.slow) if timed else []}
+    finding = Finding("pass", summary, data=data, metrics=metrics, scores=scores)
+    if reasons := "; ".join(_reasons_for_slowness(device, timed)):
+        return replace(finding, status="warn", summary=reasons, cause="degraded", fix=_FIX_SLOW)
+    return finding

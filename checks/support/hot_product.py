@@ -1,0 +1,63 @@
+"""A product of floats with random mantissas, which switch far more bits than integers do.
+
+Its result depends on the order of the sums, so it is compared with its own repeats and twins.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+
+from preflight.backends.base.formats import STORED, Format, decode
+from preflight.backends.base.products import Product
+from preflight.backends.base.protocol import Arena, Array, Device, Tensor, fetch
+from preflight.checks.support import matrices
+
+# For each format, (the bits that are random, those that are set): values from 1/8 to 1/2, signed.
+_BITS = {
+    "fp32": (0x80FFFFFF, 0x3E000000),
+    "tf32": (0x80FFE000, 0x3E000000),
+    "bf16": (0x80FF, 0x3E00),
+    "fp16": (0x87FF, 0x3000),
+}
+_SAMPLE = 16  # rows, and columns, that the host multiplies too
+_TOLERANCE = 1 / 16  # of the largest value; it tells a product from garbage, and no more
+
+
+class HotProduct(NamedTuple):
+    product: Product
+    first: Tensor  # the result that every repeat has to equal
+    digest: str  # of that result
+    is_plausible: bool
+
+
+def _random_floats(random: np.random.Generator, form: Format, shape: tuple[int, int]) -> Array:
+    dtype = np.dtype(STORED[form])
+    words = random.bit_generator.random_raw(shape[0] * shape[1] * dtype.itemsize // 8)
+    bits = np.asarray(words).view(f"u{dtype.itemsize}")
+    bits &= bits.dtype.type(_BITS[form][0])
+    bits |= bits.dtype.type(_BITS[form][1])
+    return bits.view(dtype).reshape(shape)
+
+
+def prepare(
+    device: Device, arena: Arena, form: Format, size: int, depth: int, seed: int
+) -> HotProduct:
+    random = np.random.default_rng(seed)
+    shapes = matrices.stored_shapes(device, form, size, depth)
+    stored = [_random_floats(random, form, shape) for shape in shapes]
+    product = matrices.place(device, arena, form, size, *stored)
+    first = arena.poisoned(product.out.shape, product.out.dtype)
+    matrices.timed(device, product._replace(out=first))
+    result = fetch(device, first)
+
+    a, b = matrices.as_factors(stored, device.products.transposed(form))
+    some = slice(None, None, size // _SAMPLE + 1)
+    expected = decode(a[some]).astype(float) @ decode(b[:, some]).astype(float)
+    with np.errstate(all="ignore"):
+        close = abs(decode(result[some, some]) - expected) <= _TOLERANCE * abs(expected).max()
+    return HotProduct(
+        product, first, hashlib.sha256(result.data).hexdigest()[:16], bool(close.all())
+    )

@@ -1,0 +1,108 @@
+"""Large products through aclnnMatmul, and their comparison by further operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from preflight.backends.ascend.aclnn import Axes, Scalar, data_type
+from preflight.backends.ascend.copies import AscendCopies
+from preflight.backends.ascend.errors import PARAM_INVALID
+from preflight.backends.ascend.sweep import OperatorSweep
+from preflight.backends.base.formats import Format
+from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.pattern import Pattern
+from preflight.backends.base.products import Load, LoadErrors, Product, Products
+from preflight.backends.base.protocol import Arena, Device, Tensor, fetch
+from preflight.core.errors import DeviceError, Unavailable
+
+_KEEP_DTYPE, _USE_HF32 = 0, 3  # HF32 is Huawei's counterpart of tf32
+_INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
+
+
+def matmul(
+    run: Callable[..., None], form: Format, out: Tensor, *inputs: Tensor, times: int = 1
+) -> None:
+    """Queue a product. Only fp16 is on every chip."""
+    mode = _USE_HF32 if form == "tf32" else _KEEP_DTYPE
+    try:
+        run("Matmul", *inputs, out, mode, wait=False, times=times)
+    except DeviceError as error:
+        if error.code != PARAM_INVALID or form == "fp16":
+            raise
+        raise Unavailable("this chip's aclnnMatmul refuses the type") from None
+
+
+class AscendProducts(Products):
+    library = "aclnnMatmul"
+    is_tuned = True
+    is_repeatable = False  # by default, CANN may sum in any order
+
+    def __init__(
+        self, device: Device, run: Callable[..., None], copies: AscendCopies, sweep: OperatorSweep
+    ) -> None:
+        self._device = device
+        self._run = run
+        self._copies = copies
+        self._sweep = sweep
+
+    def formats(self) -> list[Format]:
+        return ["fp32", "tf32", "bf16", "fp16"]
+
+    def result_format(self, form: Format) -> Format:
+        return "fp32" if form == "tf32" else form
+
+    def multiply(self, product: Product, times: int) -> None:
+        matmul(self._run, product.form, product.out, product.a, product.b, times=times)
+
+    def timed(self, work: Callable[[], None]) -> float:
+        return self._copies.timed(work)
+
+    def load(self, arena: Arena) -> Load:
+        if not self._sweep.works:
+            raise Unavailable("this CANN lacks the operators that compare results on the device")
+        return _Load(self._device, self._run, arena)
+
+
+class _Load:
+    """Everything is on one stream, so products and sweeps take turns."""
+
+    def __init__(self, device: Device, run: Callable[..., None], arena: Arena) -> None:
+        self._device = device
+        self._run = run
+        self._arena = arena
+        self._buffers: dict[tuple[int, ...], tuple[Tensor, Tensor, Tensor, Tensor]] = {}
+        self._bad_words = MemoryErrors()
+
+    def _buffers_for(self, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return a mask, its sums by row, and two totals of those, which take turns."""
+        if shape not in self._buffers:
+            sums, *totals = (
+                self._arena.from_host(np.zeros((shape[0], 1), _FLOAT32)) for _ in "abc"
+            )
+            self._buffers[shape] = (self._arena.empty(shape, np.bool_), sums, totals[0], totals[1])
+        return self._buffers[shape]
+
+    def repeat(self, product: Product, first: Tensor, times: int) -> None:
+        shape = (product.size, first.nbytes // product.size // _INT32.itemsize)
+        ours, theirs = (Tensor(each.address, shape, _INT32) for each in (product.out, first))
+        for _ in range(times):
+            differs, sums, total, other = self._buffers_for(shape)
+            matmul(self._run, product.form, product.out, product.a, product.b)
+            self._run("NeTensor", ours, theirs, differs, wait=False)
+            self._run("ReduceSum", differs, Axes((1,)), True, data_type(_FLOAT32), sums, wait=False)
+            self._run("Add", total, sums, Scalar(1), other, wait=False)
+            self._buffers[shape] = (differs, sums, other, total)
+
+    def sweep(self, chunks: Sequence[Tensor], old: Pattern, new: Pattern | None) -> None:
+        self._bad_words = self._bad_words.plus(self._device.sweep(chunks, old, new))
+
+    def finish(self) -> LoadErrors:
+        differences = MemoryErrors()
+        for (_, width), (_, _, total, _) in self._buffers.items():
+            rows = np.flatnonzero(counts := fetch(self._device, total).ravel())
+            if rows.size:  # only the row is known, so its first word stands for the place
+                first = ((int(rows[0]) * width // 2, 0),)
+                differences = MemoryErrors(int(np.fmax(counts[rows], 1).sum()), 0, first)
+        return LoadErrors(differences, self._bad_words)

@@ -1,0 +1,77 @@
+"""The interface for large matrix products, and for the load that the burn-in makes with them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from preflight.backends.base.formats import Format
+from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.pattern import Pattern
+
+if TYPE_CHECKING:
+    from preflight.backends.base.protocol import Arena, Tensor
+
+
+class Product(NamedTuple):
+    """`out = a @ b`, with `size` rows and columns, where each value sums `depth` terms."""
+
+    form: Format
+    size: int  # a multiple of 256, as is the depth
+    depth: int
+    out: Tensor
+    a: Tensor
+    b: Tensor
+
+
+class LoadErrors(NamedTuple):
+    """What a `Load` has found. The words of a product are those of its result."""
+
+    products: MemoryErrors
+    memory: MemoryErrors
+
+
+class Load(Protocol):
+    """Work that the device checks by itself, so that it need not stand still for the host."""
+
+    def repeat(self, product: Product, first: Tensor, times: int) -> None:
+        """Queue a product many times, and a comparison of each result with `first`."""
+
+    def sweep(self, chunks: Sequence[Tensor], old: Pattern, new: Pattern | None) -> None:
+        """Queue a sweep. Where the device can, it runs beside the products."""
+
+    def finish(self) -> LoadErrors:
+        """Wait for all that was queued."""
+
+
+class Products:
+    """A device's fastest way to multiply matrices."""
+
+    library = "preflight's own kernel"
+    is_tuned = False  # by the vendor, so that its rate is the device's best
+    is_repeatable = True  # the same inputs are promised to give the same bits
+
+    def formats(self) -> list[Format]:
+        """Return the formats that the device may have, the slowest first."""
+        return ["fp32"]
+
+    def result_format(self, form: Format) -> Format:
+        return "fp32"
+
+    def transposed(self, form: Format) -> tuple[bool, bool]:
+        """Tell whether `a` and `b` have to be stored by columns."""
+        return False, False
+
+    def multiply(self, product: Product, times: int) -> None:
+        """Run a product, or only queue it. Raises `Unavailable` if the chip lacks its format."""
+        raise NotImplementedError
+
+    def timed(self, work: Callable[[], None]) -> float:
+        """Wait for the products that `work` queues. Return their seconds on the device's clock."""
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    def load(self, arena: Arena) -> Load:
+        raise NotImplementedError

@@ -1,0 +1,30 @@
+"""Finds the libraries of the CUDA toolkit that this driver and this GPU can run."""
+
+from __future__ import annotations
+
+from preflight.backends.base import libraries
+
+_OLDEST_CUDA_13_CHIP = 75
+
+
+def search(name: str, wheel: str) -> libraries.Search:
+    return libraries.Search(
+        name,
+        variables={
+            "CUDA_HOME": ("lib64", "lib"),
+            "CUDA_PATH": ("lib64",),
+            "CONDA_PREFIX": ("lib",),
+        },
+        wheels=(f"nvidia/{wheel}/lib", "nvidia/cu13/lib"),
+        folders=("/usr/local/cuda/lib64", "/usr/local/cuda-*/lib64", "/opt/cuda/lib64"),
+        avoid=("stubs",),
+    )
+
+
+def why_not(release: int, driver_version: int, chip: int) -> str | None:
+    """Say why a library of this major release of CUDA cannot run here."""
+    if 1000 * release > driver_version:
+        return f"needs a driver for CUDA {release}"
+    if release >= 13 and chip < _OLDEST_CUDA_13_CHIP:
+        return f"has no code for compute capability {chip / 10}"
+    return None

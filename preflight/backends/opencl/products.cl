@@ -1,0 +1,4 @@
+/* The large matrix product. */
+#include "dialect.cl"
+
+#include "native/products.h"

@@ -1,0 +1,105 @@
+"""The load of the deep level."""
+
+import contextlib
+import os
+import pty
+
+import pytest
+
+from tests.fakes.machine import MIB
+
+pytestmark = pytest.mark.thorough
+
+BURN_IN = ("--only", "burn-in", "--memory", "2M")
+HARDWARE_SLOWDOWN, SOFTWARE_THERMAL = 0x48, 0x20
+
+
+def burn_in(machine, duration="1s", *more, device="all"):
+    return machine.run("-d", device, *BURN_IN, "--duration", duration, *more)
+
+
+def test_a_healthy_device_passes_and_leaks_nothing(machine, vendor):
+    run = burn_in(machine.add(vendor, 2, sms=4), "1s", "--strict")
+    assert (run.code, run.check("burn-in", f"{vendor}:1")["data"]["bytes"]) == (0, 2 * MIB), run
+    assert "leak" not in machine.called()
+
+
+def test_the_load_shows_how_strong_it_was(machine):
+    run = burn_in(machine.nvidia(sms=4, milliwatts=665000, mhz=1410), "3s", "-v")
+    metrics = run.check("soak", "cuda:0")["metrics"]
+    assert metrics.pop("loaded_seconds") > 0
+    assert metrics == {
+        "peak_watts": 665,
+        "peak_power_percent": 95,
+        "lowest_mhz": 1410,
+        "throttled_seconds": 0,
+    }
+    assert "peak power 665 W, 95% of its limit, lowest clock 1410 MHz" in run.words
+
+
+def test_sensors_are_read_and_the_sweep_is_queued_while_products_are_in_flight(machine):
+    burn_in(machine.nvidia(sms=4), "3s")
+    names = " ".join(call.name for call in machine.calls("cuda:0"))
+    batches = [
+        each for each in names.split("cuCtxSynchronize") if "nvmlDeviceGetPowerUsage" in each
+    ]
+    halves = [batch.split("nvmlDeviceGetPowerUsage") for batch in batches]
+    assert any("cublasGemmEx" in before and "cuLaunchKernel" in after for before, after in halves)
+
+
+@pytest.mark.parametrize(
+    ("reasons", "code", "cause"),
+    [(HARDWARE_SLOWDOWN, 5, "hardware-alarm"), (SOFTWARE_THERMAL, 0, "degraded")],
+)
+def test_a_slowdown_during_the_load_is_judged(machine, reasons, code, cause):
+    run = burn_in(machine.nvidia(sms=4, throttle=reasons, celsius=88), "6s")
+    assert (run.code, run.check("burn-in", "cuda:0")["cause"]) == (code, cause)
+    assert run.check("soak", "cuda:0")["metrics"]["throttled_seconds"] > 0
+
+
+def test_one_wrong_product_among_many_fails_the_device(machine, vendor):
+    machine.add(vendor, 2, sms=4).set(
+        f"{vendor}:1", bad_tile=[96, 0], bad_tile_after=20, bad_tile_once=1
+    )
+    run = burn_in(machine, "5s")
+    assert (run.code, run.failures) == (5, {(f"{vendor}:1", "burn-in", "wrong-result")})
+    assert "first in row 96" in run.words
+
+
+def test_an_npu_alone_is_not_blamed_for_other_bits(machine):
+    run = burn_in(machine.ascend(bad_tile=[96, 0], bad_tile_after=3))
+    assert run.verdicts == {"ascend:0": "error"}
+
+
+@pytest.mark.parametrize(
+    ("count", "verdicts"), [(3, ["faulty", "healthy", "healthy"]), (2, ["error", "error"])]
+)
+def test_a_device_that_is_always_wrong_in_the_last_bit_is_found_by_its_twins(
+    machine, count, verdicts
+):
+    run = burn_in(machine.nvidia(count, sms=4).set("cuda:0", bad_tile=[96, 0]))
+    assert list(run.verdicts.values()) == verdicts
+
+
+def test_a_product_that_is_never_computed_does_not_pass(machine):
+    run = burn_in(machine.nvidia(sms=4, cublas=False, idle_kernel="pf_product_fp16"))
+    assert (run.code, run.failures) == (1, {("cuda:0", "burn-in", "wrong-result")})
+
+
+def test_it_ends_before_the_timeout(machine):
+    run = burn_in(machine, "7.9s", "--timeout", "8s", device="cpu")
+    assert run.code == 0, run
+
+
+def test_a_terminal_gets_a_bar_with_the_time_that_is_left(machine):
+    ours, theirs = pty.openpty()
+    arguments = ("-d", "cpu", *BURN_IN, "--duration", "4s")
+    with machine.start(*arguments, stderr=theirs, env={"TERM": "xterm"}) as process:
+        os.close(theirs)
+        shown = b""
+        while b"s left" not in shown:
+            shown += os.read(ours, 1 << 16)
+        with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+            terminal.read()
+        assert process.wait() == 0
+    assert "━━━".encode() in shown

@@ -1,0 +1,132 @@
+"""The large product: its answers, its speed, and the library that computes it."""
+
+import json
+
+import pytest
+
+from tests.fakes import build
+from tests.fakes.machine import GIB
+from tests.support import need
+
+pytestmark = pytest.mark.thorough
+
+FORMATS = ["fp32", "tf32", "bf16", "fp16"]
+
+
+def gemm(machine, *more, only="gemm", device="all"):
+    """With so little memory, the product has 256 rows."""
+    return machine.run("-d", device, "--only", only, "--memory", "1M", *more)
+
+
+def formats_in(check):
+    return [name.split("_")[0] for name in check["metrics"] if name.endswith("_gflop_per_s")]
+
+
+@pytest.mark.parametrize(
+    ("vendor", "settings", "library", "formats"),
+    [
+        ("cuda", {}, "cuBLAS", FORMATS),
+        ("cuda", {"chip": 75}, "cuBLAS", ["fp32", "fp16"]),
+        ("cuda", {"chip": 61}, "cuBLAS", ["fp32"]),
+        ("cuda", {"cublas": False}, "preflight's own", FORMATS),
+        ("cuda", {"chip": 100, "cublas_minor": 4}, "preflight's own", FORMATS),
+        ("cuda", {"version": 11040, "chip": 70}, "preflight's own", ["fp32", "fp16"]),
+        ("ascend", {}, "aclnnMatmul", FORMATS),
+        ("ascend", {"first_generation": 1}, "aclnnMatmul", ["fp16"]),
+    ],
+)
+def test_each_format_gets_a_rate(machine, vendor, settings, library, formats):
+    run = gemm(machine.add(vendor, sms=4, **settings), "--strict")
+    check = run.check("gemm", f"{vendor}:0")
+    assert (run.code, formats_in(check)) == (0, formats), run
+    assert check["data"]["library"].startswith(library)
+    assert "leak" not in machine.called()
+
+
+def test_the_rate_is_the_work_over_the_devices_own_time(machine):
+    """The host takes far longer than the card's clock says, as a loaded host would."""
+    machine.nvidia(2, sms=4, speed=50).set("cuda:1", on={"cublasGemmEx": "sleep 20"})
+    run = gemm(machine)
+    assert run.warnings == set()
+    metrics = run.check("gemm", "cuda:1")["metrics"]
+    assert metrics["fp16_gflop_per_s"] == pytest.approx(350000, rel=1e-3)
+    assert metrics["mhz"] == 1980
+
+
+def test_the_real_cublas_is_found_in_its_wheel_and_answers(machine):
+    need(build.REAL_CUBLAS)
+    site = machine.folder / "site/nvidia"
+    site.mkdir(parents=True)
+    (site / "cublas").symlink_to(build.REAL_CUBLAS.parents[1])
+    script = "from preflight.backends.cuda import cublas; print(cublas.find(12080, 100).path)"
+    run = machine.python(script, PYTHONPATH=str(site.parent))
+    assert run.out.strip() == str(site / "cublas/lib/libcublas.so.12"), run
+
+
+@pytest.mark.parametrize(
+    ("vendor", "settings"), [("cuda", {}), ("cuda", {"cublas": False}), ("ascend", {})]
+)
+def test_a_wrong_tile_is_placed(machine, vendor, settings):
+    run = gemm(machine.add(vendor, sms=4, bad_tile=[96, 208], **settings))
+    assert (run.code, run.failures) == (5, {(f"{vendor}:0", "gemm", "wrong-result")})
+    assert "16 rows from 96 to 111, 16 columns from 208 to 223: expected" in run.words
+
+
+def test_a_library_that_is_wrong_all_over_blames_a_gpu_only_beside_a_twin(machine):
+    machine.nvidia(2, sms=4).set("cuda:0", cublas_bits=2)
+    assert gemm(machine, device="cuda:0").verdicts == {"cuda:0": "error"}
+    assert gemm(machine).verdicts == {"cuda:0": "faulty", "cuda:1": "healthy"}
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_kernel_of_ours_that_does_nothing_never_passes(machine, form):
+    run = gemm(machine.nvidia(sms=4, cublas=False, idle_kernel=f"pf_product_{form}"))
+    assert (run.code, run.check("gemm", "cuda:0")["data"]["format"]) == (1, form)
+
+
+@pytest.mark.parametrize(("speed", "warns"), [(50, True), (88, True), (92, False)])
+def test_a_device_under_nine_tenths_of_its_neighbours_warns(machine, vendor, speed, warns):
+    run = gemm(machine.add(vendor, 3, sms=4).set(f"{vendor}:1", speed=speed))
+    assert (run.code, run.warnings) == (
+        0,
+        {(f"{vendor}:1", "gemm", "degraded")} if warns else set(),
+    )
+
+
+@pytest.mark.parametrize("only", ["gemm", "gemm,free-memory"])
+def test_a_device_that_another_process_slows_down_does_not_warn(machine, holder, only):
+    run = gemm(machine.nvidia(2, sms=4).set("cuda:1", speed=50, holders=[holder, GIB]), only=only)
+    assert {run.check("gemm", device)["status"] for device in run.verdicts} == {"pass"}
+
+
+def test_a_slow_device_is_found_in_a_fleet_of_hosts_with_one_each(machine):
+    machine.nvidia(sms=4)
+    for host, speed in (("a", 100), ("b", 85), ("c", 99)):
+        report = {**gemm(machine.set("cuda", speed=speed)).report, "host": host}
+        (machine.cwd / f"{host}.json").write_text(json.dumps(report))
+    run = machine.command("fleet", ".")
+    assert "gemm fp32: 42,500 GFLOP/s, where the median of 3" in run.words
+    assert "49,500 GFLOP/s" not in run.words
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"slow_sm": 5}, "slower than the other SMs: SM 5 at 80%"),
+        (
+            {"milliwatt_limit": 300000, "default_milliwatts": 700000},
+            "300 W, where the default is 700 W",
+        ),
+    ],
+)
+def test_a_slow_sm_or_a_lowered_power_limit_warns(machine, settings, words):
+    run = gemm(machine.nvidia(sms=8, **settings))
+    assert (run.code, run.warnings) == (0, {("cuda:0", "gemm", "degraded")})
+    assert words in run.words
+
+
+@pytest.mark.parametrize(("status", "code"), [(1, 4), (3, 3), (13, 1)])
+def test_an_error_of_cublas_is_decoded_and_blames_no_gpu(machine, status, code):
+    run = gemm(machine.nvidia(sms=4, on={"cublasGemmEx": f"error {status}"}))
+    assert run.code == code
+    assert "CUBLAS_STATUS_" in run.words

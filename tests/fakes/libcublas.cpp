@@ -1,0 +1,93 @@
+// libcublas.so.12, after cublas_api.h. Matrices are stored by columns. The real one cannot run
+// over a stand-in driver.
+// The header's 16-bit types need the toolkit's C++ library, and only their names matter here.
+#define __CUDA_FP16_H__
+#define __CUDA_BF16_H__
+struct __half;
+struct __nv_bfloat16;
+#include <cublas_v2.h>
+#include <cuda.h>
+
+#include <functional>
+
+#include "heap.h"
+
+Heap *current_heap();
+void enqueue(CUstream stream, std::function<void()> work);
+
+struct cublasContext {
+    CUstream stream;
+};
+
+#define IN_CONTEXT                                             \
+    if (!current_heap()) return CUBLAS_STATUS_NOT_INITIALIZED; \
+    Card card = current_heap()->card;                          \
+    ENTER(card, cublasStatus_t)
+
+cublasStatus_t cublasGetProperty(libraryPropertyType type, int *value) {
+    *value = type == MAJOR_VERSION ? 12 : Card{"cuda", -1}.number("cublas_minor", 9);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
+    IN_CONTEXT;
+    *handle = new cublasContext{};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
+    IN_CONTEXT;
+    delete handle;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
+    IN_CONTEXT;
+    handle->stream = stream;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+// Returns op(M) by columns, as floats. With `cublas_bits`, the library keeps too few bits of each.
+static std::vector<float> widen(const void *matrix, cudaDataType type, cublasOperation_t op, size_t rows, size_t columns,
+                                size_t stride, int mantissa_bits) {
+    std::vector<float> wide(rows * columns);
+    for (size_t column = 0; column < columns; column++)
+        for (size_t row = 0; row < rows; row++) {
+            size_t at = op == CUBLAS_OP_N ? column * stride + row : row * stride + column;
+            uint32_t bits = type == CUDA_R_32F    ? ((const uint32_t *)matrix)[at]
+                            : type == CUDA_R_16BF ? ((const uint16_t *)matrix)[at] << 16
+                                                  : __builtin_bit_cast(uint32_t, (float)((const half *)matrix)[at]);
+            wide[column * rows + row] = __builtin_bit_cast(float, bits & ~0u << (23 - mantissa_bits));
+        }
+    return wide;
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n, int k,
+                            const void *alpha, const void *a, cudaDataType a_type, int a_stride, const void *b,
+                            cudaDataType b_type, int b_stride, const void *beta, void *c, cudaDataType c_type,
+                            int c_stride, cublasComputeType_t compute, cublasGemmAlgo_t) {
+    IN_CONTEXT;
+    Heap *heap = current_heap();
+    bool is_tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32, is_wide = a_type == CUDA_R_32F;
+    size_t width = is_wide ? 4 : 2;
+    if (a_stride < (a_op == CUBLAS_OP_N ? m : k) || b_stride < (b_op == CUBLAS_OP_N ? k : n) || c_stride < m)
+        return CUBLAS_STATUS_INVALID_VALUE;
+    if (a_type != b_type || c_type != CUDA_R_32F || (is_tf32 ? !is_wide : compute != CUBLAS_COMPUTE_32F) ||
+        (a_type == CUDA_R_16BF && card.number("chip", 90) < 80) || *(const float *)alpha != 1 || *(const float *)beta != 0)
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    if (!heap->holds(a, width * m * k) || !heap->holds(b, width * n * k) || !heap->holds(c, 4ul * n * c_stride))
+        return CUBLAS_STATUS_EXECUTION_FAILED;
+    int bits = card.number("cublas_bits", is_tf32 ? 10 : 23);
+    enqueue(handle->stream, [=] {
+        auto left = widen(a, a_type, a_op, m, k, a_stride, bits), right = widen(b, b_type, b_op, k, n, b_stride, bits);
+        for (size_t column = 0; column < (size_t)n; column++) {
+            float *__restrict sums = (float *)c + column * c_stride;
+            std::fill_n(sums, m, 0);
+            for (size_t term = 0; term < (size_t)k; term++)
+                for (size_t row = 0; row < (size_t)m; row++) sums[row] += left[term * m + row] * right[column * k + term];
+        }
+        heap->spend_on_product(m, k, is_tf32 ? 350000 : is_wide ? 50000 : 700000);
+        spoil_product(card, c, c_stride, 4);
+    });
+    return CUBLAS_STATUS_SUCCESS;
+}
