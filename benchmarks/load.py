@@ -1,6 +1,5 @@
 """Arithmetic and load: the large product, how busy `deep` keeps a device, and two more sweeps."""
 
-import contextlib
 import re
 import statistics
 import subprocess
@@ -11,7 +10,6 @@ import psutil
 
 import preflight
 from benchmarks import timing
-from preflight.host import cgroup
 from tests.fakes.machine import GIB
 from tests.support import ALLOCATE, SYNC
 
@@ -43,26 +41,14 @@ def gemm():
     show_rates("gemm on the CPU, over a bare NumPy product", pairs, "GFLOP/s")
 
 
-def busy(seconds=60):
-    """The processor time of all its processes, over the whole command's wall time on every core."""
+def busy(seconds=120):
+    """The share of the whole command's time in which no core was idle. Nothing else may run."""
     for device in ("cpu", "opencl"):
-        with timing.pretend_machine() as machine:
-            used, started = {}, time.perf_counter()
-            options = ("-d", device, "--level", "deep", "--duration", seconds, "-q")
-            with machine.opencl().start(*options) as process:
-                while process.poll() is None:
-                    with contextlib.suppress(psutil.Error):
-                        for child in psutil.Process(process.pid).children(recursive=True):
-                            used[child.pid] = sum(child.cpu_times()[:2])
-                    time.sleep(0.2)
-            assert process.returncode == 0
+        idle, started = psutil.cpu_times().idle, time.perf_counter()
+        metrics(device, level="deep", duration=seconds)
         wall = time.perf_counter() - started
-        share = sum(used.values()) / cgroup.cores() / wall
-        timing.show(
-            f"deep on {device}, share of every core's time at work",
-            f"{share:.1%}",
-            f"of {wall:.0f} s",
-        )
+        share = 1 - (psutil.cpu_times().idle - idle) / psutil.cpu_count() / wall
+        timing.show(f"deep on {device}, share of time at work", f"{share:.1%}", f"of {wall:.0f} s")
 
 
 def opencl_sweep():

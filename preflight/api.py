@@ -11,7 +11,8 @@ from preflight.commands import pick
 from preflight.commands import reserve as reserving
 from preflight.core import values
 from preflight.core.options import ROWS
-from preflight.core.report import MAX_DEVICES, DeviceReport, Report
+from preflight.core.report import DeviceReport, Report
+from preflight.core.vendors import MAX_DEVICES
 from preflight.host import device_lock
 from preflight.host.reservation import Reservation
 from preflight.process.launcher import Launcher

@@ -60,9 +60,10 @@ def _unfused(
 
 def _repeat(device: Device, case: Case, out: Tensor, launch: Callable[[], None]) -> _Trial:
     wrong: list[compare.Mismatch] = []
+    # NaN detects an output that is never written. A number detects one that is added to.
+    fillers = [np.full(out.shape, value, out.dtype) for value in (np.nan, 1000)]
     for repeat in range(_REPEATS):
-        # NaN detects an output that is never written. A number detects one that is added to.
-        device.upload(out, np.full(out.shape, 1000 if repeat % 2 else np.nan, out.dtype))
+        device.upload(out, fillers[repeat % 2])
         try:
             launch()
         except Unavailable as reason:

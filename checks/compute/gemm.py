@@ -22,7 +22,7 @@ from preflight.core.finding import Finding, Score, failed
 from preflight.core.options import Options
 
 _TRY_SECONDS, _MAX_TIMES = 0.03, 256
-_TRIES, _MIN_TRIES, _ENOUGH_SECONDS = 5, 2, 0.3
+_TRIES, _MIN_TRIES, _ENOUGH_SECONDS = 5, 2, 0.6
 _MIN_POWER_SHARE = 0.99  # a limit is set in whole watts
 _FIX_SLOW = "Check its cooling, power and clock settings. Results are correct, but jobs run slower."
 

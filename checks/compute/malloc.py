@@ -14,6 +14,7 @@ from preflight.core.options import Options
 
 _PATTERN_BYTES = 8 << 20
 _ROUND_TRIP_BYTES = 1 << 20
+_CHUNK_WORDS = 1 << 15  # small, since fresh pages on the host would cost more than the test
 _CACHES, _MAX_SWEPT_BYTES = 4, 1 << 30
 
 
@@ -22,7 +23,7 @@ def _verify(device: Device, buffer: Tensor, written: pattern.Pattern, step: str)
     first: tuple[int, int, int] | None = None
     bad_bytes = 0
     host_buffer = None
-    for start, expected in written.words(buffer.size):
+    for start, expected in written.words(buffer.size, chunk=_CHUNK_WORDS):
         if host_buffer is None:
             host_buffer = ~expected  # so that a copy that never happens cannot pass
         observed = host_buffer[: expected.size]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from preflight.backends.base.protocol import Device, Distribution, allocating, fetch
-from preflight.checks.support import compare, philox, statistics
+from preflight.checks.support import compare, philox
 from preflight.core.finding import Finding, failed, passed
 
 # Enough to put a standard deviation that is 10% off far outside its limits.
@@ -26,6 +26,8 @@ def judge(device: Device, distribution: Distribution, seed: int, tolerance: floa
             data.update(wrong._asdict())
             return failed("wrong-result", str(wrong), data=data, signature=wrong.signature)
         return passed(f"{COUNT} values match the Philox reference", **data)
+
+    from preflight.checks.support import statistics
 
     tests = statistics.run_tests(distribution, values)
     data["tests"] = [test._asdict() for test in tests]

@@ -38,6 +38,6 @@ def uniform(seed: int, count: int) -> Array:
 def normal(seed: int, count: int) -> Array:
     """Return normal values, by Box-Muller on pairs, sine first. `count` must be even."""
     pairs = uniform(seed, count).astype(np.float64).reshape(-1, 2)
-    angles = 2 * np.pi * pairs[:, 1]
+    angles = (2 * np.pi * pairs[:, 1]).astype(np.float32)  # as on a device, and much quicker
     circle = np.stack([np.sin(angles), np.cos(angles)], axis=-1)
     return np.ravel(circle * np.sqrt(-2 * np.log(pairs[:, :1])))

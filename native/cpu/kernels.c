@@ -19,7 +19,7 @@ static void pf_normal(const pf_args *args, pf_u64 begin, pf_u64 end) {
 }
 
 #define ENTRY(name, grain) {#name, name, grain}
-#define TENSOR(name, op, sums) ENTRY(name, op == PF_TANH || op == PF_GELU ? 256 : 2048),
+#define TENSOR(name, op, sums) ENTRY(name, 2048),
 #define CHAIN(kind) ENTRY(pf_chain_##kind, PF_EVERY_CORE)
 #define MATMUL(format) ENTRY(pf_matmul_##format, PF_EVERY_CORE)
 

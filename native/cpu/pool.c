@@ -78,10 +78,10 @@ static pf_u64 least(pf_u64 one, pf_u64 other) { return one < other ? one : other
 
 void pf_pool_run(pf_range_fn work, const pf_args *args, pf_u64 grain) {
     pf_u64 most = least(busy_limit, lane_count), count = args->count;
-    if (most == 0)
+    if (most == 0 || count < grain) /* waking a thread would take longer than the work */
         work(args, 0, count);
     else if (grain != PF_EVERY_CORE)
-        share(work, args, 0, count, count < grain ? 1 : least(count / grain, most));
+        share(work, args, 0, count, least(count / grain, most));
     else
         for (pf_u64 done = 0; done < count; done += most)
             share(work, args, done, least(count - done, most), least(count - done, most));

@@ -2,8 +2,18 @@
 #pragma once
 #include <string.h>
 
-#include "../arithmetic.h"
 #include "../half.h"
+#include "memory.h"
+
+/* Lambert's continued fraction, which vectorises as libm's function does not. It is within 1e-6 of
+ * tanh up to 3, and within 1e-4 beyond. */
+PF_INLINE float fraction_tanh(float x) {
+    x = x > 4.97f ? 4.97f : x < -4.97f ? -4.97f : x;
+    float s = x * x;
+    return x * (135135 + s * (17325 + s * (378 + s))) / (135135 + s * (62370 + s * (3150 + s * 28)));
+}
+#define tanhf fraction_tanh
+#include "../arithmetic.h"
 
 /* Tensors are worked on a tile at a time: a run of the last axis, as float32. */
 enum { TILE = 512 };
@@ -48,9 +58,30 @@ PF_INLINE void store(void *base, pf_u64 at, const float *tile, pf_u32 n, int is_
         for (pf_u32 i = 0; i < n; i++) ((float *)base)[at + i] = tile[i];
 }
 
+typedef float floats __attribute__((vector_size(sizeof(words)), may_alias));
+
+/* Sums a * b + a over the rows, where `a` has one value in each and `b` is the same in all. The
+ * sums stay in registers. The tiles are longer than `n`, and their rest is ignored. */
+PF_INLINE void outer_sums(const pf_args args, pf_u32 a, const float *right, float *result, pf_u32 n) {
+    enum { GROUP = 2 * sizeof(floats) / sizeof(float), ROWS = 64 };
+    for (pf_u32 first = 0; first < args.dims[0]; first += ROWS) {
+        float lefts[ROWS];
+        pf_u32 rows = args.dims[0] - first < ROWS ? args.dims[0] - first : ROWS;
+        for (pf_u32 row = 0; row < rows; row++)
+            load(lefts + row, PF_AT(void, a), a + (first + row) * args.a_strides[0], 0, 1, args.is_half);
+        for (pf_u32 at = 0; at < n; at += GROUP) {
+            floats *sums = (floats *)(result + at), low = sums[0], high = sums[1];
+            const floats *factors = (const floats *)(right + at);
+            for (pf_u32 row = 0; row < rows; row++)
+                low += lefts[row] * factors[0] + lefts[row], high += lefts[row] * factors[1] + lefts[row];
+            sums[0] = low, sums[1] = high;
+        }
+    }
+}
+
 PF_INLINE void columns(const pf_args *given, pf_u64 begin, pf_u64 end, pf_op op, int sums) {
     const pf_args args = *given;
-    _Alignas(64) float left_tile[TILE], right_tile[TILE], result[TILE];
+    _Alignas(64) float left_tile[TILE], right_tile[TILE] = {0}, result[TILE] = {0};
     for (pf_u32 column = (pf_u32)begin, n; column < end; column += n) {
         n = args.dims[3] - column % args.dims[3];
         n = n > TILE ? TILE : n;
@@ -59,7 +90,12 @@ PF_INLINE void columns(const pf_args *given, pf_u64 begin, pf_u64 end, pf_op op,
         pf_u32 b = pf_column_offset(args.dims, args.b_strides, column);
         if (sums) memset(result, 0, n * sizeof(float));
         const float *left = NULL, *right = NULL;
-        for (pf_u32 row = 0; row < args.dims[0]; row++) {
+        int is_outer = op == PF_MUL_ADD && !args.a_strides[3] && !args.b_strides[0];
+        if (is_outer) {
+            right = load(right_tile, PF_AT(void, b), b, args.b_strides[3], n, args.is_half);
+            outer_sums(args, a, memmove(right_tile, right, n * sizeof(float)), result, n);
+        }
+        for (pf_u32 row = 0; !is_outer && row < args.dims[0]; row++) {
             if (row == 0 || args.a_strides[0])
                 left = load(left_tile, PF_AT(void, a), a + row * args.a_strides[0],
                             args.a_strides[3], n, args.is_half);

@@ -1,29 +1,44 @@
-"""The entry point. It starts the fork server first, so that both processes import in parallel."""
+"""The entry point. It starts the fork server early, so that both processes import in parallel."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
+import os
 import signal
 import sys
 
 from preflight.cli import signals, startup
 from preflight.cli.commands import Needs
-from preflight.process.launcher import Launcher
 from preflight.worker import SERVICE
+
+# Both the supervisor and the fork server need these, so they are imported once, before the fork.
+_SHARED = (
+    "datetime",
+    "platform",
+    "textwrap",
+    "preflight.backends.base.installation",
+    "preflight.backends.base.sensors",
+    "preflight.checks",
+    "preflight.core.finding",
+    "preflight.core.options",
+)
 
 
 def _run(invocation: startup.Invocation) -> int:
     """Return the exit code. Every exception becomes one line here."""
     with contextlib.ExitStack() as stack:
         try:
-            launcher = (
-                stack.enter_context(Launcher(SERVICE))
-                if Needs.WORKERS in invocation.needs
-                else None
-            )
-            stack.enter_context(startup.invalidate_old_reports(invocation))
             gc.disable()  # imports make little garbage
+            stack.enter_context(startup.invalidate_old_reports(invocation))
+            launcher = None
+            if Needs.WORKERS in invocation.needs:
+                for name in _SHARED:
+                    importlib.import_module(name)
+                from preflight.process import own_launcher
+
+                launcher = stack.enter_context(own_launcher.start(SERVICE))
             from preflight.cli import typer_app
 
             command = typer_app.build(invocation.command)
@@ -46,4 +61,7 @@ def main() -> None:
         console.try_out(f"(exit {code})\n")  # `eval` of nothing would succeed
     for number in signals.received[:1]:  # die of the signal that stopped the run, as shells expect
         signal.raise_signal(number)
-    sys.exit(code)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(code)  # every file is written, and taking the interpreter down would only cost time

@@ -12,6 +12,7 @@ from preflight import __version__
 from preflight.core.causes import CAUSES, Verdict
 from preflight.core.rates import TRANSFER
 from preflight.core.severity import HasVerdict, Status
+from preflight.core.vendors import MAX_DEVICES
 
 SCHEMA = 1
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
@@ -19,7 +20,6 @@ HOST = "host"  # the owner of the checks that are about no single device
 NOT_CHECKED = "not checked"
 LINKS_UP = "links_up"  # a metric that should be the same on every device of a model
 COUNTER = "_total"  # the end of the name of every metric that counts errors
-MAX_DEVICES = 4096  # on one host
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from preflight.core.launchers import rank_variable
 from preflight.core.pci_address import Slot, address_of, slot_of
-from preflight.core.report import MAX_DEVICES
 from preflight.core.values import parse_int, parse_list, usage_error
-from preflight.core.vendors import BACKENDS
+from preflight.core.vendors import BACKENDS, MAX_DEVICES
 
 _ALIASES = {alias: name for name, entry in BACKENDS.items() for alias in (name, *entry.aliases)}
 _RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")

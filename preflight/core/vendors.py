@@ -44,3 +44,6 @@ OTHER_GPUS = "opencl"  # through which `--device auto` checks GPUs that have no 
 def module_of(backend: str) -> str:
     """Name the module whose `create()` returns the back end."""
     return f"preflight.backends.{backend}.backend"
+
+
+MAX_DEVICES = 4096  # on one host

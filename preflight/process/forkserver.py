@@ -116,7 +116,9 @@ class ForkServer:
 
 def main(parent: int, service: str) -> NoReturn:
     linux.die_with(parent)
+    linux.name_process("preflight-forks")  # so that `killall preflight` reaches only the supervisor
     linux.forbid_core_files()
+    linux.reuse_freed_memory()
     watchdog.supervisor_pid = parent
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     _preload(service)

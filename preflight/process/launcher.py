@@ -1,20 +1,18 @@
-"""Starts the fork server that workers are forked from.
-
-The fork server is exec'd, so it inherits no driver state from the caller, and it imports
-NumPy once for all workers. This module stays light: the command starts the fork server first.
-"""
+"""Starts the fork server that workers are forked from. It imports NumPy once for all of them."""
 
 from __future__ import annotations
 
 import array
 import contextlib
 import os
+import signal
 import socket
-import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 
 _BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot.py")
+_END_SECONDS = 1.0
 _STARTED = "_PREFLIGHT_STARTING"  # a variable that boot.py removes
 
 
@@ -25,7 +23,7 @@ def socket_pair(kind: int = socket.SOCK_STREAM) -> tuple[socket.socket, socket.s
     return pair
 
 
-def _import_path() -> list[str]:
+def import_path() -> list[str]:
     """Return the caller's import path without the working directory, which is under test."""
     entries = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
     try:
@@ -47,36 +45,44 @@ def _why_no_interpreter() -> str | None:
 
 
 class Launcher:
-    """The fork server dies with the thread that made this, and its workers die with it."""
+    """The fork server dies with the thread that made this, and its workers die with it.
+
+    It is a new program, so it inherits no driver state from the caller.
+    """
 
     def __init__(self, service: str, environment: Mapping[str, str] | None = None) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self.pid: int | None = None
         self._failure: OSError | None = None
         self.refusal = _why_no_interpreter()
         if self.refusal:
             self._failure = OSError(self.refusal)
             return
-        variables = {**os.environ, **(environment or {}), _STARTED: "1"}
-        python_path = variables.pop("PYTHONPATH", "")
-        # -S, since the fork server is given its import path and need not work it out again.
-        command = [sys.executable, "-S", _BOOT, str(os.getpid()), service, python_path]
         try:
             self._control, theirs = socket_pair(socket.SOCK_SEQPACKET)
             with theirs:
-                self._process = subprocess.Popen(
-                    [*command, *_import_path()],
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    env=variables,
-                    start_new_session=True,
-                )
+                self.pid = self._start(service, environment or {}, theirs)
         except OSError as error:
             self._failure = error
 
-    @property
-    def pid(self) -> int | None:
-        return self._process.pid if self._process else None
+    def _start(self, service: str, environment: Mapping[str, str], control: socket.socket) -> int:
+        import subprocess
+
+        variables = {**os.environ, **environment, _STARTED: "1"}
+        python_path = variables.pop("PYTHONPATH", "")
+        # -S, since the fork server is given its import path and need not work it out again.
+        command = [sys.executable, "-S", _BOOT, str(os.getpid()), service, python_path]
+        self._process = subprocess.Popen(
+            [*command, *import_path()],
+            stdin=control.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=variables,
+            start_new_session=True,
+        )
+        return self._process.pid
+
+    def _has_ended(self, pid: int) -> bool:
+        return self._process.poll() is not None
 
     def fork(self, preload: str, descriptors: Sequence[int]) -> None:
         """Ask for a worker on these descriptors. The fork server imports `preload` first."""
@@ -89,8 +95,11 @@ class Launcher:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._process:
-            self._control.close()
-            self._process.kill()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(1)
+        if self.pid is None:
+            return
+        self._control.close()
+        end = time.monotonic() + _END_SECONDS
+        while not self._has_ended(self.pid) and time.monotonic() < end:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+            time.sleep(0.001)

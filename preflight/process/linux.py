@@ -10,6 +10,7 @@ WORKER_NAME = "preflight-probe"
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _libc = ctypes.CDLL(None)
 
 
@@ -22,6 +23,13 @@ def die_with(parent: int) -> None:
 
 def name_process(name: str) -> None:
     _libc.prctl(_PR_SET_NAME, name.encode())
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed arrays, since fresh pages cost more than the arithmetic in them."""
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        _libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
 
 
 def forbid_core_files() -> None:

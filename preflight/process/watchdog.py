@@ -13,15 +13,24 @@ from preflight.core.errors import Unavailable
 from preflight.process import ipc
 
 events: int | None = None  # the pipe to the supervisor; None outside a worker
+doorbell: int | None = None  # a byte on this makes the supervisor read `events` at once
 supervisor_pid: int | None = None
 is_tracing = False  # the supervisor keeps a debug log
 skips_monitoring = False
 _pack = functools.cache(ipc.pack)
+_MAX_UNREAD = 1 << 14  # well under what a pipe holds
+_unread = 0
 
 
-def send(frame: bytes) -> None:
-    while frame and events is not None:
-        frame = frame[os.write(events, frame) :]
+def send(frame: bytes, is_urgent: bool = True) -> None:
+    """Waking the supervisor costs more than most calls, so what is not urgent awaits its tick."""
+    global _unread
+    while frame and events is not None and doorbell is not None:
+        written = os.write(events, frame[:_MAX_UNREAD])
+        frame, _unread = frame[written:], _unread + written
+        if is_urgent or _unread >= _MAX_UNREAD:
+            _unread = 0
+            os.write(doorbell, b"!")
 
 
 def trace(words: str) -> None:
@@ -42,14 +51,14 @@ def guard(
     """Put a block under a deadline. Guards do not nest. `ipc.Call` explains the arguments."""
     if monitoring and skips_monitoring:
         raise Unavailable(f"{name} was not tried, since an earlier call did not return")
-    send(_pack(ipc.Call(name, slow, on_device, deadline, monitoring)))
+    send(_pack(ipc.Call(name, slow, on_device, deadline, monitoring)), is_tracing)
     try:
         yield
     except Exception as error:
         trace(f"{name} raised {error!r}")
         raise
     finally:
-        send(_pack(None))
+        send(_pack(None), is_tracing)
 
 
 def call(

@@ -99,7 +99,8 @@ class Worker(Generic[_Service]):
             self._held = ours.pop_all()
         self._life, self._requests = life[0], requests[0]
         self._events, self._printed = events[0], output[0]
-        for descriptor in (self._life.fileno(), self._events, self._printed):
+        os.set_blocking(self._events, False)
+        for descriptor in (self._life.fileno(), self._requests.fileno(), self._printed):
             self._poll.register(descriptor, select.POLLIN)
 
     @staticmethod
@@ -150,8 +151,10 @@ class Worker(Generic[_Service]):
                 printed = self._read(self._printed)
                 self._output = (self._output + printed)[-_OUTPUT_KEPT:]
                 _log.debug("%s: printed %r", self.label, printed)
-            if self._events in ready:
-                self._received += self._read(self._events)
+            if self._requests.fileno() in ready:
+                self._read(self._requests.fileno())  # the worker's doorbell
+            if news := self._read_events():
+                self._received += news
                 for message in ipc.unpack(self._received):
                     if isinstance(message, ipc.Reply):
                         return message
@@ -165,7 +168,7 @@ class Worker(Generic[_Service]):
             elif self._life.fileno() in ready:
                 raise WorkerLost("died", call, watch.counted)
             # A worker that has just sent something is running, so the kernel need not be asked.
-            watch.advance(None if ready else self._pid or self._server_pid)
+            watch.advance(None if ready or news else self._pid or self._server_pid)
             if not self._context.remaining():
                 raise WorkerLost("stopped", call, watch.counted)
             if watch.counted > _deadline(call):
@@ -183,8 +186,17 @@ class Worker(Generic[_Service]):
         elif call:
             _log.debug("%s: %s took %.4f s", self.label, call.name, time.monotonic() - since)
 
+    def _read_events(self) -> bytes:
+        try:
+            return os.read(self._events, 1 << 20)
+        except BlockingIOError:
+            return b""
+
     def _read(self, descriptor: int) -> bytes:
-        chunk = os.read(descriptor, 1 << 16)
+        try:
+            chunk = os.read(descriptor, 1 << 16)
+        except ConnectionResetError:  # the worker died before it read a request
+            chunk = b""
         if not chunk:
             self._poll.unregister(descriptor)
         return chunk

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from preflight import __version__
 from preflight.checks import INIT
@@ -24,6 +24,7 @@ from preflight.runner.group_runner import check_groups
 from preflight.runner.host_runner import check_host
 from preflight.runner.worker_pool import WorkerPool
 
+_Result = TypeVar("_Result")
 _log = logging.getLogger(__name__)
 
 
@@ -75,11 +76,18 @@ def account_for(device: DeviceResult, options: Options) -> None:
         device.findings["evidence"] = failed("not-checked", summary)
 
 
+def _beside_host_checks(
+    pool: WorkerPool, options: Options, work: Callable[[WorkerPool, Options], _Result]
+) -> tuple[_Result, dict[str, Finding]]:
+    """Do the work in this thread, as selection needs, while another checks the host."""
+    steps: list[Callable[[WorkerPool, Options], Any]] = [work, check_host]
+    result, host = pool.context.parallel_map(lambda step: step(pool, options), steps)
+    return result, host
+
+
 def survey(pool: WorkerPool, options: Options) -> tuple[dict[str, Finding], list[Target]]:
     """Check the host and the drivers, and find the selected devices."""
-    # Selection comes first, since it has to run in this thread.
-    steps: list[Callable[[WorkerPool, Options], Any]] = [selection.select, check_host]
-    (targets, discovered), host = pool.context.parallel_map(lambda step: step(pool, options), steps)
+    (targets, discovered), host = _beside_host_checks(pool, options, selection.select)
     return plan.complete({**host, **discovered}, options), targets
 
 
@@ -97,8 +105,12 @@ def check_all(
             pool.context.has_enough = True
         return result
 
-    host, targets = survey(pool, options)
-    devices = pool.context.parallel_map(check, targets)
+    def check_devices(pool: WorkerPool, options: Options) -> Results:
+        targets, discovered = selection.select(pool, options)
+        return Results(discovered, pool.context.parallel_map(check, targets))
+
+    (discovered, devices, _), of_host = _beside_host_checks(pool, options, check_devices)
+    host = plan.complete({**of_host, **discovered}, options)
     pool.context.has_enough = False  # the checks of a group need every lock
     check_groups(pool, devices, options)
     for device in devices:

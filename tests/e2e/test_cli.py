@@ -145,7 +145,8 @@ def test_the_format_variable_reaches_the_commands_that_have_that_format(machine,
 
 @pytest.mark.parametrize("arguments", [["--help"], ["explain", "/dev/null"], ["fleet", "absent"]])
 def test_a_command_that_needs_no_worker_starts_no_process(machine, arguments):
-    hook = "sys.addaudithook(lambda event, _: event == 'subprocess.Popen' and os._exit(99))"
+    events = ("subprocess.Popen", "os.fork")
+    hook = f"sys.addaudithook(lambda event, _: event in {events} and os._exit(99))"
     start = f"sys.argv[1:] = {arguments}; from preflight.cli.main import main; main()"
     assert machine.python(f"import os, sys; {hook}; {start}").code in (0, 1)
 

@@ -94,9 +94,9 @@ class Heap {
         }
     }
 
-    // `drops=upload`, `download` or `within` loses copies of 1 MiB and more, and reports success.
+    // `drops=upload`, `download` or `within` loses copies of 256 KiB and more, and reports success.
     void copy(void *to, const void *from, size_t size, const char *way) {
-        if (size < MIB || card.text("drops") != way) memcpy(to, from, size);
+        if (size < MIB / 4 || card.text("drops") != way) memcpy(to, from, size);
         settle();
     }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -26,6 +27,15 @@ def _four_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _strides(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) if n > 1 else 0 for axis, n in enumerate(shape)]
+
+
+@functools.cache
+def _geometry(*operands: tuple[int, ...]) -> dict[str, Any]:
+    """Return the arguments that describe the broadcast of operands with these shapes."""
+    shapes = list(map(_four_axes, operands))
+    dims = np.broadcast_shapes(*shapes)
+    strides = {"a_strides": _strides(shapes[0]), "b_strides": _strides(shapes[-1])}
+    return {"count": math.prod(dims[1:]), "dims": dims, **strides}
 
 
 class KernelDevice(abc.ABC):
@@ -122,16 +132,5 @@ class KernelDevice(abc.ABC):
     def compute(
         self, operation: Operation, out: Tensor, *operands: Tensor, wait: bool = True
     ) -> None:
-        shapes = [_four_axes(operand.shape) for operand in operands]
-        dims = np.broadcast_shapes(*shapes)
-        self.run(
-            operation,
-            out,
-            *operands,
-            wait=wait,
-            count=math.prod(dims[1:]),
-            is_half=int(out.dtype == np.float16),
-            dims=dims,
-            a_strides=_strides(shapes[0]),
-            b_strides=_strides(shapes[-1]),
-        )
+        geometry = _geometry(*(operand.shape for operand in operands))
+        self.run(operation, out, *operands, wait=wait, is_half=out.dtype.itemsize == 2, **geometry)

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 ALL_BITS = 2**64 - 1
 _ODD = 0x9E3779B97F4A7C15  # so that no two addresses get the same word
-_CHUNK_WORDS = TILE_WORDS = 1 << 17  # 1 MiB, which stays in the host's cache
+TILE_WORDS = 1 << 17  # 1 MiB, which stays in the host's cache
+
+Words = Iterator[tuple[int, NDArray[np.uint64]]]
 
 
 class Pattern(NamedTuple):
@@ -30,12 +32,12 @@ class Pattern(NamedTuple):
     def inverse(self) -> Pattern:
         return self._replace(flip=self.flip ^ ALL_BITS)
 
-    def words(self, count: int, first: int = 0) -> Iterator[tuple[int, NDArray[np.uint64]]]:
+    def words(self, count: int, first: int = 0, chunk: int = TILE_WORDS) -> Words:
         """Yield (offset, words) in chunks, from index `first`. All chunks share one buffer."""
-        ramp = np.arange(min(count, _CHUNK_WORDS), dtype=np.uint64)
+        ramp = np.arange(min(count, chunk), dtype=np.uint64)
         ramp *= np.uint64(self.step)
         x = np.empty_like(ramp)
-        for offset in range(0, count, _CHUNK_WORDS):
+        for offset in range(0, count, chunk):
             np.add(ramp, np.uint64(self.start + (first + offset) * self.step & ALL_BITS), out=x)
             terms: list[Any] = [np.uint64(self.flip)] if self.flip else []
             if self.scramble:
@@ -62,11 +64,11 @@ class Tiled(Pattern):
         [(_, origin)] = starts.words(1)
         return np.concatenate([words ^ origin for _, words in starts.words(count, first)])
 
-    def words(self, count: int, first: int = 0) -> Iterator[tuple[int, NDArray[np.uint64]]]:
+    def words(self, count: int, first: int = 0, chunk: int = TILE_WORDS) -> Words:
         offset = 0
         while offset < count:
             tile, start = divmod(first + offset, TILE_WORDS)
-            [(_, words)] = super().words(min(count - offset, TILE_WORDS - start), start)
+            [(_, words)] = super().words(min(count - offset, TILE_WORDS - start, chunk), start)
             yield offset, words ^ self.keys(tile, 1)
             offset += words.size
 

@@ -18,7 +18,8 @@ from preflight.core import text, values
 from preflight.core.causes import WRAPPER_EXIT_BASE
 from preflight.core.errors import UsageError
 from preflight.core.options import Options
-from preflight.core.report import MAX_DEVICES, unfinished
+from preflight.core.report import unfinished
+from preflight.core.vendors import MAX_DEVICES
 from preflight.formats.summary import fold_ids
 from preflight.host.reservation import Reservation
 from preflight.process import foreground
