@@ -32,7 +32,7 @@ class Rate(NamedTuple):
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if value >= 10_000 else f"{value:.4g}"
 
 
 def of(device: DeviceReport) -> Iterator[Rate]:
