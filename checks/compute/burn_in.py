@@ -18,7 +18,7 @@ from preflight.checks.support.hot_product import HotProduct
 from preflight.checks.support.load_sensors import LoadSensors
 from preflight.core import text
 from preflight.core.errors import Unavailable
-from preflight.core.finding import Finding, failed, passed
+from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
 # The host queues a batch of work, reads the sensors while it runs, and then looks for errors.
@@ -28,6 +28,7 @@ _HOT_BATCHES, _OTHER_BATCHES = 24, 8  # in the fastest format, and then in anoth
 _REST_SECONDS = 5.0
 # Every process of the host has the same monotonic clock, so all devices pause and resume together.
 _STEP_PERIOD, _STEP_PAUSE = 10.0, 0.1
+_FIX_UNREPEATABLE = "Rely on `gemm`, whose answers are exact in any order of summation."
 
 
 class _Memory:
@@ -59,7 +60,8 @@ class _Memory:
 
 def _prepare(device: Device, arena: Arena, options: Options) -> list[HotProduct]:
     """Prepare a product in the fastest format, and one in a format that the seed chooses."""
-    size, formats = matrices.largest_size(device, options), device.products.formats()
+    size = matrices.largest_size(device, matrices.fitting_size(device, options))
+    formats = device.products.formats()
     has_room = large_memory.allowed_bytes(device, options) >= _BYTES_FOR_DEEPER
     is_deeper = size == matrices.LARGEST and has_room and not device.occupancy().system_memory
     depth, prepared = size * (_DEEPER if is_deeper else 1), []
@@ -83,7 +85,7 @@ def _failure(device: Device, hot: HotProduct, errors: LoadErrors) -> Finding | N
     if device.products.is_repeatable:
         return failed("wrong-result", summary, data=data, signature=f"repeats in {form}")
     summary += f", but {device.products.library} does not promise the same bits"
-    return Finding("error", summary, "wrong-result", data=data, fails_if_peer_passes=True)
+    return warned("wrong-result", summary, _FIX_UNREPEATABLE, data=data)
 
 
 def _times(wanted_seconds: float, each_seconds: float) -> int:
@@ -99,10 +101,14 @@ class _BurnIn:
         self.products = 0
         self.seconds = 0.0
         self.failure: Finding | None = None
+        self.doubt: Finding | None = None  # a warning, after which the load goes on
 
     def _finish(self, hot: HotProduct) -> None:
-        errors = self._load.finish()
-        self.failure = self.failure or _failure(self._device, hot, errors)
+        found = _failure(self._device, hot, self._load.finish())
+        if found and found.status == "warn":
+            self.doubt = self.doubt or found
+        else:
+            self.failure = self.failure or found
 
     def product_seconds(self, hot: HotProduct) -> float:
         def once() -> None:
@@ -173,7 +179,8 @@ def run(device: Device, options: Options) -> Finding:
         f"{text.pluralize(burn_in.products, 'product')} in {text.listed(forms)} gave the same "
         f"bits, beside a sweep of {text.size(nbytes)}"
     )
-    finding = burn_in.failure or burn_in.sensors.warning() or passed(summary, bytes=nbytes)
+    finding = burn_in.failure or burn_in.doubt or burn_in.sensors.warning()
+    finding = finding or passed(summary, bytes=nbytes)
     answers = {} if burn_in.failure else _answers(device, prepared, options.seed)
     metrics = {**burn_in.sensors.metrics(), "loaded_seconds": round(burn_in.seconds, 2)}
-    return replace(finding, metrics=metrics, answers=answers)
+    return replace(finding, metrics=metrics, answers=answers, scores=burn_in.sensors.scores())

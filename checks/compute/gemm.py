@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from preflight.backends.base.formats import Format, decode, encode, largest_sum
+from preflight.backends.base.formats import Format, decode, largest_sum
 from preflight.backends.base.products import Product
 from preflight.backends.base.protocol import Array, Device, allocating, fetch
 from preflight.backends.base.sensors import optional
@@ -73,7 +73,7 @@ def _measure(device: Device, size: int, seed: int) -> Finding | dict[Format, flo
     for form in products.formats():
         stored, sums = inputs(largest_sum(products.result_format(form)), products.transposed(form))
         with contextlib.suppress(Unavailable), allocating(device) as arena:
-            product = matrices.place(device, arena, form, size, *(encode(form, m) for m in stored))
+            product = matrices.of_integers(device, arena, form, stored)
             rate, result = _gflop_per_s(device, product), fetch(device, product.out)
             if wrong := sums.mismatch(decode(result)):
                 return _wrong_product(device, product, result, wrong)
@@ -97,11 +97,11 @@ def _is_shared(device: Device) -> bool:
     """Tell whether other work may have slowed the products down. On a CPU it always may."""
     now = device.occupancy()
     users = sum(not holder.background for holder in now.holders or ())  # one is our own context
-    return users > 1 or (now.system_memory and not users)
+    return now.holders is None or users > 1 or (now.system_memory and not users)
 
 
 def run(device: Device, options: Options) -> Finding:
-    size = matrices.largest_size(device, options)
+    size = matrices.largest_size(device, fitting := matrices.fitting_size(device, options))
     measured = _measure(device, size, options.seed)
     if isinstance(measured, Finding):
         return measured
@@ -113,10 +113,13 @@ def run(device: Device, options: Options) -> Finding:
         rates.SHARED: int(is_shared),
         "mhz": timed.mhz if timed else None,
     }
+    # A small product is not at full speed. If only a slow host kept it small, it says nothing.
+    longest_seconds = 2 * size**3 / 1e9 / min(measured.values())
+    is_too_small = size < fitting and matrices.may_double(2 * longest_seconds)
     scores = {
-        f"GFLOP/s in {form}, at size {size}": Score(rate, rates.MIN_ARITHMETIC_SHARE)
+        f"GFLOP/s in {form}": Score(rate, rates.MIN_ARITHMETIC_SHARE)
         for form, rate in measured.items()
-        if not is_shared
+        if not (is_shared or is_too_small)
     }
     speeds = ", ".join(f"{form} {rate:,.0f}" for form, rate in measured.items())
     summary = f"exact at size {size}; GFLOP/s: {speeds}; by {device.products.library}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.protocol import Device, Tensor, allocating
-from preflight.checks.support import bad_words
+from preflight.checks.support import bad_words, large_memory
 from preflight.core import text
 from preflight.core.errors import DeviceError
 from preflight.core.finding import Finding, failed, passed
@@ -57,14 +57,16 @@ def _test_buffer(device: Device, buffer: Tensor, seed: int) -> Finding | None:
     return _verify(device, target, fresh, "host round trip")
 
 
-def _past_the_cache(device: Device, seed: int) -> tuple[int, Finding | None]:
+def _past_the_cache(device: Device, options: Options) -> tuple[int, Finding | None]:
     """Sweep so much that most of it cannot come from the cache. Return its size and any fault."""
-    nbytes = min(_CACHES * device.cache_bytes(), _MAX_SWEPT_BYTES) >> 20 << 20
+    nbytes = min(_CACHES * device.cache_bytes(), _MAX_SWEPT_BYTES)
+    if nbytes > _PATTERN_BYTES:
+        nbytes = min(nbytes, int(large_memory.allowed_bytes(device, options))) >> 20 << 20
     if nbytes <= _PATTERN_BYTES:
         return 0, None
     with allocating(device) as arena:
         try:
-            chunks, first = [arena.empty((nbytes // 8,), np.uint64)], pattern.random(seed)
+            chunks, first = [arena.empty((nbytes // 8,), np.uint64)], pattern.random(options.seed)
         except DeviceError as error:
             if error.cause != "out-of-memory":  # how much must be free is for `free-memory` to say
                 raise
@@ -79,7 +81,7 @@ def _past_the_cache(device: Device, seed: int) -> tuple[int, Finding | None]:
 def run(device: Device, options: Options) -> Finding:
     with allocating(device) as arena:
         fault = _test_buffer(device, arena.empty((_PATTERN_BYTES // 8,), np.uint64), options.seed)
-    swept, fault = (0, fault) if fault else _past_the_cache(device, options.seed)
+    swept, fault = (0, fault) if fault else _past_the_cache(device, options)
     nbytes = max(swept, _PATTERN_BYTES)
     return fault or passed(
         f"memory test passed ({text.size(nbytes)}); copies are exact", bytes=nbytes

@@ -86,6 +86,11 @@ def run(device: Device, options: Options) -> Finding:
         finding = _sweep(device, chunks, options.seed)
     covered = sum(chunk.nbytes for chunk in chunks)
     finding.data.update(free_bytes=now.free, total_bytes=now.total)
+    if finding.status == "pass" and device.sweep_is_in_doubt():
+        summary = (
+            f"{finding.summary} through the host, since the device's operators gave wrong answers"
+        )
+        return warned("wrong-result", summary, data=finding.data, fails_if_peer_passes=True)
     if finding.status == "pass" and covered < _MIN_COVERAGE * asked - large_memory.MIB:
         summary = f"{finding.summary}, but {text.size(asked)} was wanted"
         fix = "Free some of the device's memory, or lower --memory."

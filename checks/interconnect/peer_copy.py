@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -22,8 +21,8 @@ if TYPE_CHECKING:
 # Stop after three pairs have hung or crashed. A hang costs two call time-outs, and three are
 # enough to tell one bad device from a host-wide fault.
 _MAX_LOST_PAIRS = 3
-# Of the other paths' median. Healthy hosts mix paths of one and of two links, so it is under half.
-_MIN_SHARE = 0.4
+_MIN_SHARE = 0.4  # under half, since healthy hosts mix paths of one link and of two
+_MIN_OTHERS = 3  # two may be a pair on one board
 
 Path = tuple[str, str]  # (sender, receiver)
 
@@ -78,6 +77,17 @@ def _rates(findings: Iterable[Finding]) -> list[float]:
     return list(filter(None, (finding.metrics.get("gb_per_s") for finding in findings)))
 
 
+def _slowness(device: str, tried: dict[Path, Finding]) -> str | None:
+    """Compare a device's best link with the others' worst, since links differ by design."""
+    links = {path: finding for path, finding in tried.items() if finding.metrics.get("own_link")}
+    others = {path: finding for path, finding in links.items() if device not in path}
+    best = max(_rates(links[path] for path in links if device in path), default=None)
+    worst = min(_rates(others.values()), default=0)
+    if best and len(set().union(*others)) >= _MIN_OTHERS and best < _MIN_SHARE * worst:
+        return f"its copies reach {best:.1f} GB/s, where all other links reach {worst:.1f}"
+    return None
+
+
 def _judge(device: str, tried: dict[Path, Finding], culprits: set[str]) -> Finding:
     """Combine the results of a device's paths into one finding."""
     ours = {path: finding for path, finding in tried.items() if device in path}
@@ -100,13 +110,10 @@ def _judge(device: str, tried: dict[Path, Finding], culprits: set[str]) -> Findi
     direct = sum(finding.metrics["direct"] or 0 for finding in good.values())
     summary = f"copies with {text.truncated_list(peers)} are exact"
     summary += f"; {direct} of {len(good)} paths are direct"
-    # Only its best path counts, since many hosts have both fast and slow ones by design.
     best = max(_rates(good.values()), default=None)
     metrics = {"direct": direct, "best_gb_per_s": best and round(best, 2)}
-    others = _rates(finding for path, finding in tried.items() if device not in path)
-    if best and others and best < _MIN_SHARE * (usual := statistics.median_low(others)):
-        summary = f"its copies reach {best:.1f} GB/s, where other devices' reach {usual:.1f}"
-        return warned("degraded", summary, data={"peers": peers}, metrics=metrics)
+    if slow := _slowness(device, tried):
+        return warned("degraded", slow, data={"peers": peers}, metrics=metrics)
     summary += f", at up to {best:.1f} GB/s" if best else ""
     return passed(summary, peers=peers).with_metrics(**metrics)
 

@@ -45,19 +45,30 @@ def _random_floats(random: np.random.Generator, form: Format, shape: tuple[int, 
 def prepare(
     device: Device, arena: Arena, form: Format, size: int, depth: int, seed: int
 ) -> HotProduct:
-    random = np.random.default_rng(seed)
-    shapes = matrices.stored_shapes(device, form, size, depth)
-    stored = [_random_floats(random, form, shape) for shape in shapes]
-    product = matrices.place(device, arena, form, size, *stored)
-    first = arena.poisoned(product.out.shape, product.out.dtype)
-    matrices.timed(device, product._replace(out=first))
-    result = fetch(device, first)
+    random, some = np.random.default_rng(seed), slice(None, None, size // _SAMPLE + 1)
+    is_sampled = np.zeros(size, bool)
+    is_sampled[some] = True
 
-    a, b = matrices.as_factors(stored, device.products.transposed(form))
-    some = slice(None, None, size // _SAMPLE + 1)
-    expected = decode(a[some]).astype(float) @ decode(b[:, some]).astype(float)
+    def upload(is_depth_first: bool) -> tuple[Tensor, Array]:
+        """Return a factor, and its sampled rows or columns, each as a row."""
+        shape, kept = (depth, size) if is_depth_first else (size, depth), []
+
+        def make(rows: slice) -> Array:
+            strip = _random_floats(random, form, (rows.stop - rows.start, shape[1]))
+            kept.append(strip[:, is_sampled] if is_depth_first else strip[is_sampled[rows]])
+            return strip
+
+        tensor = matrices.in_strips(device, arena, form, shape, make)
+        sample = decode(np.concatenate(kept)).astype(float)
+        return tensor, sample.T if is_depth_first else sample
+
+    a_by_columns, b_by_columns = device.products.transposed(form)
+    (a, rows), (b, columns) = upload(a_by_columns), upload(not b_by_columns)
+    out, first = (matrices.new_result(device, arena, form, size) for _ in range(2))
+    product = Product(form, size, depth, out, a, b)
+    matrices.timed(device, product._replace(out=first))
+    result, expected = fetch(device, first), rows @ columns.T
     with np.errstate(all="ignore"):
         close = abs(decode(result[some, some]) - expected) <= _TOLERANCE * abs(expected).max()
-    return HotProduct(
-        product, first, hashlib.sha256(result.data).hexdigest()[:16], bool(close.all())
-    )
+    digest = hashlib.sha256(result.data).hexdigest()[:16]
+    return HotProduct(product, first, digest, bool(close.all()))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import statistics
+
 from preflight.backends.base.sensors import Sensors, Thermals, optional
 from preflight.checks.telemetry import thermal
 from preflight.core import text
-from preflight.core.finding import Finding, failed, warned
+from preflight.core.finding import Finding, Score, failed, warned
 
 _MAX_THROTTLED_SHARE = 0.1
+_MIN_CLOCK_SHARE = 0.8  # at one power limit, healthy chips differ by a tenth
 
 
 class LoadSensors:
@@ -41,6 +44,13 @@ class LoadSensors:
                 round(self._throttled_seconds(), 1) if any(now.mhz for now in readings) else None
             ),
         }
+
+    def scores(self) -> dict[str, Score]:
+        """A power cap is no fault, but a clock far under that of the neighbours is."""
+        clocks = [now.mhz for now, _ in self._readings if now.mhz]
+        if len(clocks) < thermal.READINGS:
+            return {}
+        return {"MHz under load": Score(statistics.median(clocks), _MIN_CLOCK_SHARE)}
 
     def alarm(self) -> Finding | None:
         """Return a failure if the latest readings all show the hardware protecting itself."""

@@ -9,24 +9,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from preflight.backends.base.formats import STORED, Format
+from preflight.backends.base.formats import STORED, Format, encode
 from preflight.backends.base.products import Product
-from preflight.backends.base.protocol import Arena, Array, Device, allocating
+from preflight.backends.base.protocol import Arena, Array, Device, Tensor, allocating
 from preflight.checks.support import large_memory
 from preflight.core.errors import Unavailable
 from preflight.core.options import Options
 
 SMALLEST, LARGEST = 256, 4096  # the second fills the largest GPUs several times over
 _LONGEST_SECONDS = 0.25  # for one product in the slowest format
+_RUNS, _MIN_RUNS, _ENOUGH_SECONDS = 5, 3, 0.1
 _BYTES_PER_VALUE = 12  # two inputs and a result
-
-
-def stored_shapes(device: Device, form: Format, size: int, depth: int) -> list[tuple[int, int]]:
-    by_columns = device.products.transposed(form)
-    return [
-        (n, m) if flag else (m, n)
-        for (m, n), flag in zip(((size, depth), (depth, size)), by_columns)
-    ]
 
 
 def as_factors(stored: list[Array], by_columns: tuple[bool, bool]) -> list[Array]:
@@ -34,21 +27,50 @@ def as_factors(stored: list[Array], by_columns: tuple[bool, bool]) -> list[Array
     return [each.T if flag else each for each, flag in zip(stored, by_columns)]
 
 
-def place(device: Device, arena: Arena, form: Format, size: int, a: Array, b: Array) -> Product:
-    """Upload two encoded matrices, as the device stores them."""
-    out = arena.poisoned((size, size), STORED[device.products.result_format(form)])
-    return Product(form, size, a.size // size, out, arena.from_host(a), arena.from_host(b))
+def in_strips(
+    device: Device,
+    arena: Arena,
+    form: Format,
+    shape: tuple[int, ...],
+    rows: Callable[[slice], Array],
+) -> Tensor:
+    """Upload a matrix whose encoded rows are made on request, so that the host never holds it."""
+    tensor = arena.empty(shape, STORED[form])
+    for start in range(0, shape[0], SMALLEST):
+        strip = rows(slice(start, start + SMALLEST))
+        device.upload(tensor.part(start * shape[1], strip.size), strip)
+    return tensor
+
+
+def new_result(device: Device, arena: Arena, form: Format, size: int) -> Tensor:
+    """Allocate a result that is all NaN, so that a product that never runs cannot pass."""
+    form = device.products.result_format(form)
+    strip = encode(form, np.full((SMALLEST, size), np.nan, np.float32))
+    return in_strips(device, arena, form, (size, size), lambda _: strip)
+
+
+def of_integers(device: Device, arena: Arena, form: Format, stored: list[Array]) -> Product:
+    """Upload two square matrices, which are laid out as the device stores them."""
+
+    def upload(matrix: Array) -> Tensor:
+        return in_strips(device, arena, form, matrix.shape, lambda rows: encode(form, matrix[rows]))
+
+    size = len(stored[0])
+    return Product(form, size, size, new_result(device, arena, form, size), *map(upload, stored))
 
 
 def timed(device: Device, product: Product, times: int = 1) -> float:
     """Run a product, and return the seconds of one on the device's clock."""
-    return device.products.timed(lambda: device.products.multiply(product, times)) / times
+    return device.products.timed(product, times) / times
 
 
 def wall_seconds(work: Callable[[], object]) -> float:
-    """Return the shorter of two runs on the host's clock. The first may have to load a kernel."""
+    """Return the shortest of a few runs on the host's clock.
+
+    The first may have to load a kernel, and any of them may meet a stall of the host.
+    """
     ends = [time.perf_counter()]
-    for _ in range(2):
+    while len(ends) <= (_RUNS if ends[-1] - ends[:2][-1] < _ENOUGH_SECONDS else _MIN_RUNS):
         work()
         ends.append(time.perf_counter())
     return float(np.diff(ends).min())
@@ -58,19 +80,27 @@ def _seconds_at(device: Device, size: int) -> float:
     seconds = 0.0
     for form in device.products.formats():
         with contextlib.suppress(Unavailable), allocating(device) as arena:
-            zeros: Array = np.zeros((size, size), STORED[form])
-            product = place(device, arena, form, size, zeros, zeros)
+            product = of_integers(device, arena, form, [np.zeros((size, size), np.int8)] * 2)
             seconds = wall_seconds(functools.partial(timed, device, product))
         if seconds:
             return seconds
     raise Unavailable("the device multiplies no format that we try")
 
 
-def largest_size(device: Device, options: Options) -> int:
-    """Double the size for as long as the product fits in memory, and ends soon."""
-    size, allowed = SMALLEST, large_memory.allowed_bytes(device, options)
-    while size < LARGEST and _BYTES_PER_VALUE * (2 * size) ** 2 <= allowed:
-        if 8 * _seconds_at(device, size) > _LONGEST_SECONDS:
-            break
+def fitting_size(device: Device, options: Options) -> int:
+    size, allowed = LARGEST, large_memory.allowed_bytes(device, options)
+    while size > SMALLEST and _BYTES_PER_VALUE * size**2 > allowed:
+        size //= 2
+    return size
+
+
+def may_double(seconds: float) -> bool:
+    """Tell whether a product of twice the size would end soon enough."""
+    return 8 * seconds <= _LONGEST_SECONDS
+
+
+def largest_size(device: Device, fitting: int) -> int:
+    size = SMALLEST
+    while size < fitting and may_double(_seconds_at(device, size)):
         size *= 2
     return size

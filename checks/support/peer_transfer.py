@@ -15,6 +15,7 @@ _MIB = 1 << 20
 _BYTES = 256 * _MIB
 _MIN_TIMED_BYTES = 32 * _MIB  # a smaller copy measures the driver's overhead
 _TRIES = 2  # the first may have to map the memory
+_allowed_bytes: dict[Device, int] = {}  # kept, since each device is an end of many paths
 
 
 def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.Pattern) -> Finding:
@@ -32,19 +33,21 @@ def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.
             if may_read and (errors := receiver.sweep([source], written, None)):
                 return bad_words.finding("link-fault", "a kernel's reads", errors)
     rate = to.nbytes / max(min(seconds), 1e-9) / 1e9 if to.nbytes >= _MIN_TIMED_BYTES else None
-    return passed("exact").with_metrics(direct=is_direct, gb_per_s=rate)
+    own_link = is_direct and copies.has_own_link(sender.copies)
+    return passed("exact").with_metrics(direct=is_direct, own_link=own_link, gb_per_s=rate)
 
 
 def transfer(sender: Device, receiver: Device, options: Options) -> Finding:
     """Test the path from `sender` to `receiver`. This runs in a worker."""
-    patterns, nbytes = [], _BYTES
+    nbytes, plain = _BYTES, pattern.random(options.seed)
+    fastest = []
     for end in (receiver, sender):
         end.open()
-        patterns.append(end.for_large_sweeps(pattern.random(options.seed)))
-        nbytes = min(nbytes, int(large_memory.allowed_bytes(end, options)))
-    written = (
-        patterns[0] if type(patterns[0]) is type(patterns[1]) else pattern.random(options.seed)
-    )
+        fastest.append(end.for_large_sweeps(plain))
+        if end not in _allowed_bytes:
+            _allowed_bytes[end] = int(large_memory.allowed_bytes(end, options))
+        nbytes = min(nbytes, _allowed_bytes[end])
+    written = fastest[0] if type(fastest[0]) is type(fastest[1]) else plain
     with allocating(sender, sender.copies.peer_allocator) as arena:
         source = arena.empty((max(nbytes // _MIB, 1) * _MIB // 8,), np.uint64)
         sender.sweep([source], None, written)

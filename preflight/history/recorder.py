@@ -83,7 +83,8 @@ def _entry(device: DeviceReport, key: str, past: DeviceState) -> Entry:
             if verdict_of(each) != "faulty" and each.cause not in (_IN_USE, "interrupted")
         }
     samples = [(f"{rate.name}, {rate.unit}", rate.value) for rate in rates.of(device)]
-    samples += [(CELSIUS, value) for value in device_rules.metrics_of(device, "celsius").values()]
+    if temperatures := device_rules.metrics_of(device, "celsius").values():
+        samples.append((CELSIUS, max(temperatures)))
     verdict = worst([device.verdict, *map(verdict_of, kept.values())])
     code = EXIT_CODES[verdict] if device.checked else None
     changes = _changes(before, past.outcome, device.checks)

@@ -173,8 +173,11 @@ class _DeviceRun:
             self._record(check.name, replace(finding, summary=f"{when}: {finding.summary}"))
         elif not check.needs_context and finding.status == earlier.status == "pass":
             self._record(check.name, finding)  # a reading after the load says more than an idle one
-        if earlier and (answers := {**earlier.answers, **finding.answers}):
-            self._findings[check.name] = replace(self._findings[check.name], answers=answers)
+        if earlier and check.is_load:  # twins are compared on every answer, and the worst score
+            answers = {**earlier.answers, **finding.answers}
+            scores = dict(sorted([*earlier.scores.items(), *finding.scores.items()], reverse=True))
+            kept = self._findings[check.name]
+            self._findings[check.name] = replace(kept, answers=answers, scores=scores)
         return finding
 
     def _read_again(self) -> list[Finding]:

@@ -66,9 +66,18 @@ def test_one_wrong_product_among_many_fails_the_device(machine, vendor):
     assert "first in row 96" in run.words
 
 
-def test_an_npu_alone_is_not_blamed_for_other_bits(machine):
-    run = burn_in(machine.ascend(bad_tile=[96, 0], bad_tile_after=3))
-    assert run.verdicts == {"ascend:0": "error"}
+def test_other_bits_only_warn_where_cann_does_not_promise_the_same(machine):
+    machine.ascend(
+        bad_tile=[96, 0], bad_tile_after=3, on={"aclrtCtxSetSysParamOpt": "error 207000"}
+    )
+    run = burn_in(machine)
+    assert (run.code, run.warnings) == (0, {("ascend:0", "burn-in", "wrong-result")})
+
+
+def test_a_gpu_whose_clock_sinks_under_the_power_cap_warns(machine):
+    run = burn_in(machine.nvidia(2, sms=4, mhz=1700).set("cuda:1", mhz=900), "6s")
+    assert (run.code, run.warnings) == (0, {("cuda:1", "burn-in", "degraded")})
+    assert "MHz under load: 900, where its neighbours have 1700" in run.words
 
 
 @pytest.mark.parametrize(

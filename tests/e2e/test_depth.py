@@ -224,10 +224,16 @@ def test_copies_without_peer_access(machine):
 
 
 def test_a_device_whose_copies_are_slow_warns(machine, vendor):
-    machine.add(vendor, 3, sms=4).set(f"{vendor}:1", peer_speed=10)
+    machine.add(vendor, 4, sms=4).set(f"{vendor}:1", peer_speed=10)
     run = only(machine, "peer-copy", "--memory", "32M")
     assert (run.code, run.warnings) == (0, {(f"{vendor}:1", "peer-copy", "degraded")})
     assert run.check("peer-copy", f"{vendor}:0")["metrics"]["best_gb_per_s"] == pytest.approx(370)
+
+
+def test_a_gpu_that_was_built_with_no_bridge_does_not_warn(machine):
+    machine.nvidia(4, sms=4).set("cuda:1", peer_speed=10, pcie_only=1)
+    run = only(machine, "peer-copy", "--memory", "32M")
+    assert (run.code, run.warnings) == (0, set())
 
 
 def test_a_link_that_corrupts_only_a_kernels_reads_is_found(machine):
@@ -313,7 +319,49 @@ def test_operators_that_fail_their_proof_leave_the_sweep_to_the_host(machine, se
     assert share >= 8
 
 
+def test_operators_that_are_wrong_on_one_npu_alone_fail_it(machine):
+    machine.ascend(2).set("ascend:1", wrong="aclnnBitwiseXorTensor")
+    alone = only(machine, "memory-sweep", *SMALL, device="ascend:1")
+    assert (alone.code, alone.warnings) == (0, {("ascend:1", "memory-sweep", "wrong-result")})
+    assert only(machine, "memory-sweep", *SMALL).verdicts == {
+        "ascend:0": "healthy",
+        "ascend:1": "faulty",
+    }
+
+
 def test_an_npu_with_little_room_left_sweeps_in_smaller_batches(machine):
     check, share = traced_sweep(machine.ascend(allocatable=288 * MIB), "256M")
     assert (check["status"], check["data"]["bytes"]) == ("pass", 256 * MIB)
     assert share < 0.2
+
+
+ANY_SWEEP = """
+import itertools, random
+import numpy as np
+from preflight.backends.base import host_sweep, pattern
+from preflight.backends.base.protocol import allocating, fetch
+from preflight.backends.cuda import backend
+
+cuda, pick = backend.create(), random.Random(1)
+cuda.start()
+device = cuda.device(0, cuda.identify(0))
+device.open()
+unusual = pattern.Pattern(5, 7, 3, 9, 1, 6)
+plain = [pattern.OWN_ADDRESS, pattern.random(3), pattern.walking_bit(9), unusual]
+patterns = plain + [each.inverse() for each in plain]
+for old, new, descending in itertools.product(patterns, patterns, (False, True)):
+    with allocating(device) as arena:
+        chunk = arena.empty((2 * pick.randrange(1, 40_000),), np.uint64)
+        device.sweep([chunk], None, old, not descending)
+        word = chunk.part(index := pick.randrange(chunk.size), 1)
+        bit = 1 << pick.randrange(64)
+        device.upload(word, wrong := fetch(device, word) ^ np.uint64(bit))
+        assert device.sweep([chunk], old, new, descending) == (1, bit, ((index, int(wrong[0])),))
+        assert not host_sweep.verify(device, chunk, new)
+print("done")
+"""
+
+
+def test_every_loop_of_the_gpus_sweep_finds_a_flip_and_writes_the_hosts_words(machine):
+    run = machine.nvidia(sms=1).python(ANY_SWEEP)
+    assert run.out == "done\n", run

@@ -29,6 +29,7 @@ def formats_in(check):
         ("cuda", {"chip": 75}, "cuBLAS", ["fp32", "fp16"]),
         ("cuda", {"chip": 61}, "cuBLAS", ["fp32"]),
         ("cuda", {"cublas": False}, "preflight's own", FORMATS),
+        ("cuda", {"on": {"cublasCreate_v2": "error 1"}}, "preflight's own", FORMATS),
         ("cuda", {"chip": 100, "cublas_minor": 4}, "preflight's own", FORMATS),
         ("cuda", {"version": 11040, "chip": 70}, "preflight's own", ["fp32", "fp16"]),
         ("ascend", {}, "aclnnMatmul", FORMATS),
@@ -91,6 +92,15 @@ def test_a_device_under_nine_tenths_of_its_neighbours_warns(machine, vendor, spe
         0,
         {(f"{vendor}:1", "gemm", "degraded")} if warns else set(),
     )
+
+
+def test_a_device_is_compared_even_if_it_is_too_slow_for_the_full_size(machine):
+    machine.nvidia(2, sms=4, chip=61).set("cuda:1", speed=1, on={"cublasGemmEx": "sleep 40"})
+    run = machine.run("--only", "gemm", "--memory", "3M")
+    assert run.check("gemm", "cuda:1")["metrics"]["size"] == 256
+    assert run.warnings == set()  # by its own clock it was quick, so the host held it back
+    run = machine.set("cuda:1", speed=0.001).run("--only", "gemm", "--memory", "3M")
+    assert ("cuda:1", "gemm", "degraded") in run.warnings
 
 
 @pytest.mark.parametrize("only", ["gemm", "gemm,free-memory"])

@@ -49,7 +49,7 @@ class Heap {
     double seconds = 0;
 
     void spend_on_product(double size, double depth, double gflop_per_s) {
-        seconds += 2 * size * size * depth / (1e7 * gflop_per_s * card.number("speed", 100));
+        seconds += 2 * size * size * depth / (1e7 * gflop_per_s * stod(card.text("speed", "100")));
     }
 
     void *allocate(size_t size) {

@@ -170,6 +170,11 @@ aclError aclrtSynchronizeStream(aclrtStream stream) {
     return ACL_SUCCESS;
 }
 
+aclError aclrtCtxSetSysParamOpt(aclSysParamOpt option, int64_t value) {
+    IN_CONTEXT;
+    return option == ACL_OPT_DETERMINISTIC && value <= 1 ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
+}
+
 aclError aclrtCreateEvent(aclrtEvent *event) {
     IN_CONTEXT;
     *event = new double(-1);

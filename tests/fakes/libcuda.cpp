@@ -307,6 +307,13 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CUdevice device, CUdevice peer) {
+    ON_DEVICE(device);
+    if (device == peer) return CUDA_ERROR_INVALID_DEVICE;
+    *value = !card.number("pcie_only") && !gpu(visible.at(peer)).number("pcie_only");
+    return attribute == CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
     IN_CONTEXT;
     if (flags || peer == current) return CUDA_ERROR_INVALID_VALUE;

@@ -14,9 +14,10 @@ OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 KERNELS = """
 import numpy as np
 from preflight.backends.base import pattern
+from preflight.backends.base.products import Product
 from preflight.backends.opencl import backend
 from preflight.backends.base.protocol import Arena, fetch
-from preflight.checks.support import philox
+from preflight.checks.support import chains, philox
 
 cl = backend.create()
 cl.start()
@@ -26,7 +27,7 @@ arena, written = Arena(device), pattern.random(5)
 chunks = [arena.empty((words,), np.uint64) for words in (20_006, 2)]
 for device.striped in (False, True):
     device.sweep(chunks, None, written)
-    assert not device.sweep(chunks, written, written.inverse())
+    assert not device.sweep(chunks, written, written.inverse(), descending=True)
     assert device.sweep(chunks, written, None).words == 20_008
 out = arena.empty((404,), np.float32)
 for name in ("uniform", "normal"):
@@ -39,6 +40,13 @@ for dtype in (np.float32, np.float16):
         rows, *rest = np.broadcast_shapes(*(each.shape for each in operands))
         size = (1 if "sum" in name else rows) * int(np.prod(rest))
         device.compute(name, arena.empty((size - {short},), dtype), *operands)
+for kind in ("shared", "atomics"):
+    assert (device.units.chain(kind, 5, 4, 1).rows == chains.answer(kind, 5, 4)).all()
+a, b = (arena.from_host(np.ones((3, 16), np.float32)) for _ in "ab")
+product = Product("fp32", 16, 3, arena.empty((16, 16), np.float32), a, b)
+load = device.products.load(arena)
+load.repeat(product, arena.from_host(np.full((16, 16), 3, np.float32)), 1)
+assert not any(load.finish())
 print("done")
 """
 
@@ -49,12 +57,13 @@ def pocl(machine):
     return machine.opencl(3)
 
 
-def test_several_devices_pass_the_core_checks_and_the_sweep(pocl):
+def test_several_devices_pass_the_standard_level(pocl):
     pocl.env["POCL_MEMORY_LIMIT"] = "1"  # which caps a buffer at 256 MiB
     run = pocl.run("-d", "opencl", "--level", "standard", "--memory", "300M")
     assert (run.code, list(run.verdicts)) == (0, ["opencl:0", "opencl:1", "opencl:2"]), run
     for device in run.verdicts:
-        assert {run.check(name, device)["status"] for name in (*CORE, "memory-sweep")} == {"pass"}
+        names = (*CORE, "memory-sweep", "compute-units", "gemm")
+        assert {run.check(name, device)["status"] for name in names} == {"pass"}
 
 
 def test_it_is_checked_only_when_asked_for(pocl):

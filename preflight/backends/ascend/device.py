@@ -68,7 +68,7 @@ class AscendDevice:
 
     @functools.cached_property
     def products(self) -> AscendProducts:
-        return AscendProducts(self, self._run, self._copies, self._sweep)
+        return AscendProducts(self._acl, self, self._run, self._copies, self._sweep)
 
     def cache_bytes(self) -> int:
         return 0  # only the operators could pass it, and they take too long to load
@@ -142,6 +142,9 @@ class AscendDevice:
 
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
         return Tiled(*pattern) if self._sweep.works else pattern
+
+    def sweep_is_in_doubt(self) -> bool:
+        return self._sweep.gave_wrong_answers
 
     def sweep(
         self,

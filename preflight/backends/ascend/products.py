@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from preflight.backends.ascend._ffi import ffi
+from preflight.backends.ascend.acl import Acl
 from preflight.backends.ascend.aclnn import Axes, Scalar, data_type
 from preflight.backends.ascend.copies import AscendCopies
 from preflight.backends.ascend.errors import PARAM_INVALID
@@ -40,10 +43,16 @@ class AscendProducts(Products):
     is_repeatable = False  # by default, CANN may sum in any order
 
     def __init__(
-        self, device: Device, run: Callable[..., None], copies: AscendCopies, sweep: OperatorSweep
+        self,
+        acl: Acl,
+        device: Device,
+        run: Callable[..., None],
+        copies: AscendCopies,
+        sweep: OperatorSweep,
     ) -> None:
         self._device = device
         self._run = run
+        self._acl = acl
         self._copies = copies
         self._sweep = sweep
 
@@ -56,12 +65,17 @@ class AscendProducts(Products):
     def multiply(self, product: Product, times: int) -> None:
         matmul(self._run, product.form, product.out, product.a, product.b, times=times)
 
-    def timed(self, work: Callable[[], None]) -> float:
-        return self._copies.timed(work)
+    def timed(self, product: Product, times: int) -> float:
+        if times > 1:  # so that the NPU is not waiting for the host when its clock starts
+            self.multiply(product, 1)
+        return self._copies.timed(lambda: self.multiply(product, times))
 
     def load(self, arena: Arena) -> Load:
         if not self._sweep.works:
-            raise Unavailable("this CANN lacks the operators that compare results on the device")
+            raise Unavailable("this CANN has no working operators to compare results with")
+        with contextlib.suppress(DeviceError):  # an older CANN may lack it, or refuse
+            self._acl.call("aclrtCtxSetSysParamOpt", ffi.integer_const("ACL_OPT_DETERMINISTIC"), 1)
+            self.is_repeatable = True
         return _Load(self._device, self._run, arena)
 
 

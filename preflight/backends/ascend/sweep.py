@@ -25,6 +25,7 @@ _INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 _ROW = 64  # a key is repeated to this many int32, so that its broadcast moves whole blocks
 _TILE_SHAPE = (2 * TILE_WORDS // _ROW, _ROW)
 _MAX_BATCH = 64  # tiles in one launch; comparing them needs over twice as much scratch memory
+_MAX_QUEUED = 8  # batches, so that one wait stays far under its deadline on a slow chip too
 _MAX_DOWNLOADS = 32  # bad tiles in one pass that the host looks into; the others are only counted
 _NOT_OFFERED = ("library-missing", "arch-unsupported", "out-of-memory")
 
@@ -62,6 +63,7 @@ class OperatorSweep:
     def __init__(self, device: Device, run: Callable[..., None]) -> None:
         self._device = device
         self._run = run
+        self.gave_wrong_answers = False  # in their proof
 
     def _upload(self, arena: Arena, written: Tiled, tiles: int) -> tuple[Tensor, Tensor]:
         """Return the first tile and every tile's key, shaped to broadcast against each other."""
@@ -75,10 +77,10 @@ class OperatorSweep:
     def _write(self, chunks: Sequence[Tensor], new: Tiled, descending: bool = False) -> None:
         with allocating(self._device) as arena:
             base, keys = self._upload(arena, new, _tile_count(chunks))
-            for tiles, first in list(_batches(chunks, _MAX_BATCH))[:: -1 if descending else 1]:
-                self._run(
-                    "BitwiseXorTensor", base, _rows(keys, first, tiles.shape[0]), tiles, wait=False
-                )
+            batches = list(_batches(chunks, _MAX_BATCH))[:: -1 if descending else 1]
+            for nth, (tiles, first) in enumerate(batches, 1):
+                inputs = (base, _rows(keys, first, tiles.shape[0]))
+                self._run("BitwiseXorTensor", *inputs, tiles, wait=nth % _MAX_QUEUED == 0)
 
     def _count_in_batches(
         self, chunks: Sequence[Tensor], old: Tiled, size: int, arena: Arena
@@ -87,25 +89,15 @@ class OperatorSweep:
         counts = arena.from_host(np.full((total, 1), np.nan, _FLOAT32))  # NaN until it is written
         expected = arena.empty((size, *_TILE_SHAPE), _INT32)
         differs = arena.empty(expected.shape, np.bool_)
-        for tiles, first in _batches(chunks, size):
+        for nth, (tiles, first) in enumerate(_batches(chunks, size), 1):
             count = tiles.shape[0]
             right = _rows(expected, 0, count)
             self._run("BitwiseXorTensor", base, _rows(keys, first, count), right, wait=False)
             # aclnnEqual would convert to float32, and so miss the low bits.
             self._run("NeTensor", tiles, right, _rows(differs, 0, count), wait=False)
-            flat, sums = (
-                differs._replace(shape=(count, 2 * TILE_WORDS)),
-                _rows(counts, first, count),
-            )
-            self._run(
-                "ReduceSum",
-                flat,
-                Axes((1,)),
-                True,
-                data_type(_FLOAT32),
-                sums,
-                wait=first + count == total,
-            )
+            flat = differs._replace(shape=(count, 2 * TILE_WORDS))
+            summed = (flat, Axes((1,)), True, data_type(_FLOAT32), _rows(counts, first, count))
+            self._run("ReduceSum", *summed, wait=nth % _MAX_QUEUED == 0 or first + count == total)
         return fetch(self._device, counts).ravel()
 
     def _count(self, chunks: Sequence[Tensor], old: Tiled) -> Array:
@@ -152,6 +144,7 @@ class OperatorSweep:
         """Whether this CANN has the operators, and they prove themselves on this chip."""
         try:
             works = self._finds_a_planted_flip()
+            self.gave_wrong_answers = not works
         except Unavailable:
             works = False
         except DeviceError as error:

@@ -49,6 +49,10 @@ class Copies:
         """
         raise Unavailable("this kind of device has no peers")
 
+    def has_own_link(self, peer: Copies) -> bool:
+        """Tell whether a direct path avoids PCIe, whose speeds differ by design."""
+        return True
+
     def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> float:
         """Copy from another device. Return the seconds that it took on the device's clock."""
         raise NotImplementedError

@@ -77,6 +77,9 @@ class KernelDevice(abc.ABC):
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
         return pattern
 
+    def sweep_is_in_doubt(self) -> bool:
+        return False
+
     def arguments(self, *tensors: Tensor, **fields: object) -> Any:
         """Make a `pf_args`. The tensors become its `out`, `a` and `b`."""
         addresses = dict(zip(("out", "a", "b"), (tensor.address for tensor in tensors)))

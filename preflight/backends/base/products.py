@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from preflight.backends.base.formats import Format
@@ -67,10 +67,10 @@ class Products:
         """Run a product, or only queue it. Raises `Unavailable` if the chip lacks its format."""
         raise NotImplementedError
 
-    def timed(self, work: Callable[[], None]) -> float:
-        """Wait for the products that `work` queues. Return their seconds on the device's clock."""
+    def timed(self, product: Product, times: int) -> float:
+        """Run a product and wait. Return the seconds, on the device's own clock if it has one."""
         started = time.perf_counter()
-        work()
+        self.multiply(product, times)
         return time.perf_counter() - started
 
     def load(self, arena: Arena) -> Load:

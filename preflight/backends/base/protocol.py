@@ -114,6 +114,9 @@ class Device(Protocol):
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
         """Return the form of a pattern that this device sweeps fastest, in whole MiB."""
 
+    def sweep_is_in_doubt(self) -> bool:
+        """Tell whether the fast way to sweep was given up because it computed wrong answers."""
+
     def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         """Fill float32 `out`, whose size is a multiple of 4, from a fresh generator.
 
@@ -166,12 +169,6 @@ class Arena:
     def from_host(self, array: Array) -> Tensor:
         tensor = self.empty(array.shape, array.dtype)
         self._device.upload(tensor, np.ascontiguousarray(array))
-        return tensor
-
-    def poisoned(self, shape: tuple[int, ...], dtype: DTypeLike) -> Tensor:
-        """Allocate floats that are all NaN, so that work that never happens cannot pass."""
-        tensor = self.empty(shape, dtype)
-        self._device.upload(tensor, np.full(tensor.nbytes, 0xFF, np.uint8))
         return tensor
 
     def release(self) -> None:

@@ -71,6 +71,13 @@ class CudaCopies(Copies):
         if is_direct:
             self._cuda.call("cuCtxDisablePeerAccess", peer.context)
 
+    def has_own_link(self, peer: Copies) -> bool:
+        """Only NVLink carries atomic operations."""
+        assert isinstance(peer, CudaCopies)
+        atomics = ffi.integer_const("CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED")
+        ends = (self._handle, peer._handle)
+        return bool(self._cuda.get("int", "cuDeviceGetP2PAttribute", atomics, *ends))
+
     @functools.cached_property
     def _clock(self) -> Clock:
         return Clock(self._cuda)

@@ -41,6 +41,7 @@ def find(driver_version: int, chip: int) -> libraries.Library | None:
                 return attempt
             else:
                 watchdog.trace(f"{attempt.path} is older than this GPU")
+                break  # a later copy would be bound to this one's cuBLASLt, which is loaded now
     return None
 
 

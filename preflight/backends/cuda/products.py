@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from preflight.backends.base.formats import Format
 from preflight.backends.base.kernel_products import KernelProducts
 from preflight.backends.base.kernels import KernelDevice
@@ -14,6 +12,7 @@ from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.clock import Clock
 from preflight.backends.cuda.driver import Cuda
 from preflight.backends.cuda.launch import Kernels
+from preflight.core.errors import DeviceError
 
 _FIRST_CHIPS: dict[Format, int] = {"fp32": 0, "tf32": 80, "bf16": 80, "fp16": 70}
 
@@ -29,9 +28,14 @@ class CudaProducts(KernelProducts):
         flags = ffi.integer_const("CU_STREAM_NON_BLOCKING")
         self._stream = cuda.get("CUstream", "cuStreamCreate", flags)
         library = cublas.find(cuda.get("int", "cuDriverGetVersion"), chip)
-        self._cublas = cublas.Cublas(cuda, library, self._stream) if library else None
-        self.is_tuned = library is not None
-        self.library = "cuBLAS" if library else f"{self.library}, for lack of a usable cuBLAS"
+        try:
+            self._cublas = cublas.Cublas(cuda, library, self._stream) if library else None
+        except DeviceError as error:  # it may be a stray copy, which the job never loads
+            if error.cause not in ("driver-mismatch", "arch-unsupported"):
+                raise
+            self._cublas = None
+        self.is_tuned = self._cublas is not None
+        self.library = "cuBLAS" if self._cublas else f"{self.library}, for lack of a usable cuBLAS"
 
     def formats(self) -> list[Format]:
         return [form for form, first in _FIRST_CHIPS.items() if self._chip >= first]
@@ -47,9 +51,11 @@ class CudaProducts(KernelProducts):
         multiply = self._cublas.multiply if self._cublas else super().multiply
         multiply(product, times)
 
-    def timed(self, work: Callable[[], None]) -> float:
+    def timed(self, product: Product, times: int) -> float:
         self._device.wait()  # an upload can return early, and our stream does not wait for it
-        return self._clock.timed(self._stream, work)
+        if times > 1:  # so that the GPU is not waiting for the host when its clock starts
+            self.multiply(product, 1)
+        return self._clock.timed(self._stream, lambda: self.multiply(product, times))
 
     def close(self) -> None:
         if self._cublas:
