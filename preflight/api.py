@@ -36,6 +36,8 @@ def check(
     strict: bool = False,
     min_disk: str | int | None = None,
     min_shm: str | int | None = None,
+    min_ports: int | None = None,
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     xid_window: str | float = "2h",
     ignore_xid: str | int | Sequence[int] | None = None,
     framework: str | Sequence[str] | None = None,

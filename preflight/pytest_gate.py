@@ -31,7 +31,8 @@ _MAX_CHAINED = 8
 
 def _from_environment() -> dict[str, Any]:
     """Read the `PREFLIGHT_` variables as the command does, where an empty one is not set."""
-    return {name: value for name in ROWS if (value := os.environ.get(variable_of(name)))}
+    found = {name: value for name in ROWS if (value := os.environ.get(variable_of(name)))}
+    return {name: v.split() if ROWS[name].kind.repeatable else v for name, v in found.items()}
 
 
 def _arguments(config: pytest.Config) -> dict[str, Any]:
@@ -41,7 +42,10 @@ def _arguments(config: pytest.Config) -> dict[str, Any]:
         key, _, value = line.partition("=")
         name = values.choice("preflight_options", key.lstrip("-"), known).replace("-", "_")
         value = value.strip() or ("" if ROWS[name].kind.metavar else "true")
-        given[name] = ",".join(filter(None, (given.get(name), value)))
+        if ROWS[name].kind.repeatable:
+            given.setdefault(name, []).append(value)
+        else:
+            given[name] = ",".join(filter(None, (given.get(name), value)))
     if device := config.option.preflight_device or config.getini("preflight_device"):
         given["device"] = device
     return {**_from_environment(), **given}

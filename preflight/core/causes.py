@@ -143,6 +143,16 @@ CAUSES: dict[str, Cause] = {
         "A folder that the job writes to has no room.",
         "Free some space, or point the job at a larger volume.",
     ),
+    "path-unavailable": Cause(
+        "environment",
+        "A folder that the job needs is missing, or its mount does not answer.",
+        "Mount it again, and check its file server and the network to it.",
+    ),
+    "network-port": Cause(
+        "environment",
+        "An RDMA port is down, slow or missing, so a job runs without it, or over TCP.",
+        "Check its cable, its switch port and the subnet manager.",
+    ),
     "shm-too-small": Cause(
         "environment",
         "Shared memory is too small for the job.",

@@ -15,6 +15,7 @@ from preflight.core.launchers import RANK_VARIABLES
 from preflight.core.values import Amount
 from preflight.core.vendors import FRAMEWORKS, VARIABLES
 
+_MAX_PATHS = 256
 _FRAMEWORK_ALIASES = {"pytorch": "torch", "torch_npu": "torch", "torch-npu": "torch"}
 
 
@@ -78,6 +79,15 @@ def _path(flag: str, value: object) -> str:
     return os.path.expanduser(value)
 
 
+def _paths(flag: str, value: object) -> tuple[str, ...]:
+    """A path may have commas and spaces, so a string is always one."""
+    several = value if isinstance(value, (list, tuple)) else [value]
+    if len(several) > _MAX_PATHS:
+        raise values.usage_error(flag, len(several), f"the limit is {_MAX_PATHS} folders")
+    return tuple(dict.fromkeys(_path(flag, each) for each in several))
+
+
+_PATHS = Kind(_paths, "DIR", True)
 _AMOUNT, _TIME = Kind(values.amount, "AMOUNT"), Kind(values.duration, "TIME")
 _SWITCH, _PYTHON = Kind(values.parse_bool, None), Kind(_interpreter, "PATH")
 _DEVICES, _CHECKS = Kind(selector.parse, "DEVICES", True), _set_of(_check_name, "CHECKS")
@@ -101,6 +111,8 @@ class Options:
     strict: bool = _row(_SWITCH, False, "Let a warning give exit 4.")
     min_disk: Amount | None = _row(_AMOUNT, None, "Fail with less room in the job's folders.")
     min_shm: Amount | None = _row(_AMOUNT, None, "Fail with less room in /dev/shm.")
+    min_ports: int | None = _row(_int(1, 4096), None, "Fail with fewer active RDMA ports.")
+    path: tuple[str, ...] = _row(_PATHS, (), "Fail if this folder does not answer; repeatable.")
     xid_window: float = _row(_TIME, "2h", "How far back Xids count.")
     ignore_xid: frozenset[int] = _row(_XIDS, (), "Leave these Xid numbers out.")
     framework: frozenset[str] = _row(_FRAMEWORKS, (), f"Also try {text.listed(FRAMEWORKS, 'or')}.")
@@ -140,6 +152,9 @@ def to_arguments(given: Mapping[str, object]) -> list[str]:
     """Turn values back into command-line arguments."""
     words = []
     for name, value in given.items():
+        if ROWS[name].kind is _PATHS:
+            words += [f"{flag_of(name)}={path}" for path in _paths(name, value)]
+            continue
         if ROWS[name].kind.repeatable:
             value = ",".join(values.parse_list(name, value))
         elif not ROWS[name].kind.metavar:

@@ -19,7 +19,6 @@ TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 HOST = "host"  # the owner of the checks that are about no single device
 NOT_CHECKED = "not checked"
 LINKS_UP = "links_up"  # a metric that should be the same on every device of a model
-COUNTER = "_total"  # the end of the name of every metric that counts errors
 
 
 @dataclass(frozen=True)

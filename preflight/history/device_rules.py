@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from preflight.checks import MEMORY_SWEEP
-from preflight.core import rates, text
+from preflight.core import counters, rates, text
 from preflight.core.check_spec import LEVELS
 from preflight.core.finding import Finding, warned
 from preflight.core.options import Options
-from preflight.core.report import COUNTER, DeviceReport, seconds_of
+from preflight.core.report import DeviceReport, seconds_of
 from preflight.core.severity import verdict_of, worst
 from preflight.core.vendors import VARIABLES
 from preflight.history.state import DeviceState, Fault
@@ -23,8 +23,6 @@ _USUAL_SWEEP_PERCENT = 90
 _SLOW_SHARE = 0.75  # of the median
 # With a warning of these causes, a check has still done its work.
 _MILD = ("degraded", "memory-fault", "link-fault", "hardware-alarm")
-# A healthy PCIe link replays a packet now and then: (at least, and for each minute).
-_TOLERATED = {"pcie replays": (80, 1)}
 
 
 def metrics_of(device: DeviceReport, ending: str) -> dict[str, float]:
@@ -89,18 +87,18 @@ def _faults(
         yield REMEMBERED, Finding("fail", summary, fault.cause, fix)
 
 
-def _counters(device: DeviceReport, past: DeviceState, now: int) -> Iterator[tuple[str, Finding]]:
-    grown = []
-    for name, value in metrics_of(device, COUNTER).items():
-        before, then = past.counters.get(name, (value, now))
-        least, per_minute = _TOLERATED.get(name, (0, 0))
-        if value - before > max(least, per_minute * (now - then) / 60):
-            span = text.duration(max(now - then, 1))
-            grown.append(f"{name} grew from {before:.0f} to {value:.0f} in {span}")
-        past.counters[name] = (value, now)
-    if grown:
-        fix = "Watch it with `preflight history`. If it keeps growing, have the device checked."
-        yield GROWN, warned("degraded", "; ".join(grown), fix)
+def grown(
+    values: dict[str, float], past: dict[str, tuple[float, int]], now: int
+) -> Iterator[tuple[str, Finding]]:
+    """Compare counters with their last values, which are in `past` beside their times."""
+    notes = []
+    for name, value in values.items():
+        before, then = past.get(name, (value, now))
+        notes.append(counters.growth(name, before, value, now - then))
+        past[name] = (value, now)
+    if summary := "; ".join(filter(None, notes)):
+        fix = "Watch it with `preflight history`. If it keeps growing, have the hardware checked."
+        yield GROWN, warned("degraded", summary, fix)
 
 
 def _rates(
@@ -132,7 +130,7 @@ def judge(device: DeviceReport, past: DeviceState, options: Options, started: st
     past.last_probed = started if device.probed else past.last_probed
     found = [
         *_faults(device, past, options, started),
-        *_counters(device, past, seconds_of(started)),
+        *grown(metrics_of(device, counters.COUNTER), past.counters, seconds_of(started)),
         # A CPU is always shared, so its rates say little.
         *(_rates(device, past, options) if device.key else ()),
     ]

@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterator
 
 from preflight.core import text
+from preflight.core.counters import COUNTER
 from preflight.core.finding import Finding, failed, warned
 from preflight.core.options import Options
-from preflight.core.report import Report
+from preflight.core.report import Report, seconds_of
 from preflight.core.vendors import CONTAINER_VARIABLES, VARIABLES
-from preflight.history.device_rules import clear_command
+from preflight.history.device_rules import clear_command, grown
 from preflight.history.state import GONE, DeviceState, State
 
 MISSING, DRIVER = "history-devices", "history-driver"
@@ -73,6 +74,13 @@ def judge(report: Report, state: State, options: Options, is_for_job: bool) -> d
     found = dict(
         [*(() if is_for_job else _missing(report, state, options)), *_driver(report, state)]
     )
+    values = {
+        text.printable(f"{check.name} {name.removesuffix(COUNTER)}"): value
+        for check in report.checks
+        for name, value in check.metrics.items()
+        if name.endswith(COUNTER)
+    }
+    found.update(grown(values, state.counters, seconds_of(report.started)))
     for by_view in (state.views, state.outcomes):
         for view in list(by_view)[:-_MAX_VIEWS]:
             del by_view[view]

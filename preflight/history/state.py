@@ -55,5 +55,6 @@ class State:
     # A view is a way to see the host, such as one `--device` in one container.
     outcomes: dict[str, str] = field(default_factory=dict)  # of the host's own checks, by view
     views: dict[str, list[str]] = field(default_factory=dict)  # the keys that each should have
+    counters: dict[str, tuple[float, int]] = field(default_factory=dict)  # as a device has them
     untold: list[str] = field(default_factory=list)  # changes that only `pick` or `run` has seen
     devices: dict[str, DeviceState] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from preflight.core.errors import Unavailable
 from preflight.core.pci_address import address_of, slot_of
-from preflight.host.procfs import read
+from preflight.host.procfs import fields, read
 
 _DEVICES = "/sys/bus/pci/devices"
 # These drivers reserve a device for a virtual machine, so it needs no driver on the host.
@@ -61,6 +61,33 @@ def functions(
             if driver not in _PASSED_THROUGH and (driver or not _is_meant_to_be_unbound(folder)):
                 usable = driver not in (None, *other_drivers)
                 found.append(Function(address, read(f"{folder}/device"), driver, usable))
+    return found
+
+
+class Errors(NamedTuple):
+    """The errors that one function has reported since the host started (PCIe's AER)."""
+
+    corrected: int
+    uncorrected: int
+
+
+def _count(path: str, total: str, harmless: str) -> int | None:
+    counts = {name: int(value) for name, value in fields(path, " ").items() if value.isdecimal()}
+    return max(counts[total] - counts.get(harmless, 0), 0) if total in counts else None
+
+
+def errors_on_path(address: str) -> dict[str, Errors]:
+    """Return the errors of a device, and of each bridge above it that counts them, by address."""
+    folder, found = f"{_DEVICES}/{address}", {}
+    while read(f"{folder}/vendor"):
+        # Software that probes a device causes unsupported requests, which are advisory too.
+        corrected = _count(f"{folder}/aer_dev_correctable", "TOTAL_ERR_COR", "NonFatalErr")
+        if corrected is not None:
+            nonfatal = _count(f"{folder}/aer_dev_nonfatal", "TOTAL_ERR_NONFATAL", "UnsupReq")
+            fatal = _count(f"{folder}/aer_dev_fatal", "TOTAL_ERR_FATAL", "")
+            name = fields(f"{folder}/uevent", "=").get("PCI_SLOT_NAME", folder)
+            found[name] = Errors(corrected, (nonfatal or 0) + (fatal or 0))
+        folder += "/.."
     return found
 
 

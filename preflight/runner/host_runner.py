@@ -11,12 +11,16 @@ from dataclasses import replace
 from functools import partial
 
 from preflight.backends.base.installation import DriverStatus
+from preflight.core import counters
 from preflight.core.check_spec import CheckSpec
 from preflight.core.finding import Finding, most_severe, skipped
 from preflight.core.options import Options
+from preflight.core.severity import severity
 from preflight.runner import failures, plan
 from preflight.runner.discovery import Vendor
 from preflight.runner.worker_pool import Worker, WorkerPool
+
+_FIX_GROWN = "If it keeps growing, have that hardware and its cables checked."
 
 
 def _timed(pool: WorkerPool, step: Callable[[], Finding]) -> Finding:
@@ -28,7 +32,7 @@ def _timed(pool: WorkerPool, step: Callable[[], Finding]) -> Finding:
     return replace(finding, seconds=time.monotonic() - started)
 
 
-def check_host(pool: WorkerPool, options: Options) -> dict[str, Finding]:
+def _check_each(pool: WorkerPool, options: Options, names: list[str]) -> dict[str, Finding]:
     worker: Worker | None = None
 
     def run(name: str) -> Finding:
@@ -36,11 +40,42 @@ def check_host(pool: WorkerPool, options: Options) -> dict[str, Finding]:
         worker = worker if worker and worker.alive else pool.spawn("host")
         return worker.service.check_host(name, options)
 
-    names = (check.name for check in plan.planned(options) if check.scope == "host")
     findings = {name: _timed(pool, partial(run, name)) for name in names}
     if worker:
         worker.close(patient=False)  # it would count against the limits on files and processes
     return findings
+
+
+def check_host(pool: WorkerPool, options: Options) -> dict[str, Finding]:
+    names = [check.name for check in plan.planned(options) if check.scope == "host"]
+    return _check_each(pool, options, names)
+
+
+def _growth(first: Finding, second: Finding, seconds: float) -> str:
+    notes = (
+        counters.growth(name.removesuffix(counters.COUNTER), before, now, seconds)
+        for name, now in second.metrics.items()
+        if name.endswith(counters.COUNTER)
+        and now
+        and (before := first.metrics.get(name)) is not None
+    )
+    return "; ".join(filter(None, notes))
+
+
+def check_host_again(pool: WorkerPool, options: Options, found: dict[str, Finding]) -> None:
+    """Repeat the readings that had something to measure, and add what the run has changed."""
+    due = (check for check in plan.planned(options) if check.scope == "host" and check.again)
+    names = [c.name for c in due if options.reaches(str(c.again)) and found[c.name].metrics]
+    for name, second in _check_each(
+        pool, options, names if pool.context.remaining() else []
+    ).items():
+        first = found[name]
+        if second.status == "pass" and (grown := _growth(first, second, pool.context.elapsed())):
+            second = replace(second, status="warn", cause="degraded", summary=grown, fix=_FIX_GROWN)
+        if severity(second) > severity(first):
+            found[name] = replace(second, summary=f"during the run: {second.summary}")
+        elif second.metrics:
+            found[name] = replace(first, metrics=second.metrics)
 
 
 def _status(vendor: Vendor, options: Options, others_work: bool) -> DriverStatus:

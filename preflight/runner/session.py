@@ -21,7 +21,7 @@ from preflight.runner.device_result import DeviceResult
 from preflight.runner.device_runner import check_device
 from preflight.runner.discovery import Target
 from preflight.runner.group_runner import check_groups
-from preflight.runner.host_runner import check_host
+from preflight.runner.host_runner import check_host, check_host_again
 from preflight.runner.worker_pool import WorkerPool
 
 _Result = TypeVar("_Result")
@@ -110,13 +110,13 @@ def check_all(
         return Results(discovered, pool.context.parallel_map(check, targets))
 
     (discovered, devices, _), of_host = _beside_host_checks(pool, options, check_devices)
-    host = plan.complete({**of_host, **discovered}, options)
     pool.context.has_enough = False  # the checks of a group need every lock
     check_groups(pool, devices, options)
     for device in devices:
         account_for(device, options)
     peer_comparison.compare(devices)
-    return Results(host, devices)
+    check_host_again(pool, options, of_host)
+    return Results(plan.complete({**of_host, **discovered}, options), devices)
 
 
 def refusal_of(launcher: Launcher) -> Report | None:

@@ -30,6 +30,7 @@ static const char *laid_over(const char *path) {
     if (!strcmp(path, "/dev") ||
         starts(path, {"/dev/nvidia", "/dev/nvgpu", "/dev/davinci", "/dev/kmsg", "/proc/driver/nvidia", "/sys/bus/pci",
                       "/dev/kfd", "/dev/dri", "/dev/uburma", "/sys/class/kfd", "/etc/slurm",
+                      "/sys/class/infiniband", "/dev/infiniband", "/sys/devices/system/edac", "/etc/nccl.conf",
                       "/sys/module/nvidia", "/usr/local/Ascend", "/usr/local/cuda", "/var/log/"}))
         return moved;
     int before = errno;
@@ -55,7 +56,9 @@ int __xstat64(int abi, const char *path, void *out) { return NEXT(int, __xstat64
 int __lxstat64(int abi, const char *path, void *out) { return NEXT(int, __lxstat64, abi, laid_over(path), out); }
 // Every file system has 100 GiB, so that the real host's disks decide no test.
 // $STANDIN_ROOM, as in "/dev/shm 64 64", gives one path a total and a free size in MiB.
+// A path that has $STANDIN_DEAD_MOUNT in it never answers.
 int statvfs64(const char *path, struct statvfs64 *out) {
+    while (getenv("STANDIN_DEAD_MOUNT") && strstr(path, getenv("STANDIN_DEAD_MOUNT"))) pause();
     char named[4096] = "";
     unsigned long total, free;
     if (getenv("STANDIN_ROOM")) sscanf(getenv("STANDIN_ROOM"), "%4095s %lu %lu", named, &total, &free);

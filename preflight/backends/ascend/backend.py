@@ -84,7 +84,9 @@ class AscendBackend(Backend):
         return Identity(name, None, pci, key, (VARIABLE, str(logic_id)))
 
     def device(self, ordinal: int, identity: Identity) -> Device:
-        return AscendDevice(self._acl, ordinal, identity.name, Telemetry(self._logic_id(ordinal)))
+        device = AscendDevice(self._acl, ordinal, identity.name, Telemetry(self._logic_id(ordinal)))
+        device.sensors.pci_address = identity.pci
+        return device
 
 
 create = AscendBackend

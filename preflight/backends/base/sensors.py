@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -167,6 +168,7 @@ class Sensors:
     `backends`. Every back end is asked for the readings that have a default below.
     """
 
+    pci_address: str | None = None
     health: Callable[[], Health]
     ecc: Callable[[], Ecc]
     repairs: Callable[[], Repairs]
@@ -175,6 +177,10 @@ class Sensors:
     modes: Callable[[], Modes]
     inforom_is_valid: Callable[[], bool]
     events: Callable[[], list[Event]]  # oldest first
+
+    @functools.cached_property
+    def growth(self) -> CounterGrowth:
+        return CounterGrowth()
 
     def labels(self) -> Labels:
         return Labels()

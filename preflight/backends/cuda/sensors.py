@@ -43,9 +43,8 @@ class NvidiaSensors(sensors.Sensors):
 
     def __init__(self, telemetry: Telemetry, address: str | None, gpu: Gpu) -> None:
         self._telemetry = telemetry
-        self._address = address
+        self.pci_address = address
         self._gpu = gpu
-        self._growth = sensors.CounterGrowth()
 
     def _get(self, name: str, *arguments: object) -> Any:
         return nvml.call(f"nvmlDeviceGet{name}", self._telemetry.board, *arguments)
@@ -158,7 +157,7 @@ class NvidiaSensors(sensors.Sensors):
         width, most = self._get("CurrPcieLinkWidth"), self._get("MaxPcieLinkWidth")
         if not (width and most) or self._gpu.is_integrated():  # an integrated GPU reports a dummy
             raise Unavailable("the GPU's data does not travel over PCIe")
-        slot = pci.slot_width(self._address or "")
+        slot = pci.slot_width(self.pci_address or "")
         generation = self._maybe("CurrPcieLinkGeneration")
         most_generation = self._maybe("MaxPcieLinkGeneration")
         replays = self._maybe("PcieReplayCounter")
@@ -170,12 +169,12 @@ class NvidiaSensors(sensors.Sensors):
             generation=generation,
             most_generation=most_generation,
             replays=replays,
-            new_replays=self._growth.of("replays", replays) or 0,
-            watched_seconds=round(self._growth.seconds(), 1),
+            new_replays=self.growth.of("replays", replays) or 0,
+            watched_seconds=round(self.growth.seconds(), 1),
         )
 
     def links(self) -> sensors.Links:
-        return nvlink.links(self._telemetry.board, self._gpu.name, self._growth)
+        return nvlink.links(self._telemetry.board, self._gpu.name, self.growth)
 
     def fabric(self) -> sensors.Fabric:
         return nvlink.fabric(self._telemetry.board)
@@ -217,9 +216,9 @@ class NvidiaSensors(sensors.Sensors):
         return action == [0] and ecc is not None and ecc.enabled and not ecc.uncorrectable
 
     def events(self) -> list[sensors.Event]:
-        if not self._address:
+        if not self.pci_address:
             raise Unavailable("the GPU has no PCI address to find in the kernel log")
-        slot = slot_of(self._address)
+        slot = slot_of(self.pci_address)
         found = [each for each in events.logged() if not each.pci or slot_of(each.pci) == slot]
         if any(event.partition is not None for event in found):
             own = if_readable(self._telemetry.instance_id)

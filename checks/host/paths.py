@@ -1,0 +1,53 @@
+"""Check that the folders in `--path` answer. A dead network mount never returns from a call."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+
+from preflight.core import text
+from preflight.core.finding import Finding, failed, most_severe, passed, skipped
+from preflight.core.options import Options
+from preflight.process.stopwatch import Stopwatch
+
+_DEADLINE = 20.0  # an automounter needs seconds for a first use
+_POLL = 0.005
+
+
+def _look(path: str, results: dict[str, Finding]) -> None:
+    try:
+        with os.scandir(path) as entries:
+            next(entries, None)
+        os.statvfs(path)  # a listing can come from a cache, but this asks the server
+    except PermissionError as error:
+        fix = "Give this user the right to read it."
+        results[path] = failed("no-permission", f"{path}: {error.strerror}", fix, subject=path)
+    except OSError as error:
+        results[path] = failed("path-unavailable", f"{path}: {error.strerror}", subject=path)
+    else:
+        results[path] = passed(f"{path} answers")
+
+
+def run(options: Options) -> Finding:
+    """Each folder has a thread, so that one deadline serves them all."""
+    if not options.path:
+        return skipped("no folder was named in --path")
+    results: dict[str, Finding] = {}
+    for path in options.path:
+        with contextlib.suppress(RuntimeError):  # no more threads, so the worker's deadline serves
+            threading.Thread(target=_look, args=(path, results), daemon=True).start()
+            continue
+        _look(path, results)
+    watch = Stopwatch()
+    while len(results) < len(options.path) and watch.counted < _DEADLINE:
+        time.sleep(_POLL)
+        watch.advance()
+    late = f"did not answer within {text.duration(_DEADLINE)}"
+    return most_severe(
+        [
+            results.get(p) or failed("path-unavailable", f"{p} {late}", subject=p)
+            for p in options.path
+        ]
+    )

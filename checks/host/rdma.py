@@ -1,0 +1,138 @@
+"""Check the RDMA ports that the job would use. NCCL passes over a dead one without a word."""
+
+from __future__ import annotations
+
+import errno
+import resource
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from preflight.core import text
+from preflight.core.counters import COUNTER
+from preflight.core.finding import Finding, failed, most_severe, passed, skipped, warned
+from preflight.core.options import Options
+from preflight.host import device_nodes, nccl_settings, procfs, rdma
+from preflight.host.nccl_settings import HCA, PortFilter
+from preflight.host.rdma import Port
+
+_CAUSE = "network-port"
+_SWITCHED_OFF = ("Disabled", "Sleep")
+_WAITING = ("INIT", "ARMED")
+_LOW_LOCKED_BYTES = 256 << 20  # the usual defaults are 64 KiB and 8 MiB
+_CAP_IPC_LOCK = 1 << 14
+_FIX_LIST = f"Correct {HCA}. An entry is a prefix, unless the list starts with `=`."
+_FIX_NODE = "Give the job that device node, with the right to read and write it."
+_FIX_LOCKED = "Run `ulimit -l unlimited` before the job. In Docker, pass --ulimit memlock=-1."
+
+
+def _state(port: Port) -> str:
+    waits = ", and waits for the subnet manager" if port.state in _WAITING else ""
+    return f"{port.name} is {port.state or 'unreadable'} ({port.physical}){waits}"
+
+
+def _odd_among(alike: list[Port]) -> Iterator[str]:
+    """Name the ports that differ from most of their kind. A tie says nothing."""
+    active = [port for port in alike if port.is_active]
+    if 2 * len(active) > len(alike):
+        others = f"where {len(active)} like it are active"
+        yield from (f"{_state(port)}, {others}" for port in alike if not port.is_active)
+    # Several ports at one lower rate are another network, such as that of the storage.
+    rates = [port.gbit_per_s for port in active if port.gbit_per_s]
+    usual = max(rates, key=rates.count, default=0)
+    for port in active if 2 * rates.count(usual) > len(rates) else ():
+        if (rate := port.gbit_per_s) and rate < usual and rates.count(rate) == 1:
+            others = f"where {rates.count(usual)} like it run at {usual:g}"
+            yield f"{port.name} runs at {rate:g} Gb/s, {others}"
+
+
+def _odd_ports(ports: list[Port], chosen: PortFilter) -> Iterator[str]:
+    kinds = defaultdict(list)
+    for port in ports:
+        is_named = chosen.names(port.card, port.number)
+        if is_named and not port.is_active:
+            yield f"{_state(port)}, though {HCA} names it"
+        elif port.is_active or not (port.is_virtual or port.physical in _SWITCHED_OFF):
+            kind = (port.board, port.link_layer, port.is_virtual)
+            kinds[(*kind, port.number, port.function)].append(port)
+    for alike in kinds.values():
+        yield from _odd_among(alike)
+    if not any(port.is_active for port in ports):
+        waiting = (port for port in ports if port.state in _WAITING)
+        yield from (_state(port) for port in waiting if not chosen.names(port.card, port.number))
+
+
+def _usable(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], list[Finding]]:
+    """Return the ports whose node opens. A container sees all cards, but only its own nodes."""
+    errors = {node: device_nodes.open_error(node) for node in {p.node for p in ports} if node}
+    usable, findings = [], []
+    for port in ports:
+        if port.node and errors[port.node] is None:
+            usable.append(port)
+            continue
+        error = errors.get(port.node or "")
+        is_closed = error is not None and error.errno == errno.EACCES
+        if chosen.names(port.card, port.number) or (is_closed and port.is_active):
+            why = f"{port.node}: {error.strerror}" if error else "it has no device node"
+            findings.append(
+                warned("no-permission", f"{port.name} cannot be used ({why})", _FIX_NODE)
+            )
+    return usable, findings
+
+
+def _locked_memory() -> Iterator[Finding]:
+    limit, _ = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    rights = int(procfs.fields("/proc/self/status").get("CapEff", "0"), 16)
+    if 0 <= limit < _LOW_LOCKED_BYTES and not rights & _CAP_IPC_LOCK:
+        summary = f"only {text.size(limit)} of memory may be locked, and RDMA needs far more"
+        yield warned("resource-limit", summary, _FIX_LOCKED)
+
+
+def _unmatched(ports: list[Port], chosen: PortFilter) -> Iterator[Finding]:
+    """EFA goes through a plug-in, which does not read the list."""
+    is_read = any(
+        port.is_active and port.link_layer in ("InfiniBand", "Ethernet") for port in ports
+    )
+    missing = [
+        str(entry)
+        for entry in chosen.wanted
+        if not any(chosen.matches(entry, port.card, port.number) for port in ports)
+    ]
+    if is_read and missing:
+        summary = f"{HCA} has {text.truncated_list(missing)}, but no port here is called so"
+        yield warned(_CAUSE, summary, _FIX_LIST)
+
+
+def _judge(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], Finding]:
+    """Return the active ports that the job can use, and what is wrong with the others."""
+    selected = [port for port in ports if chosen.selects(port.card, port.number)]
+    is_efa = any(port.link_layer not in ("InfiniBand", "Ethernet") for port in ports)
+    usable, findings = _usable(selected or ports * is_efa, chosen)
+    active = [port for port in usable if port.is_active]
+    findings += [warned(_CAUSE, odd) for odd in _odd_ports(usable, chosen)]
+    findings += [*_unmatched(ports, chosen), *(_locked_memory() if active else ())]
+    if usable:
+        summary = f"{len(active)} of {text.pluralize(len(usable), 'port')} active"
+        findings.append(passed(summary))
+    return active, most_severe(findings or [skipped("the job was given none of the RDMA ports")])
+
+
+def run(options: Options) -> Finding:
+    ports, active = rdma.ports(), list[Port]()
+    if not ports:
+        finding = skipped("this host has no RDMA card")
+    elif nccl_settings.setting(nccl_settings.DISABLE) not in ("", "0"):
+        finding = skipped(f"{nccl_settings.DISABLE} is set")
+    else:
+        active, finding = _judge(ports, PortFilter(nccl_settings.setting(HCA)))
+    if options.min_ports and len(active) < options.min_ports:
+        summary = f"{text.pluralize(len(active), 'active port')} of the {options.min_ports} needed"
+        details = "" if finding.status == "pass" else f": {finding.summary}"
+        finding = failed(_CAUSE, summary + details, finding.fix)
+    metrics: dict[str, float] = {"active_ports": len(active)} if ports else {}
+    for port in active:
+        metrics.update(
+            {f"{port.name} {name}{COUNTER}": n for name, n in rdma.counters(port).items()}
+        )
+    rates = {port.name: port.gbit_per_s for port in active}
+    return replace(finding, data={"gbit_per_s_by_port": rates} if ports else {}, metrics=metrics)
