@@ -48,6 +48,10 @@ def attempt(case):
     with pretend_machine() as machine:
         machine.add(vendor, devices, sms=2, on={call: fault})
         run = machine.run("-d", vendor, *options, "--timeout", DEADLINE, short_deadlines=True)
+        # How often a product is repeated depends on its speed, so the fault's turn may never come.
+        counts = Counter(each.pid for each in machine.calls() if each.name == call)
+        if max(counts.values(), default=0) <= int(fault.split()[-1]):
+            return run.code and f"{call}, {fault}: it failed with no fault: {run}"
         problem = complaint(run, machine, options, call, fault)
     return problem and f"{call}, {fault}: {problem}: {run}"
 

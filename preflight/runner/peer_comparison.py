@@ -1,5 +1,7 @@
 """Judges each device against its neighbours, which share its software."""
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
