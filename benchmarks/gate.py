@@ -14,7 +14,7 @@ def startup():
     ours, numpy = timing.medians(
         timing.command(COMMAND, "--device", "cpu"),
         timing.command(sys.executable, "-c", "import numpy"),
-        rounds=31,
+        rounds=61,
     )
     timing.show_ratio("preflight --device cpu, over `import numpy`", ours, numpy)
 

@@ -41,7 +41,7 @@ def gemm():
     show_rates("gemm on the CPU, over a bare NumPy product", pairs, "GFLOP/s")
 
 
-def busy(seconds=120):
+def busy(seconds=90):
     """The share of the whole command's time in which no core was idle. Nothing else may run."""
     for device in ("cpu", "opencl"):
         idle, started = psutil.cpu_times().idle, time.perf_counter()

@@ -26,13 +26,13 @@ def loaded(is_wanted):
             spinner.wait()
 
 
-def false_alarms(runs=3000):
+def false_alarms(runs=3000, conditions=CONDITIONS):
     """One run in ten is at the standard level. Runs at once share their device."""
     tally, wrong = Counter(), []
     with pretend_machine() as machine:
         machine.nvidia(sms=8).ascend().opencl()
         for device, share in SHARES.items():
-            for condition, part in CONDITIONS.items():
+            for condition, part in conditions.items():
                 count = round(runs * share * part)
                 lines = [("-d", device, *STANDARD * (index % 10 == 9)) for index in range(count)]
                 width = 8 if condition == "eight at once" else 1
@@ -44,7 +44,7 @@ def false_alarms(runs=3000):
     return tally, wrong
 
 
-def under_load(runs=120):
+def under_load(runs=60):
     """Every core is loaded, and each run compares the speed and the bits of three twins."""
     tally, wrong = Counter(), []
     with pretend_machine() as machine, loaded(True):

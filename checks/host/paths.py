@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-import threading
 import time
 
 from preflight.core import text
 from preflight.core.finding import Finding, failed, most_severe, passed, skipped
 from preflight.core.options import Options
-from preflight.process.stopwatch import Stopwatch
 
 _DEADLINE = 20.0  # an automounter needs seconds for a first use
 _POLL = 0.005
@@ -34,6 +32,10 @@ def run(options: Options) -> Finding:
     """Each folder has a thread, so that one deadline serves them all."""
     if not options.path:
         return skipped("no folder was named in --path")
+    import threading
+
+    from preflight.process.stopwatch import Stopwatch
+
     results: dict[str, Finding] = {}
     for path in options.path:
         with contextlib.suppress(RuntimeError):  # no more threads, so the worker's deadline serves

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from preflight.core import text
@@ -17,7 +17,7 @@ doorbell: int | None = None  # a byte on this makes the supervisor read `events`
 supervisor_pid: int | None = None
 is_tracing = False  # the supervisor keeps a debug log
 skips_monitoring = False
-_pack = functools.cache(ipc.pack)
+_NO_CALL = ipc.pack(None)
 _MAX_UNREAD = 1 << 14  # well under what a pipe holds
 _unread = 0
 
@@ -39,7 +39,26 @@ def trace(words: str) -> None:
         send(ipc.pack(words))
 
 
-@contextlib.contextmanager
+class _Guard:
+    """A class, since a generator would cost more than many of the calls in it."""
+
+    def __init__(self, call: ipc.Call) -> None:
+        self._call = call
+        self._frame = ipc.pack(call)
+
+    def __enter__(self) -> None:
+        if self._call.monitoring and skips_monitoring:
+            name = self._call.name
+            raise Unavailable(f"{name} was not tried, since an earlier call did not return")
+        send(self._frame, is_tracing)
+
+    def __exit__(self, kind: object, error: BaseException | None, where: object) -> None:
+        if isinstance(error, Exception):
+            trace(f"{self._call.name} raised {error!r}")
+        send(_NO_CALL, is_tracing)
+
+
+@functools.cache
 def guard(
     name: str,
     *,
@@ -47,18 +66,9 @@ def guard(
     on_device: bool = True,
     deadline: float | None = None,
     monitoring: bool = False,
-) -> Iterator[None]:
+) -> contextlib.AbstractContextManager[None]:
     """Put a block under a deadline. Guards do not nest. `ipc.Call` explains the arguments."""
-    if monitoring and skips_monitoring:
-        raise Unavailable(f"{name} was not tried, since an earlier call did not return")
-    send(_pack(ipc.Call(name, slow, on_device, deadline, monitoring)), is_tracing)
-    try:
-        yield
-    except Exception as error:
-        trace(f"{name} raised {error!r}")
-        raise
-    finally:
-        send(_pack(None), is_tracing)
+    return _Guard(ipc.Call(name, slow, on_device, deadline, monitoring))
 
 
 def call(

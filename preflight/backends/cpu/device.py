@@ -7,6 +7,8 @@ import functools
 import mmap
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from preflight.backends.base.copies import Copies
 from preflight.backends.base.formats import Format
 from preflight.backends.base.kernel_units import KernelUnits
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from preflight.backends.base.products import Products
 
 _STRIPES_PER_CORE = 64  # each stripe reports only its first bad word
+_MIN_MAPPED_BYTES = 1 << 20  # a smaller block reuses the heap, since fresh pages are slow
 
 
 class _Cores(KernelUnits):
@@ -57,7 +60,7 @@ class CpuDevice(KernelDevice):
         super().__init__(ffi)
         self._library = library
         self._path = path
-        self._maps: dict[int, mmap.mmap] = {}
+        self._maps: dict[int, mmap.mmap | Array] = {}
         self._core_count = cgroup.cores()
         self.units = self._cores = _Cores(self)
         self.copies = _Copies(self)
@@ -83,6 +86,10 @@ class CpuDevice(KernelDevice):
             self.free(address)
 
     def alloc(self, nbytes: int) -> int:
+        if nbytes < _MIN_MAPPED_BYTES:
+            block = np.empty(nbytes, np.uint8)
+            self._maps[address := int(ffi.cast("uintptr_t", ffi.from_buffer(block)))] = block
+            return address
         try:
             pages = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
         except OSError as error:
@@ -97,7 +104,8 @@ class CpuDevice(KernelDevice):
         return address
 
     def free(self, address: int) -> None:
-        self._maps.pop(address).close()
+        if isinstance(pages := self._maps.pop(address), mmap.mmap):
+            pages.close()
 
     def upload(self, to: Tensor, source: Array) -> None:
         ffi.memmove(ffi.cast("void *", to.address), source, to.nbytes)
