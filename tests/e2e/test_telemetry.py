@@ -107,7 +107,8 @@ def test_an_odd_machine_passes_without_a_warning(bare, kind):
 def test_a_healthy_gpu_gives_every_reading(machine):
     run = machine.nvidia(persistent=0).kernel_says("eth0: link up").run("-d", "cuda", *PASSIVE)
     skipped = {name for owner, name, _ in run.found("skip") if owner == "cuda:0"}
-    assert skipped == {"init", "malloc", "rng-uniform", "rng-normal", "fused-reduce", "inforom"}
+    probes = {"init", "malloc", "rng-uniform", "rng-normal", "fused-reduce"}
+    assert skipped == {*probes, "inforom", "pcie-errors"}  # the last is the kernel's reading
     assert "persistence mode" in run.check("modes", "cuda:0")["summary"]
 
 
