@@ -88,7 +88,8 @@ class CpuDevice(KernelDevice):
     def alloc(self, nbytes: int) -> int:
         if nbytes < _MIN_MAPPED_BYTES:
             block = np.empty(nbytes, np.uint8)
-            self._maps[address := int(ffi.cast("uintptr_t", ffi.from_buffer(block)))] = block
+            address = int(ffi.cast("uintptr_t", ffi.from_buffer(block)))
+            self._maps[address] = block
             return address
         try:
             pages = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
