@@ -72,10 +72,14 @@ class _DeviceRun:
         if self._options.level != "passive":
             self._probe([*probes[:1], *deferred, *probes[1:]])
             self._try_frameworks()
-        if not self._session.close():
-            summary = "the worker cannot be killed, so it is stuck in the driver"
-            self._record("release", failed("hang", summary))
+        self._stop_worker()
+        self._session.close()
         return self._result
+
+    def _stop_worker(self) -> None:
+        if not self._session.stop_worker():
+            summary = "the worker cannot be killed, so it is stuck in the driver"
+            self._record("release", failed("hang", summary, halts=True))
 
     def _read_labels(self) -> None:
         """Read the serial number first, since a device that fails a check may stop answering."""
@@ -213,14 +217,18 @@ class _DeviceRun:
         self._findings["soak"] = soak.finding(self._findings.get("soak"))
 
     def _try_frameworks(self) -> None:
-        """Run the frameworks once our own context is gone, since a device may allow only one."""
+        """Run the frameworks from a new worker, because a device may allow only one context.
+
+        cuRAND and cuBLAS keep a reference to our context until their process ends.
+        """
         target = self._result.target
+        checks = [check for check in self._plan if check.scope == "framework"]
 
         def run(name: str) -> Finding:
             arguments = (name, target.backend, target.identity, self._options)
             return self._session.call(lambda worker: worker.service.check_framework(*arguments))
 
+        if checks:
+            self._stop_worker()
         if not self._result.halt_reason:
-            self._findings.update(
-                {c.name: run(c.name) for c in self._plan if c.scope == "framework"}
-            )
+            self._findings.update({check.name: run(check.name) for check in checks})
