@@ -21,6 +21,18 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_PRELOAD = pytest.StashKey()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The first case of each table runs the installed command. The others share one process."""
+    seen = set()
+    for item in items:
+        table = (item.path, item.originalname)
+        item.stash[_PRELOAD] = table in seen and not item.get_closest_marker("packaging")
+        seen.add(table)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
@@ -39,9 +51,9 @@ def libraries():
 
 
 @pytest.fixture
-def machine(tmp_path, libraries):
+def machine(request, tmp_path, libraries):
     """With no accelerator until a test adds one."""
-    return Machine(tmp_path, libraries)
+    return Machine(tmp_path, libraries, preload=request.node.stash[_PRELOAD])
 
 
 @pytest.fixture

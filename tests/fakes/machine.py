@@ -13,6 +13,8 @@ import uuid
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.fakes import preloaded
+
 GIB = 1 << 30
 MIB = 1 << 20
 COMMAND = str(Path(sysconfig.get_path("scripts"), "preflight"))
@@ -24,9 +26,9 @@ from preflight.process import worker
 from preflight.runner import device_session
 worker.CALL_DEADLINE, worker.SLOW_DEADLINE, worker.KILL_DEADLINE = 2, 4, 2
 device_session.LOCK_DEADLINE = 2
-from preflight.cli.main import main
-main()
 """
+_MAIN = "from preflight.cli.main import main; main()"
+_MAX_SECONDS = 150
 
 
 class Call(NamedTuple):
@@ -79,8 +81,11 @@ class Run:
 
 
 class Machine:
-    def __init__(self, folder, libraries):
+    def __init__(self, folder, libraries, preload=False):
+        """With `preload`, `run` and `command` do not start Python again. See preloaded.py."""
         self.folder = Path(folder)
+        self.preload = preload
+        self.cann = None
         self.libraries = libraries
         self.settings = {}
         self.path = []
@@ -259,20 +264,43 @@ class Machine:
 
     def start(self, *arguments, env=None, short_deadlines=False, through=(), **popen):
         """With `short_deadlines`, deadlines are seconds, so that a test of a hang is quick."""
-        command = [sys.executable, "-c", _SHORT_DEADLINES] if short_deadlines else [COMMAND]
+        script = _SHORT_DEADLINES + _MAIN
+        command = [sys.executable, "-c", script] if short_deadlines else [COMMAND]
         popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.cwd, **popen}
         line = [*through, *command, *map(str, arguments)]
         return subprocess.Popen(line, env=self.environment(**env or {}), text=True, **popen)
 
-    def command(self, *arguments, **more):
-        """Run any subcommand."""
+    def _run_installed(self, *arguments, **more):
         with self.start(*arguments, **more) as process:
             try:
-                out, err = process.communicate(timeout=150)
+                out, err = process.communicate(timeout=_MAX_SECONDS)
             finally:
                 process.kill()
-        assert "Traceback" not in err, err
-        return Run(subprocess.CompletedProcess((), process.returncode, out, err), None)
+        return subprocess.CompletedProcess((), process.returncode, out, err)
+
+    def _run_preloaded(self, *arguments, env=None, short_deadlines=False, **popen):
+        """Return None if the case needs a process that was started for it."""
+        env = self.environment(**env or {})
+        start = {name: env[name] for name in env if name.startswith(preloaded.START_VARIABLES)}
+        if self.cann and "LD_LIBRARY_PATH" in start:  # preflight opens CANN by its full path
+            start["LD_LIBRARY_PATH"] = start["LD_LIBRARY_PATH"].replace(f":{self.cann}/lib64", "")
+        if not self.preload or popen or any(str(self.folder) in each for each in start.values()):
+            return None
+        return preloaded.run(
+            start,
+            script=_SHORT_DEADLINES + _MAIN if short_deadlines else _MAIN,
+            argv=[COMMAND, *map(str, arguments)],
+            env=env,
+            cwd=self.cwd,
+            marker=self.folder / "marker",
+            seconds=_MAX_SECONDS,
+        )
+
+    def command(self, *arguments, **more):
+        """Run any subcommand."""
+        done = self._run_preloaded(*arguments, **more) or self._run_installed(*arguments, **more)
+        assert "Traceback" not in done.stderr, done.stderr
+        return Run(done, None)
 
     def run(self, *arguments, **more):
         """Run the main job, keeping both its table and its JSON."""
@@ -282,7 +310,7 @@ class Machine:
             run.report = json.loads(stored.read_text(), parse_constant=_refuse)
         return run
 
-    def python(self, script, seconds=150, **env):
+    def python(self, script, seconds=_MAX_SECONDS, **env):
         line = [sys.executable, "-c", script]
         options = {"cwd": self.cwd, "capture_output": True, "text": True, "timeout": seconds}
         return Run(subprocess.run(line, env=self.environment(**env), **options), None)
@@ -301,9 +329,10 @@ class Machine:
     def survivors(self):
         """The running processes that were started on this machine."""
         found = []
+        signs = {"environ": f"STANDIN_DIR={self.folder}\0", "maps": f"{self.folder}/marker\n"}
         for process in Path("/proc").glob("[0-9]*"):
             try:
-                if f"STANDIN_DIR={self.folder}\0".encode() in (process / "environ").read_bytes():
+                if any(signs[name].encode() in (process / name).read_bytes() for name in signs):
                     found.append(int(process.name))
             except OSError:
                 continue
