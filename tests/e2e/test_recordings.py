@@ -18,13 +18,14 @@ OLD_PYNVML = ["pynvml-oldest", "pynvml-12.560"]
 
 def assert_right_verdict(machine, name, *options, **more):
     recording = store.load(name)
-    is_quiet = recording["verdict"] == "healthy" and not recording["in_use"]
+    may_warn = recording.get("may_warn")
+    is_quiet = recording["verdict"] == "healthy" and not recording["in_use"] and not may_warn
     options = recording.get("arguments", options)  # a bundle has those of its own run
     run = store.replay(machine, recording).run(*options, *["--strict"] * is_quiet, **more)
     assert run.report["verdict"] == recording["verdict"], run
     assert len(run.verdicts) == len(recording["cards"]), run
     expected_causes = {"device-occupied"} if recording["in_use"] else set()
-    assert {cause for *_, cause in run.warnings} <= expected_causes, run
+    assert {cause for _, check, cause in run.warnings if check != may_warn} <= expected_causes, run
     return run
 
 

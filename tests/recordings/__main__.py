@@ -13,6 +13,7 @@ parser.add_argument("file", type=Path, help="a bundle, or the output, plain or g
 parser.add_argument("name", help="what to call the machine")
 parser.add_argument("--verdict", choices=EXIT_CODES, help="the right one; a bundle has its own")
 parser.add_argument("--shared", action="store_true", help="other jobs were running on it")
+parser.add_argument("--may-warn", metavar="CHECK", help="a check whose warning may be right")
 parser.add_argument("--source", required=True, help="where the output came from")
 parser.add_argument("--licence", required=True)
 given = parser.parse_args()
@@ -26,5 +27,7 @@ try:
 except (OSError, ValueError) as error:
     sys.exit(f"{given.file}: {error}")
 about = {"source": given.source, "licence": given.licence, "vendor": "cuda"}
+if given.may_warn:
+    about["may_warn"] = given.may_warn
 verdict = given.verdict or readings.get("verdict", "healthy")
 store.save(given.name, {**about, "in_use": given.shared, **readings, "verdict": verdict})

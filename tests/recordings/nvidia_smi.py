@@ -80,7 +80,7 @@ class Node:
 
 
 def _from_xml(element):
-    node = Node(element.tag, element.text or "")
+    node = Node(element.tag, element.get("id", "") if element.tag == "gpu" else element.text or "")
     node.children = [_from_xml(child) for child in element]
     return node
 
@@ -98,7 +98,8 @@ def _from_text(text):
         indent = len(line) - len(line.lstrip())
         while parents[-1][0] >= indent:
             parents.pop()
-        node = Node("gpu" if re.fullmatch(r"GPU [0-9A-Fa-f:]+\.\d", name) else name, value)
+        heading = re.fullmatch(r"GPU ([0-9A-Fa-f:]+\.\d)", name)
+        node = Node("gpu", heading[1]) if heading else Node(name, value)
         parents[-1][1].children.append(node)
         parents.append((indent, node))
     return root
@@ -206,7 +207,7 @@ def _board(gpu):
     has_rows = gpu.own("remappedrows").choice("(remappedrow)?pending") != NA
     return {
         "name": gpu.text("productname"),
-        "pci": gpu.text("pci/(pci)?busid")[-12:].lower(),
+        "pci": (gpu.value or gpu.text("pci/(pci)?busid"))[-12:].lower(),
         "chip": chip if chip != NA else 80 if has_rows else 61,
         "board": gpu.text("boardpartnumber"),
         "vbios": gpu.text("vbiosversion"),
