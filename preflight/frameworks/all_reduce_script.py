@@ -72,7 +72,7 @@ class Rank:
         for name in _JOB_VARIABLES:
             os.environ.pop(name, None)
         # Only NCCL's log tells which network it has chosen.
-        self._nccl_log = f"/proc/self/fd/{os.memfd_create('nccl')}"
+        self._nccl_log = f"/proc/self/fd/{setup['log']}"
         os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT")
         os.environ["NCCL_DEBUG_FILE"] = self._nccl_log
         self.torch = importlib.import_module("torch")

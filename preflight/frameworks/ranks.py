@@ -87,8 +87,10 @@ class Ranks:
             setup = {"library": library.name.lower(), "kind": library.kind, "bytes": library.nbytes}
             for name, ordinal in self._ordinals.items():
                 keep = partial(self._replies.__setitem__, name)
-                self._scripts[name] = Script("all_reduce_script.py", self._python, keep, [store])
-                self._scripts[name].send(**setup, ordinal=ordinal, store=store)
+                with memory_file() as log:
+                    files = [store, log.fileno()]
+                    self._scripts[name] = Script("all_reduce_script.py", self._python, keep, files)
+                    self._scripts[name].send(**setup, ordinal=ordinal, store=store, log=files[1])
         problem = self._wait(script.START_SECONDS, is_cancelled)
         self.version = next((reply["version"] for reply in self._replies.copy().values()), "")
         return problem

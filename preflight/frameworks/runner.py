@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -38,7 +39,8 @@ class Failure(NamedTuple):
 
 def memory_file(content: bytes = b"") -> IO[bytes]:
     """Create a file in memory. Unlike a pipe it never fills up, and it needs no folder."""
-    file = open(os.memfd_create("preflight"), "w+b")  # noqa: SIM115
+    descriptor = linux.memfd_create("preflight")
+    file = open(descriptor, "w+b") if descriptor >= 0 else tempfile.TemporaryFile()  # noqa: SIM115
     file.write(content)
     file.seek(0)
     return file

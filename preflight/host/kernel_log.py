@@ -6,6 +6,7 @@ import re
 import time
 
 from preflight.core.errors import Unavailable
+from preflight.process import linux
 from preflight.process.watchdog import guard
 
 _RING = "/dev/kmsg"
@@ -40,7 +41,7 @@ def _file() -> list[tuple[int, str]]:
     """Read syslog's copy, which the group `adm` can often read if /dev/kmsg is for root only."""
     with open(_FILE, "rb") as file:
         status = os.fstat(file.fileno())
-        if time.time() - status.st_mtime > time.clock_gettime(time.CLOCK_BOOTTIME):
+        if time.time() - status.st_mtime > time.clock_gettime(linux.CLOCK_BOOTTIME):
             raise OSError(0, "it is from an earlier boot")
         file.seek(max(status.st_size - _FILE_TAIL, 0))
         lines = _LINE.findall(file.read().decode(errors="replace"))

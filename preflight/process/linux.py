@@ -8,6 +8,11 @@ import signal
 # What `ps` shows for a worker, and how one preflight knows another from a leaked job.
 WORKER_NAME = "preflight-probe"
 
+# A Python that was built for an old glibc, as conda's and uv's are, may lack these names.
+CLOCK_BOOTTIME = 7
+MADV_HUGEPAGE = 14
+
+_MFD_CLOEXEC = 1
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -23,6 +28,13 @@ def die_with(parent: int) -> None:
 
 def name_process(name: str) -> None:
     _libc.prctl(_PR_SET_NAME, name.encode())
+
+
+def memfd_create(name: str) -> int:
+    """Return a descriptor, or -1 if this system has no such call. `os` may lack it, too."""
+    if not hasattr(_libc, "memfd_create"):  # before glibc 2.27
+        return -1
+    return int(_libc.memfd_create(name.encode(), _MFD_CLOEXEC))
 
 
 def reuse_freed_memory() -> None:

@@ -19,6 +19,7 @@ from preflight.backends.base.units import UnitResults
 from preflight.backends.cpu._ffi import ffi
 from preflight.core.errors import DeviceError, Unavailable
 from preflight.host import cgroup
+from preflight.process import linux
 from preflight.process.watchdog import guard
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class CpuDevice(KernelDevice):
                 "mmap", "out-of-memory", str(error.strerror), code=error.errno
             ) from None
         with contextlib.suppress(OSError):  # far fewer page faults, where the kernel allows it
-            pages.madvise(mmap.MADV_HUGEPAGE)
+            pages.madvise(linux.MADV_HUGEPAGE)
         with ffi.from_buffer(pages) as view:
             address = int(ffi.cast("uintptr_t", view))
         self._maps[address] = pages
