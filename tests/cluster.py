@@ -41,10 +41,12 @@ class Result(NamedTuple):
 class Hosts:
     """h1, h2 and so on, at 10.0.0.1, 10.0.0.2 and so on. Each has one link, with jumbo frames."""
 
-    def __init__(self, netns, count=6):
+    def __init__(self, netns, count=6, command=None):
+        """`command` starts another install of preflight, which has torch in its own Python."""
         need(PYTHON, "tc")
         self.netns, self.names = netns, [f"h{number}" for number in range(1, count + 1)]
         self.faults = {}
+        self._command = command
         self._python = faulty_python(netns.folder)
         netns.env.update(GLOO_SOCKET_IFNAME="eth0", STANDIN_DIR=str(netns.folder))
         lines = ["ip link add br0 mtu 9000 up type bridge", f"ip addr add {BRIDGE}/24 dev br0"]
@@ -81,7 +83,12 @@ class Hosts:
 
     def preflight(self, name):
         python = self._python if name in self.faults else PYTHON
-        return [COMMAND, "cluster", "-d", "cpu", "--python", python, "--report", "json=fleet.json"]
+        start = (
+            [*self._command, "cluster"]
+            if self._command
+            else [COMMAND, "cluster", "--python", python]
+        )
+        return [*start, "-d", "cpu", "--report", "json=fleet.json"]
 
     def run(self, *options, absent=(), launcher=None):
         """Start `cluster` on the hosts. With no launcher, they are given each other's names."""

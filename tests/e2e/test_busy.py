@@ -88,7 +88,8 @@ def test_wait_lets_a_device_drain(machine):
 
 @pytest.mark.parametrize("limits", [("--wait", "1.5"), ("--wait", "1h", "--timeout", "4s")])
 def test_a_device_that_never_drains_is_busy(machine, limits):
-    assert machine.nvidia(hidden=70 * GIB).run("-d", "cuda", *limits).code == 3
+    machine.nvidia(hidden=70 * GIB)
+    assert machine.run("-d", "cuda", *limits, timeout_after=["nvmlDeviceGetMemoryInfo"]).code == 3
 
 
 @pytest.mark.parametrize("selection", [(), ("--only", "malloc")])

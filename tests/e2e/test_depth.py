@@ -201,7 +201,8 @@ def test_two_bad_devices_do_not_condemn_the_rest(machine):
 
 
 def test_a_path_that_there_was_no_time_for_is_no_pass(machine):
-    run = only(machine.nvidia(4, sms=4, dead_link=[0]), "init,peer-copy", "--timeout", "4s")
+    machine.nvidia(4, sms=4, dead_link=[0])
+    run = only(machine, "init,peer-copy", "--timeout", "4s", timeout_after=["cuMemcpyPeer"])
     assert (run.code, set(run.verdicts.values())) == (1, {"error"})
 
 

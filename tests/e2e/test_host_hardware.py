@@ -2,11 +2,10 @@
 
 import json
 import shlex
-import time
 
 import pytest
 
-from tests.support import until
+from tests.support import CONTEXT, until
 
 pytestmark = pytest.mark.thorough
 
@@ -28,12 +27,14 @@ def add_errors(machine, address, corrected=0, unsupported=0, fatal=0):
 
 def during_the_probes(machine, vendor, only, change):
     """Return the checks of a run in which the host changes while a context is being made."""
-    call = {"cuda": "cuDevicePrimaryCtxRetain", "ascend": "aclrtSetDevice"}[vendor]
-    machine.set(vendor, on={call: "sleep 3000"})
-    with machine.start("--only", f"init,{only}", "--format", "json", "--debug") as process:
-        until(lambda: (line := process.stderr.readline()) and f"{call} starts" in line)
-        time.sleep(1)  # the host's own checks run beside the first probe
+    machine.set(vendor, on={CONTEXT[vendor]: "wait"})
+    with machine.start("--only", f"init,{only}", "--format", "json") as process:
+        until(lambda: CONTEXT[vendor] in machine.called())
+        # The host's checks have a worker of their own. When it has ended, the supervisor, the
+        # fork server and the device's worker are left.
+        until(lambda: len(machine.survivors()) == 3)
         change()
+        machine.resume()
         report = json.loads(process.communicate()[0])
     checks = (*report["checks"], *report["devices"][0]["checks"])
     return next(check for check in checks if check["name"] == only)

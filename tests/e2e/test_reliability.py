@@ -10,7 +10,7 @@ from benchmarks.reliability.stops import stops
 from benchmarks.reliability.vendor_faults import vendor_faults
 
 
-@pytest.mark.thorough
+@pytest.mark.campaign
 @pytest.mark.usefixtures("libraries")
 @pytest.mark.parametrize(
     ("trial", "size"),

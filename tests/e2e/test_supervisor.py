@@ -86,7 +86,8 @@ def test_a_failed_release_is_reported(machine, vendor):
 
 def test_timeout_bounds_the_run_and_blames_nobody(machine):
     machine.nvidia(2).set("cuda:1", on={CONTEXT["cuda"]: "hang"})
-    run = machine.run("-d", "cuda", "--only", "init", "--timeout", "4s")
+    calls = [f"cuda:0 {RELEASE['cuda']}", f"cuda:1 {CONTEXT['cuda']}"]
+    run = machine.run("-d", "cuda", "--only", "init", "--timeout", "4s", timeout_after=calls)
     assert (run.code, run.verdicts) == (1, {"cuda:0": "healthy", "cuda:1": "error"})
     assert "--timeout 4 s ran out in cuDevicePrimaryCtxRetain" in run.words
 
@@ -162,9 +163,10 @@ def test_after_a_stuck_driver_its_monitoring_library_is_not_tried(machine):
 
 
 def test_a_job_that_is_suspended_as_it_releases_its_context_passes(machine):
-    machine.nvidia(on={RELEASE["cuda"]: "sleep 500"})
+    machine.nvidia(on={RELEASE["cuda"]: "wait"})
     with machine.start("-d", "cuda", "--only", "init", short_deadlines=True) as process:
         until(lambda: RELEASE["cuda"] in machine.called())
         suspend(machine.survivors(), 5)
+        machine.resume()
         out, _ = process.communicate()
     assert process.returncode == 0, out

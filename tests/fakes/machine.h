@@ -1,8 +1,9 @@
 // The pretend machine that every stand-in reads: its settings, its call log, and its faults.
 //
 // $STANDIN_DIR/settings holds `key=value` lines. `cuda.3.name` overrides `cuda.name`.
-// `on.<call>` plants a fault: `error CODE`, `sleep MS`, `hang`, `unkillable`, `crash`, `exit`,
-// `chatter` or `linger` (the process is slow to end), then optionally `after N` (calls in a process) and `times N` (in all processes).
+// `on.<call>` plants a fault: `error CODE`, `sleep MS`, `wait` (until the test resumes it), `hang`,
+// `unkillable`, `crash`, `exit`, `chatter` or `linger` (the process is slow to end), then optionally
+// `after N` (calls in a process) and `times N` (in all processes).
 #pragma once
 #include <dirent.h>
 #include <fcntl.h>
@@ -98,6 +99,7 @@ struct Card {
         for (size_t i = 0; i + 1 < words.size(); i++) rule[words[i]] = atoi(words[i + 1].c_str());
         if (calls_before(call) < rule["after"] || !claim(call, rule["times"])) return 0;
         if (words[0] == "sleep") usleep(1000 * rule["sleep"]);
+        while (words[0] == "wait" && access((folder() + "/resume").c_str(), F_OK)) usleep(10000);
         if (words[0] == "chatter") dprintf(1, "chatter\n"), dprintf(2, "chatter\n");
         if (words[0] == "crash") raise(SIGSEGV);
         if (words[0] == "exit") _exit(0);

@@ -21,11 +21,27 @@ COMMAND = str(Path(sysconfig.get_path("scripts"), "preflight"))
 HOST_PID_NAMESPACE = "pid:[4026531836]"
 # glibc then overwrites memory as it is freed, so that a read of it shows.
 HEAP_POISON = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+# Only the time in which a worker sleeps counts, so a slow processor never causes a time-out.
 _SHORT_DEADLINES = """
-from preflight.process import worker
+from preflight.process import stopwatch, worker
 from preflight.runner import device_session
 worker.CALL_DEADLINE, worker.SLOW_DEADLINE, worker.KILL_DEADLINE = 2, 4, 2
 device_session.LOCK_DEADLINE = 2
+usable = stopwatch.Stopwatch._usable
+stopwatch.Stopwatch._usable = lambda self, threads, step: (
+    0 if any(thread.state == "R" for thread in threads) else usable(self, threads, step)
+)
+"""
+_LATE_TIMEOUT = """
+import pathlib, time
+from preflight.process.run_context import RunContext
+elapsed = RunContext.elapsed
+def since_the_calls(self):
+    log = pathlib.Path({log!r})
+    if not (log.exists() and all(call in log.read_text() for call in {calls!r})):
+        self.started = time.monotonic()
+    return elapsed(self)
+RunContext.elapsed = since_the_calls
 """
 _MAIN = "from preflight.cli.main import main; main()"
 _MAX_SECONDS = 150
@@ -262,10 +278,22 @@ class Machine:
         path = {"LD_LIBRARY_PATH": ":".join(map(str, self.path))} if self.path else {}
         return {**self.env, **path, **more}
 
-    def start(self, *arguments, env=None, short_deadlines=False, through=(), **popen):
-        """With `short_deadlines`, deadlines are seconds, so that a test of a hang is quick."""
-        script = _SHORT_DEADLINES + _MAIN
-        command = [sys.executable, "-c", script] if short_deadlines else [COMMAND]
+    def _script(self, short_deadlines, timeout_after):
+        late = _LATE_TIMEOUT.format(log=str(self.folder / "calls"), calls=timeout_after)
+        return (
+            (_SHORT_DEADLINES if short_deadlines else "") + (late if timeout_after else "") + _MAIN
+        )
+
+    def start(
+        self, *arguments, env=None, short_deadlines=False, timeout_after=(), through=(), **popen
+    ):
+        """Start the command.
+
+        With `short_deadlines`, deadlines are seconds, so that a test of a hang is quick.
+        With `timeout_after`, as in ["cuda:1 cuInit"], `--timeout` starts after those calls.
+        """
+        script = self._script(short_deadlines, timeout_after)
+        command = [COMMAND] if script == _MAIN else [sys.executable, "-c", script]
         popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.cwd, **popen}
         line = [*through, *command, *map(str, arguments)]
         return subprocess.Popen(line, env=self.environment(**env or {}), text=True, **popen)
@@ -278,7 +306,9 @@ class Machine:
                 process.kill()
         return subprocess.CompletedProcess((), process.returncode, out, err)
 
-    def _run_preloaded(self, *arguments, env=None, short_deadlines=False, **popen):
+    def _run_preloaded(
+        self, *arguments, env=None, short_deadlines=False, timeout_after=(), **popen
+    ):
         """Return None if the case needs a process that was started for it."""
         env = self.environment(**env or {})
         start = {name: env[name] for name in env if name.startswith(preloaded.START_VARIABLES)}
@@ -288,7 +318,7 @@ class Machine:
             return None
         return preloaded.run(
             start,
-            script=_SHORT_DEADLINES + _MAIN if short_deadlines else _MAIN,
+            script=self._script(short_deadlines, timeout_after),
             argv=[COMMAND, *map(str, arguments)],
             env=env,
             cwd=self.cwd,
@@ -310,8 +340,11 @@ class Machine:
             run.report = json.loads(stored.read_text(), parse_constant=_refuse)
         return run
 
-    def python(self, script, seconds=_MAX_SECONDS, **env):
-        line = [sys.executable, "-c", script]
+    def python(self, script, **more):
+        return self.execute(sys.executable, "-c", script, **more)
+
+    def execute(self, *line, seconds=_MAX_SECONDS, **env):
+        """Run any other program."""
         options = {"cwd": self.cwd, "capture_output": True, "text": True, "timeout": seconds}
         return Run(subprocess.run(line, env=self.environment(**env), **options), None)
 
@@ -322,6 +355,10 @@ class Machine:
 
     def called(self, card=None):
         return {call.name for call in self.calls(card)}
+
+    def resume(self):
+        """Let every call with the fault `wait` return."""
+        (self.folder / "resume").touch()
 
     def litter(self):
         return [path for name in ("work", "tmp") for path in (self.folder / name).iterdir()]

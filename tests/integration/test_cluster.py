@@ -7,7 +7,7 @@ from tests.support import until
 
 pytestmark = pytest.mark.integration
 
-SOON = ("--round-timeout", "20s")
+SOON = ("--round-timeout", "20s")  # only for a round that never ends
 
 
 def plant(hosts, name, fault):
@@ -49,7 +49,7 @@ def test_each_bad_host_is_named_alone(netns, faults, code, named, words):
     hosts = Hosts(netns)
     for name, fault in faults.items():
         plant(hosts, name, fault)
-    run = hosts.run(*SOON)
+    run = hosts.run(*(SOON if "lower_mtu" in faults.values() else ()))
     assert run.named == named, run
     assert {run.codes[name] for name in run.codes if faults.get(name) != "killed"} == {code}, run
     assert words in run.words, run

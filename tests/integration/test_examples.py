@@ -119,9 +119,9 @@ def test_the_formats_are_valid(report):
     assert done.stdout == "devices healthy time"
 
 
-def test_actionlint_takes_the_release_workflow_and_a_use_of_the_action(tmp_path):
+def test_actionlint_takes_the_workflows_and_a_use_of_the_action(tmp_path):
     actionlint = VENDOR / "actionlint/bin/actionlint"
-    done = run(actionlint, ROOT / ".github/workflows/release.yml")
+    done = run(actionlint, *(ROOT / ".github/workflows").iterdir())
     assert done.returncode == 0, done
     run("git", "init", tmp_path)
     (tmp_path / "action.yml").write_text((ROOT / "action.yml").read_text())

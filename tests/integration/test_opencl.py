@@ -57,6 +57,7 @@ def pocl(machine):
     return machine.opencl(3)
 
 
+@pytest.mark.engine
 def test_several_devices_pass_the_standard_level(pocl):
     pocl.env["POCL_MEMORY_LIMIT"] = "1"  # which caps a buffer at 256 MiB
     run = pocl.run("-d", "opencl", "--level", "standard", "--memory", "300M")

@@ -1,6 +1,5 @@
 """Installs into fresh environments outside the checkout. Run with `-m packaging`."""
 
-import glob
 import json
 import os
 import re
@@ -12,67 +11,15 @@ import zipapp
 import pytest
 
 from tests.fakes import machine as machine_module
-from tests.fakes.build import ROOT, VENDOR
+from tests.fakes.build import ROOT
+from tests.installs import TOOLS, WITH_TOOLS, conda_python, run
 from tests.manual import INSTALL
-from tests.support import CORE, need
+from tests.support import CORE
 
 pytestmark = pytest.mark.packaging
 
-TOOLS = VENDOR / "installers/bin"
-WITH_TOOLS = {**os.environ, "PATH": f"{TOOLS}:{os.environ['PATH']}"}
 HEALTHY = "HEALTHY: 1 device passed"
 AUTO = ("--device", "auto")
-
-
-def run(*command, **more):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **more)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def interpreter(version):
-    places = (
-        f"~/.pyenv/versions/{version}.*/bin/python",
-        f"{ROOT}/.vendor/python{version}/bin/python",
-    )
-    found = [path for place in places for path in glob.glob(os.path.expanduser(place))]
-    return (
-        next(iter(found), None)
-        or shutil.which(f"python{version}")
-        or pytest.skip(f"needs Python {version}")
-    )
-
-
-@pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    """The working tree as a fresh git repository."""
-    folder = tmp_path_factory.mktemp("repository")
-    for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
-        if os.path.lexists(ROOT / name):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
-    git = ("git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    for step in (["init"], ["add", "-A"], ["commit", "-m", "test"]):
-        run(*git, *step)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def wheel(repository, tmp_path_factory):
-    """Built from the sdist, so that both are tested."""
-    dist = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--outdir", dist, repository)
-    need(TOOLS / "auditwheel")
-    run(
-        "auditwheel",
-        "repair",
-        "--wheel-dir",
-        dist / "repaired",
-        *dist.glob("*.whl"),
-        env=WITH_TOOLS,
-    )
-    [repaired] = dist.glob("repaired/*-py3-none-manylinux*.whl")
-    return repaired
 
 
 def install(python, requirement, folder, monkeypatch, **env):
@@ -82,11 +29,11 @@ def install(python, requirement, folder, monkeypatch, **env):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-@pytest.mark.parametrize("version", ["3.9", "3.13"])
+@pytest.mark.parametrize("version", ["3.9", "3.15"])
 def test_a_fresh_install_works(request, bare, monkeypatch, version, source):
     fixture = request.getfixturevalue
     requirement = fixture("wheel") if source == "wheel" else f"git+file://{fixture('repository')}"
-    install(interpreter(version), requirement, bare.folder / "venv", monkeypatch)
+    install(conda_python(f"python{version}"), requirement, bare.folder / "venv", monkeypatch)
     cpu = bare.run("--device", "cpu")
     assert (cpu.code, {cpu.check(name, "cpu:0")["status"] for name in CORE}) == (0, {"pass"})
     nothing = bare.run("--device", "all")
@@ -122,6 +69,29 @@ def test_without_a_compiler_only_the_cpu_is_missing(repository, machine, monkeyp
     assert (cpu.code, cpu.failures) == (4, {("host", "discover-cpu", "library-missing")})
     assert "C compiler" in cpu.words
     assert machine.nvidia().run("--device", "cuda").code == 0
+
+
+@pytest.mark.parametrize("extra", ["cupy12", "cupy13"])
+def test_the_cupy_extras_need_no_toolkit(wheel, tmp_path, extra):
+    venv = tmp_path / "venv"
+    run(TOOLS / "uv", "venv", "--python", sys.executable, venv)
+    run(TOOLS / "uv", "pip", "install", "--python", venv, f"{wheel}[{extra}]")
+    load = "import cupy; cupy.cuda.nvrtc.getVersion(); cupy.cuda.curand"
+    mapped = run(venv / "bin/python", "-c", f"{load}; print(open('/proc/self/maps').read())")
+    ours = re.findall(rf"{re.escape(str(venv))}/\S+/lib(nvrtc|curand)\.so", mapped)
+    assert set(ours) == {"nvrtc", "curand"}
+
+
+def test_the_oldest_build_tools_make_a_working_wheel(repository, machine, monkeypatch):
+    venv, python = machine.folder / "venv", conda_python("python3.9")
+    source = shutil.copytree(repository, machine.folder / "source", symlinks=True)
+    tools = json.loads(re.search(r"requires = (.*)", (source / "pyproject.toml").read_text())[1])
+    install = (TOOLS / "uv", "pip", "install", "--python", venv)
+    run(TOOLS / "uv", "venv", "--python", python, venv)
+    run(*install, "--resolution=lowest-direct", "--only-binary=:all:", *tools)
+    run(*install, "--no-build-isolation", source)
+    monkeypatch.setattr(machine_module, "COMMAND", str(venv / "bin/preflight"))
+    assert machine.run("--device", "cpu").code == 0
 
 
 def test_the_readmes_first_command_works_in_a_clone(repository, tmp_path):

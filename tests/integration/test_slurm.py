@@ -91,6 +91,7 @@ def only_n2_is_drained(cluster):
     assert [states[name][1] for name in ("n1", "n3")] == ["none", "none"]
 
 
+@pytest.mark.engine
 def test_the_prolog_drains_a_miscomputing_node_and_not_a_busy_one(netns, libraries):
     cluster = Cluster(netns, libraries, "Prolog={}\n")
     assert cluster.job("n2") == 0  # a job with no GPU

@@ -18,7 +18,8 @@ SHARED = warned("device-occupied", "", in_use=True)
 def test_readings_come_before_probes_and_are_read_again():
     pool = FakePool()
     [device] = pool.run(only="init,malloc,ecc,thermal,torch", framework="torch").devices
-    order = ["labels", "ecc", "thermal", "init", "malloc", "ecc", "release", "torch"]
+    order = ["labels", "ecc", "thermal", "init", "malloc", "ecc", "release"]
+    order += ["attach", "torch"]  # in a new worker
     assert pool.called()[2:] == order
     assert device.probed
 
@@ -190,9 +191,10 @@ def test_an_interruption_outside_a_soak_belongs_to_its_check():
     assert problems(device) == {"ecc": ("error", "interrupted")}
 
 
-def test_a_soak_keeps_each_probes_first_result_and_repeats_none_that_cannot_run():
+def test_a_soak_keeps_each_probes_first_result_and_repeats_none_that_cannot_run(monkeypatch):
     pool = FakePool({"init": [passed("first"), passed("later")], "matmul": Unavailable("")})
-    [device] = pool.run(level="deep", duration=0.2, skip="burn-in").devices
+    monkeypatch.setattr(soak.Soak, "_now", lambda _: pool.called().count("init"))  # 1 s a round
+    [device] = pool.run(level="deep", duration=3, skip="burn-in").devices
     assert checks_of(device)["init"].summary == "first"
     assert pool.called().count("init") > 1
     assert pool.called().count("matmul") == 1
