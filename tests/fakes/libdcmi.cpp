@@ -96,13 +96,15 @@ int dcmi_get_device_component_static_version(int card_id, int chip, int part, un
     return part == (card.number("ddr") ? 0 : 11) ? 0 : NOT_SUPPORT;
 }
 
-// Only the status of HCCS: `hccs=PCS HDLC`.
+// Only the status of HCCS: `hccs=PCS HDLC`. With `old_dcmi` it is the driver that came with CANN 8.1,
+// whose struct has reserved bytes in place of `hdlc_status`.
 int dcmi_get_device_info(int card_id, int chip, int command, unsigned subcommand, unsigned *status, unsigned *size) {
     ON_CHIP;
     if (command != 16 || subcommand || card.number("ddr")) return NOT_SUPPORT;
     if (*size != 12) return INVALID_PARAMETER;
     auto planted = card.numbers("hccs");
     status[0] = planted.empty() ? 0 : planted[0], status[1] = planted.empty() ? 3 : planted[1];
+    if (card.number("old_dcmi")) status[1] = 0;
     return 0;
 }
 

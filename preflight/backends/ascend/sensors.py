@@ -116,12 +116,18 @@ class AscendSensors(sensors.Sensors):
         power = optional(self._read, "get_device_power_info", "int")
         return sensors.Thermals(celsius, milliwatts=100 * power if power else None)
 
-    def _hccs_is_up(self) -> bool:
+    def _hccs_is_up(self) -> bool | None:
+        """Return None if the driver's answer shows neither a fault nor a working link."""
         status = ffi.new("struct dcmi_hccs_statues *")
         size = ffi.new("unsigned int *", ffi.sizeof(status[0]))
         command = ffi.integer_const("DCMI_MAIN_CMD_HCCS")
         self._telemetry.call("get_device_info", command, _HCCS_STATUS, status, size)
-        return bool(not status.pcs_status and status.hdlc_status & 3 == _HDLC_READY)
+        if status.pcs_status:
+            return False
+        # The driver of CANN 8.1 has no such field. Later ones give 0 if no HCCS port is in use.
+        if not status.hdlc_status:
+            return None
+        return bool(status.hdlc_status & 3 == _HDLC_READY)
 
     def _unified_bus(self) -> sensors.Links:
         status = self._read("get_ub_port_link_status", "struct dcmi_ub_port_link_status")
