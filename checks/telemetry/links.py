@@ -11,6 +11,7 @@ from preflight.core.report import LINKS_UP
 
 _MAX_NEW_CORRECTED = 1000
 _FIX = "Only jobs that span devices need it. Have its bridge, cable and switch port checked."
+_FIX_PORT = "Check its cable and its switch port."
 
 
 def _errors(links: Links) -> str | None:
@@ -25,7 +26,7 @@ def _errors(links: Links) -> str | None:
     return None
 
 
-def _judge(links: Links) -> Finding:
+def _judge(links: Links, spans_hosts: bool) -> Finding:
     data = links._asdict()
     if links.broken:
         summary = f"the {links.kind} link is down: {links.broken}"
@@ -38,6 +39,8 @@ def _judge(links: Links) -> Finding:
             scores[f"{links.kind} links up"] = Score(links.up, 1)
     if errors := _errors(links):
         return warned("link-fault", "; ".join([errors, *notes]), _FIX, data=data)
+    if spans_hosts and links.has_carrier is False:
+        return warned("network-port", "its RoCE port is down", _FIX_PORT, data=data)
     if links.up and links.failures is None and links.new_corrected is None:
         notes.append("their error counts are unknown")
     if links.has_carrier is not None:  # a host that works alone may have no cable in any port
@@ -46,10 +49,12 @@ def _judge(links: Links) -> Finding:
     if links.ping_answered is not None:
         notes.append(f"its network port's ping is {'' if links.ping_answered else 'not '}answered")
         scores["answers to its network port's ping"] = Score(links.ping_answered, 1)
-    return Finding("pass", "; ".join(notes), data=data, scores=scores)
+    summary = "; ".join(notes) or "the driver reports no link fault"
+    return Finding("pass", summary, data=data, scores=scores)
 
 
 def run(device: Device, options: Options) -> Finding:
     links = device.sensors.links()
     up = links.up if links.total and links.comparable else None
-    return _judge(links).with_metrics(**{LINKS_UP: up}, failures_total=links.failures)
+    finding = _judge(links, options.spans_hosts)
+    return finding.with_metrics(**{LINKS_UP: up}, failures_total=links.failures)

@@ -124,6 +124,7 @@ class Options:
         Kind(_path, "FILE"), None, "Record the run, and compare with the past."
     )
     reservations: frozenset[str] = frozenset()  # the tokens of those that this run is inside
+    spans_hosts: bool = False  # the job needs the network, as it does under `cluster`
     given: Mapping[str, object] = field(default_factory=dict)  # the values before they were parsed
 
     def reaches(self, level: str) -> bool:

@@ -9,7 +9,8 @@ def _codes(text: str) -> frozenset[int]:
     return frozenset(int(word, 16) for word in text.split())
 
 
-ROCE_LINK_DOWN = 0x81078603  # DCMI has no other way to tell
+# MindCluster restarts nothing for this code, but after 20 s it places no more jobs on the chip.
+ROCE_LINK_DOWN = 0x81078603
 # MindCluster restarts the work, resets the chip or isolates it, though the level may be 0 or 1.
 SERIOUS = _codes(
     "41AE4E01 80818C00 80AD8009 80C98000 80C98002 80C98003 80C98008 80C98009 80C9800A 80CB8000 "

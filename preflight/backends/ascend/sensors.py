@@ -13,7 +13,7 @@ from preflight.backends.base.sensors import optional
 from preflight.core.errors import Unavailable
 
 _LEVELS: Final = ("normal", "minor", "major", "critical")
-_MINOR, _MAJOR, _ABSENT = 1, 2, 0xFFFFFFFF
+_NORMAL, _MINOR, _MAJOR, _ABSENT = 0, 1, 2, 0xFFFFFFFF
 _MAX_CODES = 128
 _CODES_NAMED = 8
 _TEXT_BYTES = 512
@@ -35,6 +35,8 @@ def _level_by_codes(level: int, codes: list[int]) -> int:
     """Correct the chip's own level by what Huawei's scheduler does about its codes."""
     if fault_codes.SERIOUS.intersection(codes):
         return max(level, _MAJOR)
+    if level == _MINOR and set(codes) == {fault_codes.ROCE_LINK_DOWN}:
+        return _NORMAL  # `links` judges that port, which may have no cable by design
     if codes and level == _MAJOR and set(codes) <= fault_codes.SUB_HEALTHY | fault_codes.TOLERATED:
         return _MINOR
     return max(level, _MINOR) if fault_codes.SUB_HEALTHY.intersection(codes) else level
@@ -137,20 +139,26 @@ class AscendSensors(sensors.Sensors):
         broken = "none of its ports is up" if status.ub_link_status == _NO_PORT_UP else None
         return sensors.Links("UB", ports.count(_PORT_UP), len(ports), broken)
 
+    def _has_carrier(self, has_port: bool) -> bool | None:
+        """Tell whether the RoCE port's link is up. A fault code is the only sign that it is not."""
+        codes = optional(self._codes)
+        if codes and fault_codes.ROCE_LINK_DOWN in codes:
+            return False
+        return True if has_port and codes is not None else None
+
     def links(self) -> sensors.Links:
         if not self._telemetry.place[1:]:  # Ascend 950
-            return self._unified_bus()
+            return self._unified_bus()._replace(has_carrier=self._has_carrier(has_port=False))
         is_up = optional(self._hccs_is_up)
         # This is a ping to an address that root sets, so it does not show the port's own state.
         ping = optional(self._read, "get_device_network_health", "int")
         answered = True if ping == 0 else False if ping in _PING_FAILURES else None
-        if is_up is None and answered is None:
+        has_carrier = self._has_carrier(has_port=ping is not None)
+        if is_up is None and answered is None and has_carrier is None:
             raise Unavailable("DCMI reports no link of this NPU")
         # PCIe cards have no ping, and no HCCS either, whatever they answer about it.
         is_broken = is_up is False and ping is not None
         broken = "the driver reports a fault in it" if is_broken else None
         total = int(is_up is not None)
-        codes = None if ping is None else optional(self._codes)
-        has_carrier = None if codes is None else fault_codes.ROCE_LINK_DOWN not in codes
         links = sensors.Links("HCCS", int(bool(is_up)), total, broken)
         return links._replace(ping_answered=answered, has_carrier=has_carrier)
