@@ -52,7 +52,7 @@ def make_options(given: Mapping[str, object]) -> Options:
         raise UsageError("without all-reduce, use `fleet`", "--skip")
     if not any(check.scope in ("device", "framework") for check in plan.planned(options)):
         raise UsageError("a host has to check its devices first; name init too", "--only")
-    return replace(options, python=python)
+    return replace(options, python=python, spans_hosts=True)
 
 
 def _why_not_started(
