@@ -62,6 +62,9 @@ class FakeWorker:
     def labels(self):
         return self._answer("labels", Labels(serial="123"))
 
+    def firmware(self):
+        return self._answer("firmware", None)
+
     def in_use(self):
         return self._answer("in_use", False)
 
