@@ -125,6 +125,7 @@ class Options:
     )
     reservations: frozenset[str] = frozenset()  # the tokens of those that this run is inside
     spans_hosts: bool = False  # the job needs the network, as it does under `cluster`
+    for_bundle: bool = False  # the report is for a repair ticket, so slow labels are read too
     given: Mapping[str, object] = field(default_factory=dict)  # the values before they were parsed
 
     def reaches(self, level: str) -> bool:

@@ -61,7 +61,7 @@ class DeviceResult:
         return bool(failing or self.is_busy) and all(each.is_temporary for each in failing)
 
     def report(self, strict: bool) -> DeviceReport:
-        identity = self.target.identity
+        identity, labels = self.target.identity, self.labels
         shown = {
             name: replace(finding, status="warn") if self._is_excused(finding) else finding
             for name, finding in self.findings.items()
@@ -76,5 +76,9 @@ class DeviceResult:
             tuple(finding.result(name) for name, finding in shown.items()),
             key=identity.key,
             checked=self.verdict() == "healthy" or self.verdict_for_run() != "healthy",
-            **self.labels._asdict(),
+            serial=labels.serial,
+            board=labels.board,
+            firmware=labels.firmware,
+            driver=labels.driver,
+            smi_id=labels.smi_id,
         )

@@ -8,7 +8,7 @@ from preflight.core.check_spec import CheckSpec
 from preflight.core.errors import ContextNeeded
 from preflight.core.finding import Finding, failed, passed, skipped, warned
 from preflight.core.options import Options
-from preflight.core.severity import severity
+from preflight.core.severity import is_problem, severity
 from preflight.runner import plan
 from preflight.runner.device_result import DeviceResult
 from preflight.runner.device_session import DeviceSession
@@ -18,6 +18,8 @@ from preflight.runner.worker_pool import Worker, WorkerPool
 
 _WAIT_POLL = 1.0
 _SKIPPED = "not checked with --on-busy skip"
+# After these, a further query would probably wait for its deadline too.
+_NO_ANSWER = ("hang", "timeout", "crash", "device-lost", "interrupted")
 
 
 def check_device(pool: WorkerPool, target: Target, options: Options) -> DeviceResult:
@@ -49,6 +51,7 @@ class _DeviceRun:
         self._result = DeviceResult(target, named=options.only)
         self._findings = self._result.findings
         self._plan = [check for check in plan.planned(options, target.backend) if not check.on_host]
+        self._is_firmware_wanted = options.reaches("standard") or options.for_bundle
 
     def run(self) -> DeviceResult:
         if failure := self._result.target.failure:
@@ -72,6 +75,8 @@ class _DeviceRun:
         if self._options.level != "passive":
             self._probe([*probes[:1], *deferred, *probes[1:]])
             self._try_frameworks()
+        if not self._is_firmware_wanted:
+            self._read_firmware_if_failed()
         self._stop_worker()
         self._session.close()
         return self._result
@@ -86,7 +91,7 @@ class _DeviceRun:
 
         def read(worker: Worker) -> Finding:
             self._result.labels = worker.service.labels()
-            return passed("")
+            return self._read_firmware(worker) if self._is_firmware_wanted else passed("")
 
         if self._plan and not self._result.halt_reason:
             finding = self._session.call(read, only_warns=True)
@@ -94,6 +99,22 @@ class _DeviceRun:
                 self._record("labels", finding)
             elif finding.verdict() != "healthy":  # the first check would have failed in this way
                 self._record(min(self._plan, key=lambda check: check.needs_context).name, finding)
+
+    def _read_firmware(self, worker: Worker) -> Finding:
+        labels = self._result.labels
+        if labels.is_firmware_slow:
+            self._result.labels = labels._replace(firmware=worker.service.firmware())
+        return passed("")
+
+    def _read_firmware_if_failed(self) -> None:
+        """Complete the labels for a repair ticket. A failure of this query only warns."""
+        findings = self._findings.values()
+        has_failed = any(f.verdict() == "faulty" or f.fails_if_peer_passes for f in findings)
+        answers = not any(finding.cause in _NO_ANSWER for finding in findings)
+        if self._result.labels.is_firmware_slow and has_failed and answers:
+            finding = self._session.call(self._read_firmware, only_warns=True)
+            if is_problem(finding):
+                self._findings["labels"] = replace(finding, status="warn")
 
     def _call(self, check: CheckSpec, options: Options, with_context: bool) -> Finding:
         return self._session.call(

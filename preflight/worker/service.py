@@ -59,6 +59,9 @@ class Service:
     def labels(self) -> Labels:
         return self._device.sensors.labels()
 
+    def firmware(self) -> str | None:
+        return self._device.sensors.firmware()
+
     def in_use(self) -> bool | None:
         """Tell whether anyone else uses any attached device, or None if that is not known."""
         try:

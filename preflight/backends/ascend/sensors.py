@@ -49,7 +49,7 @@ class AscendSensors(sensors.Sensors):
         self._read = telemetry.read
         self._telemetry = telemetry
 
-    def _firmware(self) -> str | None:
+    def firmware(self) -> str | None:
         """Read the firmware version from a component: HBOOT1_A from A2 on, NVE on older chips."""
         parts = (ffi.integer_const(f"DCMI_COMPONENT_TYPE_{part}") for part in ("HBOOT1_A", "NVE"))
         query = "get_device_component_static_version"
@@ -63,9 +63,9 @@ class AscendSensors(sensors.Sensors):
         return sensors.Labels(
             serial=serial.strip() or None,
             board=f"{board.board_id:#x}" if board else None,
-            firmware=self._firmware(),
             driver=_text(dcmi.call, "get_driver_version"),
             smi_id=smi_id,
+            is_firmware_slow=True,  # the query enters the chip's secure system
         )
 
     def _codes(self) -> list[int]:

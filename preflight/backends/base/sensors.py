@@ -20,6 +20,7 @@ class Labels(NamedTuple):
     firmware: str | None = None
     driver: str | None = None
     smi_id: str | None = None  # the id that nvidia-smi or npu-smi shows
+    is_firmware_slow: bool = False  # so it is left out here, and `Sensors.firmware` reads it
 
 
 class Health(NamedTuple):
@@ -170,6 +171,7 @@ class Sensors:
     """
 
     pci_address: str | None = None
+    firmware: Callable[[], str | None]  # only if the labels say `is_firmware_slow`
     health: Callable[[], Health]
     ecc: Callable[[], Ecc]
     repairs: Callable[[], Repairs]

@@ -88,6 +88,10 @@ def _missing_links(hosts: Sequence[Report]) -> Iterator[Outlier]:
 
 
 def _firmware(host: Report) -> str:
+    """Return nothing unless it is known for the whole host. An NPU's is not read in every run."""
+    models = {device.name for device in host.devices if device.firmware}
+    if any(device.name in models and not device.firmware for device in host.devices):
+        return ""
     versions = sorted({device.firmware for device in host.devices if device.firmware})
     return f"firmware {text.listed(versions)}" if versions else ""
 

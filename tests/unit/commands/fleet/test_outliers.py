@@ -45,6 +45,17 @@ def test_an_unusual_firmware_warns():
     assert warned_hosts(hosts) == {"odd-firmware": ["c"]}
 
 
+@pytest.mark.parametrize("versions", [(None, None), ("7.5", None)])
+def test_a_host_whose_firmware_was_not_all_read_is_not_compared(versions):
+    def with_firmware(name, versions):
+        host = node(name, [1, 1])
+        devices = (replace(d, firmware=v) for d, v in zip(host.devices, versions))
+        return replace(host, devices=tuple(devices))
+
+    read = [with_firmware(name, ("7.5", "7.7")) for name in "ab"]
+    assert warned_hosts([*read, with_firmware("c", versions)]) == {}
+
+
 @pytest.mark.parametrize(
     ("days", "max_age", "stale"),
     [
