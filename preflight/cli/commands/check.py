@@ -1,6 +1,7 @@
 """`preflight` with no subcommand: check the devices."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -55,6 +56,7 @@ def command(
     if only_changes and not options.history:
         raise UsageError("it needs the earlier runs; pass --history FILE too", "--only-changes")
     if bundle is not None:
+        options = replace(options, for_bundle=True)
         outputs.attach("--bundle", bundle, _start_bundle(options, cli.obj))
     outputs.protect(options.history, "the history")
     signals.stop_run(context := RunContext(options.timeout))
