@@ -19,4 +19,9 @@ def finding(cause: str, what: str, errors: MemoryErrors, **more: Any) -> Finding
     )
     # The mask is text, since many readers of JSON round a number of 64 bits.
     data = {"bad_reads": errors.words, "offsets": offsets, "bad_bits": f"{errors.bits:#018x}"}
+    if not errors.words:  # the operators that compare are wrong, which software can cause too
+        counts = text.pluralize(errors.unconfirmed, "error count")
+        summary = f"the device's own comparison gave {counts} that the host could not confirm"
+        data.update(more, unconfirmed=errors.unconfirmed)
+        return Finding("error", summary, "wrong-result", data=data, fails_if_peer_passes=True)
     return failed(cause, summary, data={**data, **more}, signature=f"{what} {errors}")

@@ -13,10 +13,13 @@ class MemoryErrors(NamedTuple):
     words: int = 0  # how many were read wrong
     bits: int = 0  # a mask of the bits that were wrong in any of them
     firsts: tuple[tuple[int, int], ...] = ()  # (index, what was read), the lowest first
+    # Counts of errors that the device gave, and that the host found to be wrong.
+    unconfirmed: int = 0
 
     def __bool__(self) -> bool:
-        return self.words > 0
+        return self.words > 0 or self.unconfirmed > 0
 
     def plus(self, other: MemoryErrors) -> MemoryErrors:
         firsts = sorted(dict((*other.firsts, *self.firsts)).items())[:KEPT]
-        return MemoryErrors(self.words + other.words, self.bits | other.bits, tuple(firsts))
+        words, unconfirmed = self.words + other.words, self.unconfirmed + other.unconfirmed
+        return MemoryErrors(words, self.bits | other.bits, tuple(firsts), unconfirmed)
