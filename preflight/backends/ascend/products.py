@@ -21,6 +21,7 @@ from preflight.backends.base.protocol import Arena, Device, Tensor, fetch
 from preflight.core.errors import DeviceError, Unavailable
 
 _KEEP_DTYPE, _USE_HF32 = 0, 3  # HF32 is Huawei's counterpart of tf32
+_FIX = "Run --only memory-sweep on all NPUs of the host, to see whether only this one is wrong."
 _INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 
 
@@ -72,7 +73,10 @@ class AscendProducts(Products):
 
     def load(self, arena: Arena) -> Load:
         if not self._sweep.works:
-            raise Unavailable("this CANN has no working operators to compare results with")
+            cause = "wrong-result" if self._sweep.gave_wrong_answers else None
+            raise Unavailable(
+                "this CANN has no working operators to compare results with", cause, _FIX
+            )
         with contextlib.suppress(DeviceError):  # an older CANN may lack it, or refuse
             self._acl.call("aclrtCtxSetSysParamOpt", ffi.integer_const("ACL_OPT_DETERMINISTIC"), 1)
             self.is_repeatable = True
@@ -87,6 +91,7 @@ class _Load:
         self._run = run
         self._arena = arena
         self._buffers: dict[tuple[int, ...], tuple[Tensor, Tensor, Tensor, Tensor]] = {}
+        self._firsts: dict[tuple[int, ...], Tensor] = {}  # by shape, like the buffers
         self._bad_words = MemoryErrors()
 
     def _buffers_for(self, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -98,14 +103,21 @@ class _Load:
             self._buffers[shape] = (self._arena.empty(shape, np.bool_), sums, totals[0], totals[1])
         return self._buffers[shape]
 
+    def _count_by_row(self, one: Tensor, other: Tensor) -> Tensor:
+        """Queue a count of the values that differ in each row, and return where it will be."""
+        differs, sums, _, _ = self._buffers[one.shape]
+        self._run("NeTensor", one, other, differs, wait=False)
+        self._run("ReduceSum", differs, Axes((1,)), True, data_type(_FLOAT32), sums, wait=False)
+        return sums
+
     def repeat(self, product: Product, first: Tensor, times: int) -> None:
         shape = (product.size, first.nbytes // product.size // _INT32.itemsize)
         ours, theirs = (Tensor(each.address, shape, _INT32) for each in (product.out, first))
+        self._firsts[shape] = theirs
         for _ in range(times):
             differs, sums, total, other = self._buffers_for(shape)
             matmul(self._run, product.form, product.out, product.a, product.b)
-            self._run("NeTensor", ours, theirs, differs, wait=False)
-            self._run("ReduceSum", differs, Axes((1,)), True, data_type(_FLOAT32), sums, wait=False)
+            self._count_by_row(ours, theirs)
             self._run("Add", total, sums, Scalar(1), other, wait=False)
             self._buffers[shape] = (differs, sums, other, total)
 
@@ -113,10 +125,16 @@ class _Load:
         self._bad_words = self._bad_words.plus(self._device.sweep(chunks, old, new))
 
     def finish(self) -> LoadErrors:
-        differences = MemoryErrors()
-        for (_, width), (_, _, total, _) in self._buffers.items():
+        differences, memory = MemoryErrors(), self._bad_words
+        for shape, (_, _, total, _) in self._buffers.items():
             rows = np.flatnonzero(counts := fetch(self._device, total).ravel())
-            if rows.size:  # only the row is known, so its first word stands for the place
-                first = ((int(rows[0]) * width // 2, 0),)
+            if not rows.size:
+                continue
+            # The counts are wrong if the operators also find that a result differs from itself.
+            control = self._count_by_row(self._firsts[shape], self._firsts[shape])
+            if fetch(self._device, control).any() or not np.isfinite(counts).all():
+                memory = memory.plus(MemoryErrors(unconfirmed=rows.size))
+            else:  # only the row is known, so its first word stands for the place
+                first = ((int(rows[0]) * shape[1] // 2, 0),)
                 differences = MemoryErrors(int(np.fmax(counts[rows], 1).sum()), 0, first)
-        return LoadErrors(differences, self._bad_words)
+        return LoadErrors(differences, memory)

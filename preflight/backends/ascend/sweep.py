@@ -7,8 +7,9 @@ Core. So each tile of memory is one uploaded tile, xor a key of its own.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,8 +27,11 @@ _ROW = 64  # a key is repeated to this many int32, so that its broadcast moves w
 _TILE_SHAPE = (2 * TILE_WORDS // _ROW, _ROW)
 _MAX_BATCH = 64  # tiles in one launch; comparing them needs over twice as much scratch memory
 _MAX_QUEUED = 8  # batches, so that one wait stays far under its deadline on a slow chip too
-_MAX_DOWNLOADS = 32  # bad tiles in one pass that the host looks into; the others are only counted
+_MAX_CONFIRMED = 32  # bad tiles in one pass that the host confirms; the others are only counted
 _NOT_OFFERED = ("library-missing", "arch-unsupported", "out-of-memory")
+_UNCONFIRMED = MemoryErrors(unconfirmed=1)
+
+_Result = TypeVar("_Result")
 
 
 class _Batch(NamedTuple):
@@ -57,6 +61,23 @@ def _tile_count(chunks: Sequence[Tensor]) -> int:
     return sum(chunk.size for chunk in chunks) // TILE_WORDS
 
 
+def _slot_length(counts: int) -> int:
+    """Return the room for a batch's counts, in float32.
+
+    CANN may use 32 bytes past the end of a buffer's last block of 32. The next buffer must start
+    on a multiple of 64 bytes.
+    """
+    padded = 32 * math.ceil(counts * _FLOAT32.itemsize / 32) + 32
+    return 64 * math.ceil(padded / 64) // _FLOAT32.itemsize
+
+
+def _as_errors(count: float) -> MemoryErrors:
+    """Convert a tile's count of wrong int32. A value such as NaN says nothing about the memory."""
+    if not (1 <= count <= 2 * TILE_WORDS and count == int(count)):
+        return _UNCONFIRMED
+    return MemoryErrors(max(int(count) // 2, 1))
+
+
 class OperatorSweep:
     """Sweeps chunks that are whole tiles."""
 
@@ -74,39 +95,41 @@ class OperatorSweep:
             arena.from_host(keys.view(_INT32).reshape(tiles, 1, _ROW)),
         )
 
-    def _write(self, chunks: Sequence[Tensor], new: Tiled, descending: bool = False) -> None:
-        with allocating(self._device) as arena:
-            base, keys = self._upload(arena, new, _tile_count(chunks))
-            batches = list(_batches(chunks, _MAX_BATCH))[:: -1 if descending else 1]
-            for nth, (tiles, first) in enumerate(batches, 1):
-                inputs = (base, _rows(keys, first, tiles.shape[0]))
-                self._run("BitwiseXorTensor", *inputs, tiles, wait=nth % _MAX_QUEUED == 0)
+    def _write(self, chunks: Sequence[Tensor], new: Tiled, descending: bool, arena: Arena) -> None:
+        base, keys = self._upload(arena, new, _tile_count(chunks))
+        batches = list(_batches(chunks, _MAX_BATCH))[:: -1 if descending else 1]
+        for nth, (tiles, first) in enumerate(batches, 1):
+            inputs = (base, _rows(keys, first, tiles.shape[0]))
+            self._run("BitwiseXorTensor", *inputs, tiles, wait=nth % _MAX_QUEUED == 0)
 
     def _count_in_batches(
         self, chunks: Sequence[Tensor], old: Tiled, size: int, arena: Arena
     ) -> Array:
-        base, keys = self._upload(arena, old, total := _tile_count(chunks))
-        counts = arena.from_host(np.full((total, 1), np.nan, _FLOAT32))  # NaN until it is written
+        base, keys = self._upload(arena, old, _tile_count(chunks))
+        batches, slot = list(_batches(chunks, size)), _slot_length(size)
+        # A count is NaN until it is written.
+        slots = arena.from_host(np.full((len(batches), slot), np.nan, _FLOAT32))
         expected = arena.empty((size, *_TILE_SHAPE), _INT32)
         differs = arena.empty(expected.shape, np.bool_)
-        for nth, (tiles, first) in enumerate(_batches(chunks, size), 1):
+        for nth, (tiles, first) in enumerate(batches, 1):
             count = tiles.shape[0]
             right = _rows(expected, 0, count)
             self._run("BitwiseXorTensor", base, _rows(keys, first, count), right, wait=False)
             # aclnnEqual would convert to float32, and so miss the low bits.
             self._run("NeTensor", tiles, right, _rows(differs, 0, count), wait=False)
             flat = differs._replace(shape=(count, 2 * TILE_WORDS))
-            summed = (flat, Axes((1,)), True, data_type(_FLOAT32), _rows(counts, first, count))
-            self._run("ReduceSum", *summed, wait=nth % _MAX_QUEUED == 0 or first + count == total)
-        return fetch(self._device, counts).ravel()
+            sums = _rows(slots, nth - 1, 1)._replace(shape=(count, 1))
+            summed = (flat, Axes((1,)), True, data_type(_FLOAT32), sums)
+            self._run("ReduceSum", *summed, wait=nth % _MAX_QUEUED == 0 or nth == len(batches))
+        filled = zip(fetch(self._device, slots), batches)
+        return np.concatenate([counts[: batch.tiles.shape[0]] for counts, batch in filled])
 
-    def _count(self, chunks: Sequence[Tensor], old: Tiled) -> Array:
-        """Return how many int32 differ in each tile. With little room, use smaller batches."""
-        size = min(_MAX_BATCH, _tile_count(chunks))
+    def _in_largest_batches(self, size: int, work: Callable[[int, Arena], _Result]) -> _Result:
+        """Call `work` with a batch size. Halve that while the device has too little memory."""
         while True:
             arena = Arena(self._device)
             try:
-                counts = self._count_in_batches(chunks, old, size, arena)
+                result = work(size, arena)
             except DeviceError as error:
                 if error.cause != "out-of-memory" or size == 1:
                     raise
@@ -114,36 +137,59 @@ class OperatorSweep:
                 size //= 2
             else:
                 arena.release()
-                return counts
+                return result
+
+    def _count(self, chunks: Sequence[Tensor], old: Tiled) -> Array:
+        """Return how many int32 differ in each tile."""
+        count = functools.partial(self._count_in_batches, chunks, old)
+        return self._in_largest_batches(min(_MAX_BATCH, _tile_count(chunks)), count)
 
     def _verify(self, chunks: Sequence[Tensor], old: Tiled) -> MemoryErrors:
+        """Count the errors on the device, and confirm them on the host."""
         counts, errors = self._count(chunks, old), MemoryErrors()
         bad = np.flatnonzero(counts != 0)
         places = [batch.tiles.address for batch in _batches(chunks, 1)] if bad.size else []
-        for nth, index in enumerate(map(int, bad)):
-            tile, found = Tensor(places[index], (TILE_WORDS,), np.dtype(np.uint64)), MemoryErrors()
-            if nth < _MAX_DOWNLOADS:
-                found = host_sweep.verify(self._device, tile, old, index * TILE_WORDS)
-            # A word that is right when the host reads it was still read wrong once.
-            errors = errors.plus(found or MemoryErrors(int(np.fmax(counts[index] // 2, 1))))
+        confirmed, doubtful = 0, []
+        for index in map(int, bad):
+            tile = Tensor(places[index], (TILE_WORDS,), np.dtype(np.uint64))
+            if confirmed == _MAX_CONFIRMED:
+                errors = errors.plus(_as_errors(counts[index]))
+            elif found := host_sweep.verify(self._device, tile, old, index * TILE_WORDS):
+                errors, confirmed = errors.plus(found), confirmed + 1
+            else:
+                doubtful.append(index)
+        if not doubtful:
+            return errors
+        # The host read these tiles correctly. If a count repeats exactly, the operators are wrong.
+        # If it does not, the device read a word wrong once, which is an intermittent memory fault.
+        again = self._count(chunks, old)
+        for index in doubtful:
+            repeats = again[index] == counts[index]
+            errors = errors.plus(_UNCONFIRMED if repeats else _as_errors(counts[index]))
         return errors
 
-    def _finds_a_planted_flip(self) -> bool:
+    def _counts_injected_flips(self, size: int, arena: Arena) -> bool:
+        """Test the operators on a full batch and a short one, as a sweep uses both."""
         written = Tiled(*pattern.random(1))
-        with allocating(self._device) as arena:
-            chunk = arena.empty((2 * TILE_WORDS,), np.uint64)
-            self._write([chunk], written)
-            is_written = not host_sweep.verify(self._device, chunk, written)
+        chunk = arena.empty(((size + 1) * TILE_WORDS,), np.uint64)
+        # Descending, so that a write past the end of the full batch would spoil the short one.
+        self._write([chunk], written, True, arena)
+        last_two = chunk.part((size - 1) * TILE_WORDS, 2 * TILE_WORDS)
+        if host_sweep.verify(self._device, last_two, written, (size - 1) * TILE_WORDS):
+            return False
+        flips = [1 + tile % 3 for tile in range(size + 1)]
+        for tile, count in enumerate(flips):
+            start = tile * TILE_WORDS + 12345
+            [(_, words)] = written.words(count, start)
             # The lowest bit, which a comparison in floating point would miss.
-            word = chunk.part(TILE_WORDS + 12345, 1)
-            self._device.upload(word, fetch(self._device, word) ^ np.uint64(1))
-            return is_written and self._count([chunk], written).tolist() == [0, 1]
+            self._device.upload(chunk.part(start, count), words ^ np.uint64(1))
+        return bool(self._count_in_batches([chunk], written, size, arena).tolist() == flips)
 
     @functools.cached_property
     def works(self) -> bool:
         """Whether this CANN has the operators, and they prove themselves on this chip."""
         try:
-            works = self._finds_a_planted_flip()
+            works = self._in_largest_batches(_MAX_BATCH, self._counts_injected_flips)
             self.gave_wrong_answers = not works
         except Unavailable:
             works = False
@@ -163,5 +209,6 @@ class OperatorSweep:
     ) -> MemoryErrors:
         errors = self._verify(chunks, old) if old else MemoryErrors()
         if new:
-            self._write(chunks, new, descending)
+            with allocating(self._device) as arena:
+                self._write(chunks, new, descending, arena)
         return errors
