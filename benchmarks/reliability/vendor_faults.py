@@ -13,6 +13,7 @@ RUNS = ((1, ()), (2, DEPTH))
 VAGUE = {"cu": 999, "nv": 999, "ac": 507899, "dc": -8005}
 # Readings that a healthy device may refuse. The run goes on without them.
 OPTIONAL = ("nvml", "dcmi", "cuDeviceGetPCIBusId", "aclrtGetSocName", "aclrtGetLogicDevId")
+OPTIONAL += ("aclrtCtxSetSysParamOpt",)
 DEADLINE = 60  # a timeout of ours would show as `--timeout` in the report
 
 
