@@ -65,10 +65,26 @@ class AscendDevice:
         self.copies: Copies = self._copies
         self._sweep = OperatorSweep(self, self._run)
         self._terms = Scratch(self)
+        self._is_deterministic: bool | None = None  # None until it has been requested
 
     @functools.cached_property
     def products(self) -> AscendProducts:
-        return AscendProducts(self._acl, self, self._run, self._copies, self._sweep)
+        return AscendProducts(self, self._run, self._copies, self._sweep, self._set_deterministic())
+
+    def _set_deterministic(self) -> bool:
+        """Make CANN sum in a fixed order from now on. Returns False if it cannot.
+
+        CANN reads the option when it first loads an operator, so this must precede every Matmul.
+        It is not set in `open`, because the reductions have to be tested in the mode that jobs use.
+        """
+        if self._is_deterministic is None:
+            option = ffi.integer_const("ACL_OPT_DETERMINISTIC")
+            try:
+                self._acl.call("aclrtCtxSetSysParamOpt", option, 1)
+                self._is_deterministic = True
+            except DeviceError:  # an older CANN may lack it, or refuse
+                self._is_deterministic = False
+        return self._is_deterministic
 
     def cache_bytes(self) -> int:
         return 0  # only the operators could pass it, and they take too long to load
@@ -132,6 +148,8 @@ class AscendDevice:
         self._copies.copy(ffi.from_buffer(to), pointer(source), source.nbytes, "DEVICE_TO_HOST")
 
     def _run(self, operator: str, *arguments: object, wait: bool = True, times: int = 1) -> None:
+        if operator == "Matmul":
+            self._set_deterministic()
         try:
             self._operators.run(operator, *arguments, wait=wait, times=times)
         except DeviceError as error:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from preflight.backends.ascend._ffi import ffi
-from preflight.backends.ascend.acl import Acl
 from preflight.backends.ascend.aclnn import Axes, Scalar, data_type
 from preflight.backends.ascend.copies import AscendCopies
 from preflight.backends.ascend.errors import PARAM_INVALID
@@ -41,21 +38,20 @@ def matmul(
 class AscendProducts(Products):
     library = "aclnnMatmul"
     is_tuned = True
-    is_repeatable = False  # by default, CANN may sum in any order
 
     def __init__(
         self,
-        acl: Acl,
         device: Device,
         run: Callable[..., None],
         copies: AscendCopies,
         sweep: OperatorSweep,
+        is_repeatable: bool,
     ) -> None:
         self._device = device
         self._run = run
-        self._acl = acl
         self._copies = copies
         self._sweep = sweep
+        self.is_repeatable = is_repeatable
 
     def formats(self) -> list[Format]:
         return ["fp32", "tf32", "bf16", "fp16"]
@@ -77,9 +73,6 @@ class AscendProducts(Products):
             raise Unavailable(
                 "this CANN has no working operators to compare results with", cause, _FIX
             )
-        with contextlib.suppress(DeviceError):  # an older CANN may lack it, or refuse
-            self._acl.call("aclrtCtxSetSysParamOpt", ffi.integer_const("ACL_OPT_DETERMINISTIC"), 1)
-            self.is_repeatable = True
         return _Load(self._device, self._run, arena)
 
 
