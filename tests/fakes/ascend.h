@@ -19,6 +19,7 @@ Heap *current_heap();
 bool enqueue(void *stream, std::function<void()> work);
 int fail(int code, const string &message);
 extern int live_descriptors;
+extern bool is_deterministic;
 
 struct aclTensor {
     std::vector<int64_t> dims, strides;

@@ -12,6 +12,7 @@ using Stream = std::vector<std::function<void()>>;
 extern "C" int halIsPresent();  // so that the driver's library is needed to load this one
 
 int live_descriptors;
+bool is_deterministic;
 static bool started;
 static std::vector<int> visible;
 static std::map<int, Heap> heaps;
@@ -172,7 +173,9 @@ aclError aclrtSynchronizeStream(aclrtStream stream) {
 
 aclError aclrtCtxSetSysParamOpt(aclSysParamOpt option, int64_t value) {
     IN_CONTEXT;
-    return option == ACL_OPT_DETERMINISTIC && value <= 1 ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
+    if (option != ACL_OPT_DETERMINISTIC || value > 1) return ACL_ERROR_INVALID_PARAM;
+    is_deterministic = value;
+    return ACL_SUCCESS;
 }
 
 aclError aclrtCreateEvent(aclrtEvent *event) {

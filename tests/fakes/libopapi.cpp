@@ -25,9 +25,11 @@ static size_t width(const aclTensor &tensor) {
     return tensor.type == ACL_FLOAT || tensor.type == ACL_INT32 ? 4 : tensor.type == ACL_BOOL ? 1 : 2;
 }
 
-// Contiguous and in device memory. Unless an operator has checked their types, all of one float type.
+// Contiguous, in device memory, and on a multiple of 64 bytes, as CANN demands of a part of a buffer.
+// Unless an operator has checked their types, all of one float type.
 static bool are_valid(const std::vector<aclTensor> &tensors, bool has_own_types) {
     for (auto &tensor : tensors) {
+        if ((uintptr_t)tensor.data % 64) return false;
         int64_t stride = 1;
         for (int axis = tensor.dims.size(); axis--; stride *= tensor.dims[axis])
             if (tensor.strides[axis] != stride) return false;
@@ -65,6 +67,12 @@ static void write(const aclTensor &tensor, int64_t index, const Row &row) {
         std::copy(row.begin(), row.end(), (half *)tensor.data + index * row.size());
 }
 
+// CANN may use a buffer up to the next multiple of 32 bytes, and 32 more. An output that ends inside a block spoils them.
+static void spoil_padding(const aclTensor &out) {
+    size_t size = count(out.dims) * width(out), padded = (size + 31) / 32 * 32 + 32;
+    if (size % 32 && current_heap()->holds(out.data, padded)) memset(out.data + size, 0xA5, padded - size);
+}
+
 static int plan(const string &call, const std::vector<aclTensor> &tensors, bool fits, uint64_t workspace,
                 uint64_t *size, aclOpExecutor **executor, std::function<void()> work, bool has_own_types = false) {
     if (!current_heap()) return RUNTIME_ERROR;
@@ -78,6 +86,7 @@ static int plan(const string &call, const std::vector<aclTensor> &tensors, bool 
     *executor = new aclOpExecutor{workspace, [=] {
         work();
         miscompute(card, name, out.data, count(out.dims), out.type == ACL_FLOAT16);
+        spoil_padding(out);
     }};
     unused.insert(*executor);
     return 0;
@@ -198,11 +207,19 @@ OPERATOR(NeTensor, const aclTensor *self, const aclTensor *other, aclTensor *out
 }
 
 // The true values in each row. The real one first converts its whole input in the workspace.
+// `miscount=ROW VALUE` gives VALUE, which may be nan, from that row on. It starts after `miscount_after` launches,
+// and with `miscount_once` it happens in that launch only.
 static int count_rows(const char *call, aclTensor in, bool fits, aclTensor sums, uint64_t *size, aclOpExecutor **executor) {
     fits = fits && in.dims.size() == 2 && sums.type == ACL_FLOAT && sums.dims == Dims{in.dims[0], 1};
     auto work = [=] {
         for (int64_t row = 0, columns = in.dims[1]; row < in.dims[0]; row++)
             ((float *)sums.data)[row] = std::accumulate(in.data + row * columns, in.data + (row + 1) * columns, 0);
+        static long long launches;
+        Card card = current_heap()->card;
+        auto fault = split(card.text("miscount"), ' ');
+        long long turn = launches++ - card.number("miscount_after");
+        if (fault.empty() || turn < 0 || (turn && card.number("miscount_once"))) return;
+        for (int64_t row = stoll(fault[0]); row < in.dims[0]; row++) ((float *)sums.data)[row] = stof(fault[1]);
     };
     return plan(call, {in, sums}, fits, 4 * count(in.dims), size, executor, work, true);
 }
@@ -228,8 +245,10 @@ OPERATOR(ReduceSum, const aclTensor *self, const aclIntArray *axes, bool keep_di
 #endif
 
 #ifdef NN
-// `first_generation` chips have no bfloat16 and no HF32.
+// `first_generation` chips have no bfloat16 and no HF32. With `any_order`, every other result differs in its last
+// bit, unless the deterministic option was set when the operator was first loaded.
 OPERATOR(Matmul, const aclTensor *self, const aclTensor *other, aclTensor *out, int8_t cube_math_type) {
+    static const bool keeps_order = is_deterministic || !current_heap()->card.number("any_order");
     aclTensor a = *self, b = *other, c = *out;
     bool fits = a.dims.size() == 2 && b.dims == Dims{a.dims[1], c.dims[1]} && c.dims[0] == a.dims[0] &&
                 (a.type == ACL_FLOAT16 || !current_heap()->card.number("first_generation")) && cube_math_type <= 3;
@@ -243,6 +262,11 @@ OPERATOR(Matmul, const aclTensor *self, const aclTensor *other, aclTensor *out, 
                 for (size_t i = 0; i < sums.size(); i++) sums[i] += left[k] * right[k][i];
             write(c, index, sums);
         }
+        static int launches;
+        Row left(a.dims[1]);
+        read(a, a.dims, 0, left);
+        bool is_exact = std::all_of(left.begin(), left.end(), [](float value) { return value == truncf(value); });
+        if (!keeps_order && !is_exact) c.data[0] ^= launches++ % 2;  // sums of integers are the same in any order
         current_heap()->spend_on_product(c.dims[0], a.dims[1], a.type != ACL_FLOAT ? 250000 : cube_math_type ? 120000 : 60000);
         if (c.dims[0] == c.dims[1]) spoil_product(current_heap()->card, c.data, c.dims[1], width(c));
     });
