@@ -102,9 +102,49 @@ def test_a_roce_port_that_is_down_warns_only_beside_one_that_is_up(machine):
     assert "its RoCE port is down" in run.check("links", "ascend:0")["summary"]
 
 
-def test_a_broken_hccs_link_warns(machine):
-    run = recorded(machine).set("ascend:1", hccs=[1, 3]).run(*PASSIVE)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"old_dcmi": 1, "port": 6},
+        {"on": {"dcmi_get_device_network_health": "error -8255"}},
+        {"v2": 1},
+    ],
+)
+def test_roce_ports_with_no_cable_are_left_to_the_links_check(machine, settings):
+    machine.ascend(2, health=1, alarms=[0x81078603], **settings)
+    run = machine.run("--only", "health,links", "--strict")
+    assert run.code == 0, run
+    assert "its RoCE port is down" in run.check("links", "ascend:0")["summary"]
+
+
+@pytest.mark.parametrize(
+    ("level", "codes", "status"), [(1, [0x81078603, 0x81078607], "warn"), (3, [0x81078603], "fail")]
+)
+def test_a_roce_port_that_is_down_hides_no_other_alarm(machine, level, codes, status):
+    run = machine.ascend(health=level, alarms=codes).run("--only", "health")
+    assert run.check("health", "ascend:0")["status"] == status
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"hccs": [1, 3]}, {"hccs": [0, 1]}, {"hccs": [0, 2]}, {"hccs": [1, 3], "old_dcmi": 1}],
+)
+def test_a_broken_hccs_link_warns(machine, settings):
+    run = recorded(machine).set("ascend:1", **settings).run(*PASSIVE)
     assert run.warnings == {("ascend:1", "links", "link-fault")}
+
+
+def test_a_stall_in_the_firmware_query_keeps_the_serial_number(machine):
+    machine.ascend(on={"dcmi_get_device_component_static_version": "hang"})
+    run = machine.run("--level", "standard", "--only", "health", short_deadlines=True)
+    assert (run.code, run.warnings) == (0, {("ascend:0", "labels", "timeout")})
+    assert run.device("ascend:0")["serial"] == "102357000000"
+
+
+def test_a_bundle_has_the_firmware_version(machine):
+    run = machine.ascend().run("--only", "health", "--bundle", "ticket.zip")
+    assert run.device("ascend:0")["firmware"] == "7.7.0.1.231"
 
 
 def test_a_stall_in_the_ping_blames_no_npu(machine):
