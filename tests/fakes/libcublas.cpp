@@ -13,16 +13,25 @@ struct __nv_bfloat16;
 #include "heap.h"
 
 Heap *current_heap();
+void retain_for_runtime();
+void break_context(int code);
 void enqueue(CUstream stream, std::function<void()> work);
 
 struct cublasContext {
     CUstream stream;
 };
 
+// With `cublas_fault`, an injected error of cuBLAS follows from that sticky error of the context.
+static cublasStatus_t fail(Card card, int status) {
+    if (int code = card.number("cublas_fault")) break_context(code);
+    return (cublasStatus_t)status;
+}
+
 #define IN_CONTEXT                                             \
     if (!current_heap()) return CUBLAS_STATUS_NOT_INITIALIZED; \
+    retain_for_runtime();                                      \
     Card card = current_heap()->card;                          \
-    ENTER(card, cublasStatus_t)
+    if (int status = card.enter(__func__)) return fail(card, status)
 
 cublasStatus_t cublasGetProperty(libraryPropertyType type, int *value) {
     *value = type == MAJOR_VERSION ? 12 : Card{"cuda", -1}.number("cublas_minor", 9);

@@ -26,6 +26,7 @@ struct CUevent_st {
 struct CUctx_st {
     Heap heap;
     int retained = 0;
+    bool is_held_by_runtime = false;
     std::set<CUcontext> peers;
     CUresult sticky = CUDA_SUCCESS;
     std::vector<std::function<void()>> queue;
@@ -95,12 +96,16 @@ static int most_shared_bytes(Card card) {
 
 // For the stand-in cuRAND, whose real twin reaches the driver through a private table.
 Heap *current_heap() { return current && current->retained ? &current->heap : nullptr; }
+// cuRAND and cuBLAS contain a CUDA runtime, which retains the primary context until the process ends.
+void retain_for_runtime() { current->is_held_by_runtime = true; }
+void break_context(int code) { current->sticky = (CUresult)code; }
 void enqueue(std::function<void()> work) { current->queue.push_back(work); }
 void enqueue(CUstream stream, std::function<void()> work) { (stream ? current->unblocked : current->queue).push_back(work); }
 
 CUresult cuInit(unsigned flags) {
     ENTER(DRIVER, CUresult);
     if (flags) return CUDA_ERROR_INVALID_VALUE;
+    if (DRIVER.number("confidential") && !DRIVER.number("confidential_ready")) return CUDA_ERROR_SYSTEM_NOT_READY;
     if (started_in) return started_in == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
     visible.clear();
     if (CUresult failure = read_visibility()) return failure;
@@ -179,7 +184,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     static std::mutex mutex;
     std::lock_guard lock(mutex);
     *context = &contexts[device];
-    if (!(*context)->retained) {
+    if (!(*context)->retained && !(*context)->is_held_by_runtime) {
         if (card.number("compute_mode") == CU_COMPUTEMODE_PROHIBITED) return CUDA_ERROR_UNKNOWN;
         if (card.number("compute_mode") == CU_COMPUTEMODE_EXCLUSIVE_PROCESS && card.used(CONTEXT_BYTES))
             return CUDA_ERROR_DEVICE_UNAVAILABLE;
@@ -196,7 +201,7 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
     if (!contexts[device].retained) return CUDA_ERROR_INVALID_CONTEXT;
     if (--contexts[device].retained) return CUDA_SUCCESS;
     if (contexts[device].heap.in_use) card.log("leak");
-    card.drop_context();
+    if (!contexts[device].is_held_by_runtime) card.drop_context();
     return CUDA_SUCCESS;
 }
 

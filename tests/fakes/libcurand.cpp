@@ -8,6 +8,7 @@
 #include "heap.h"
 
 Heap *current_heap();
+void retain_for_runtime();
 void enqueue(std::function<void()> work);
 
 static bool has_failed;
@@ -21,6 +22,7 @@ static void *real_symbol(const char *name) {
 // After one failure, every later call only says that there was one.
 #define IN_CONTEXT                                                  \
     if (!current_heap()) return CURAND_STATUS_INITIALIZATION_FAILED; \
+    retain_for_runtime();                                           \
     Card card = current_heap()->card;                               \
     int planted = card.enter(__func__);                             \
     if (has_failed) return CURAND_STATUS_PREEXISTING_FAILURE;       \

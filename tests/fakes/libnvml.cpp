@@ -167,6 +167,22 @@ PROCESS_LISTS(_v2)
 #ifndef R470
 PROCESS_LISTS(_v3)
 
+nvmlReturn_t nvmlSystemGetConfComputeState(nvmlConfComputeSystemState_t *state) {
+    if (!started) return NVML_ERROR_UNINITIALIZED;
+    ENTER(DRIVER, nvmlReturn_t);
+    *state = {};
+    state->ccFeature = DRIVER.number("confidential");
+    return NVML_SUCCESS;
+}
+
+// nvml.h does not say what this gives while the feature is off, so it gives "not ready" then.
+nvmlReturn_t nvmlSystemGetConfComputeGpusReadyState(unsigned *is_accepting_work) {
+    if (!started) return NVML_ERROR_UNINITIALIZED;
+    ENTER(DRIVER, nvmlReturn_t);
+    *is_accepting_work = DRIVER.number("confidential_ready");
+    return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
     OWN_SHARE;
     if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;

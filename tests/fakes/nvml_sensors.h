@@ -27,6 +27,7 @@
         return ANSWER(setting);                                                         \
     }
 
+LABEL(Name, "name", "NVIDIA H100 80GB HBM3")
 LABEL(Serial, "serial", "165012400000" + std::to_string(card.index))
 LABEL(BoardPartNumber, "board", "692-2G520-0200-000")
 LABEL(VbiosVersion, "vbios", "96.00.74.00.0D")
