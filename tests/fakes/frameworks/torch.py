@@ -1,5 +1,6 @@
 """As much of PyTorch as the guest uses, on NumPy. $TORCH_FAULT plants a fault."""
 
+import ctypes
 import os
 import signal
 import time
@@ -35,7 +36,18 @@ def _init():
         time.sleep(600)
 
 
-cuda = npu = types.SimpleNamespace(init=_init)
+def _init_cuda():
+    """Create a context in the simulated driver, which may refuse a second one."""
+    _init()
+    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    code = driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    if code == 46:
+        raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+    if code:
+        raise RuntimeError(f"CUDA error: {code}")
+
+
+cuda, npu = types.SimpleNamespace(init=_init_cuda), types.SimpleNamespace(init=_init)
 
 
 def manual_seed(seed):
