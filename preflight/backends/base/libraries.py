@@ -17,6 +17,7 @@ from preflight.process import watchdog
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 LOADER = "the loader's defaults"
 USUAL = "the usual install folders"
+_ABSENT = "cannot open shared object file"
 
 
 class Search(NamedTuple):
@@ -30,18 +31,21 @@ class Search(NamedTuple):
     wheels: tuple[str, ...] = ()  # below each entry of sys.path
     folders: tuple[str, ...] = ()  # glob patterns
     avoid: tuple[str, ...] = ()  # names of folders that hold link-time stubs
+    wheels_last: bool = False  # try `wheels` after all other places
+    monitoring: bool = False  # it is a monitoring library, which a job can do without
 
     def places(self) -> str:
         """Describe the search order, for messages."""
         wheels = ["installed wheels"] if self.wheels else []
         usual = [USUAL] if self.folders else []
-        return text.listed([LIBRARY_PATH, *self.variables, *wheels, LOADER, *usual], "or")
+        rest = [LOADER, *usual, *wheels] if self.wheels_last else [*wheels, LOADER, *usual]
+        return text.listed([LIBRARY_PATH, *self.variables, *rest], "or")
 
 
 class Library(NamedTuple):
     """A loaded library, with its path and how it was found."""
 
-    handle: Any  # the library is unloaded when this is dropped
+    handle: Any
     path: str
     found_by: str
 
@@ -74,10 +78,14 @@ def candidates(search: Search) -> Iterator[tuple[str, str]]:
     for variable, subfolders in search.variables.items():
         if root := os.environ.get(variable):
             yield from files([os.path.join(root, sub) for sub in subfolders], variable)
-    yield from files([f"{entry}/{sub}" for entry in sys.path for sub in search.wheels], "a wheel")
+    wheels = files([f"{entry}/{sub}" for entry in sys.path for sub in search.wheels], "a wheel")
+    if not search.wheels_last:
+        yield from wheels
     yield search.name, LOADER
     for pattern in search.folders:
         yield from files(sorted(glob.glob(os.path.expanduser(pattern)), reverse=True), USUAL)
+    if search.wheels_last:
+        yield from wheels
 
 
 def first_on_path(name: str) -> str | None:
@@ -97,9 +105,14 @@ def mapped(name: str) -> str | None:
     return next((path for path in paths if os.path.basename(path).startswith(stem)), None)
 
 
-def open_file(ffi: Any, path: str) -> Any:
-    with watchdog.guard(f"dlopen({os.path.basename(path)})", slow=True, on_device=False):
-        return ffi.dlopen(path, ffi.RTLD_LAZY)
+def open_file(ffi: Any, path: str, monitoring: bool = False) -> Any:
+    """Load a library, and keep it loaded until the process ends, as a job does.
+
+    Otherwise cffi would unload it with its handle, and its destructors would run with no deadline.
+    """
+    name = f"dlopen({os.path.basename(path)})"
+    with watchdog.guard(name, slow=True, on_device=False, monitoring=monitoring):
+        return ffi.dlopen(path, os.RTLD_LAZY | os.RTLD_NODELETE)
 
 
 def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
@@ -107,10 +120,10 @@ def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
     for path, how in candidates(search):
         watchdog.trace(f"trying {path}, from {how}")
         try:
-            handle = open_file(ffi, path)
+            handle = open_file(ffi, path, search.monitoring)
         except OSError as error:
             reason = str(error).partition(f"'{path}': ")[2] or str(error)
-            absent = reason.startswith(f"{search.name}: cannot open shared object file")
+            absent = reason.startswith(f"{search.name}: {_ABSENT}")
             # Like the loader, skip a library that was built for another architecture.
             if not absent and "wrong ELF class" not in reason:
                 yield NotLoaded(f"{path} cannot be loaded: {reason}")
@@ -126,3 +139,13 @@ def load(ffi: Any, search: Search) -> Library:
     if isinstance(first, NotLoaded):
         raise first
     return first
+
+
+def damage(ffi: Any, search: Search) -> str | None:
+    """Say why the first copy of a library cannot be loaded, if a damaged file is the reason.
+
+    An absent library is not damaged. Nor is one that needs an absent library.
+    """
+    first = next(attempts(ffi, search), None)
+    is_damaged = isinstance(first, NotLoaded) and _ABSENT not in str(first)
+    return str(first) if is_damaged else None

@@ -34,7 +34,7 @@ def find(driver_version: int, chip: int) -> libraries.Library | None:
         if why := toolkit.why_not(release, driver_version, chip):
             watchdog.trace(f"{name} is not tried, since it {why}")
             continue
-        for attempt in libraries.attempts(ffi, toolkit.search(name, "cublas")):
+        for attempt in libraries.attempts(ffi, toolkit.search(name, "cublas", chip)):
             if isinstance(attempt, libraries.NotLoaded):
                 watchdog.trace(str(attempt))
             elif _version(attempt) >= oldest:

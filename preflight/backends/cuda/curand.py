@@ -10,7 +10,6 @@ from preflight.backends.cuda.driver import Cuda
 from preflight.core.errors import Unavailable
 from preflight.process import watchdog
 
-SEARCH = toolkit.search("libcurand.so.10", "curand")
 _OUT_OF_RANGE = 104
 
 
@@ -19,10 +18,15 @@ def _release_of(version: int) -> int:
     return 13 if version >= 10400 else 12 if version > 10300 else 11
 
 
+def _how_to_install(driver_version: int, chip: int) -> str:
+    way = toolkit.how_to_install("curand", "cuda", driver_version, chip)
+    return f"Install the cuRAND for this driver and this GPU: {way}"
+
+
 def _find(driver_version: int, chip: int) -> libraries.Library:
     """Load the first copy of cuRAND that this driver and this GPU can run."""
-    refused = []
-    for attempt in libraries.attempts(ffi, SEARCH):
+    refused, search = [], toolkit.search("libcurand.so.10", "curand", chip)
+    for attempt in libraries.attempts(ffi, search):
         if isinstance(attempt, libraries.NotLoaded):
             refused.append(str(attempt))
             continue
@@ -31,9 +35,8 @@ def _find(driver_version: int, chip: int) -> libraries.Library:
         if not (why := toolkit.why_not(_release_of(version[0]), driver_version, chip)):
             return attempt
         refused.append(f"{attempt.path} {why}")
-    reason = "; ".join(dict.fromkeys(refused)) or f"no {SEARCH.name} in {SEARCH.places()}"
-    way = toolkit.how_to_install("curand", "cuda", driver_version, chip)
-    raise Unavailable(reason, "library-missing", f"Install the cuRAND for this driver: {way}")
+    reason = "; ".join(dict.fromkeys(refused)) or f"no {search.name} in {search.places()}"
+    raise Unavailable(reason, "library-missing", _how_to_install(driver_version, chip))
 
 
 class Curand:
@@ -41,7 +44,9 @@ class Curand:
 
     def __init__(self, cuda: Cuda, handle: int) -> None:
         self._cuda = cuda
-        self.library = _find(cuda.get("int", "cuDriverGetVersion"), cuda.chip(handle))
+        driver_version, chip = cuda.get("int", "cuDriverGetVersion"), cuda.chip(handle)
+        self.library = _find(driver_version, chip)
+        self._fix = _how_to_install(driver_version, chip)
         self._has_run = False
 
     def _call(self, name: str, *arguments: object, allow: int = 0) -> None:
@@ -50,6 +55,8 @@ class Curand:
         if status not in (0, allow):
             error = codes.translate(errors.CURAND, name, status)
             error.data.update(self.library.data())
+            if error.cause in errors.UNSUITABLE_LIBRARY:
+                error.fix = self._fix
             if error.cause != "out-of-memory":
                 # If an earlier fault caused this, raise that one.
                 self._cuda.call("cuCtxSynchronize")
