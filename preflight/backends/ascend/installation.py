@@ -7,6 +7,7 @@ import os
 import re
 
 from preflight.backends.ascend import dcmi, paths
+from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.base import detection, installation, libraries
 from preflight.backends.base.sensors import optional
@@ -84,6 +85,9 @@ class AscendInstallation(installation.Installation):
     def stubs(self) -> list[installation.Stub]:
         found = map(libraries.first_on_path, (paths.ACL.name, "libascend_hal.so"))
         return [installation.Stub(path, True) for path in found if path and paths.is_stub(path)]
+
+    def monitoring_damage(self) -> str | None:
+        return libraries.damage(ffi, paths.dcmi())
 
     def visibility(self) -> installation.Visibility:
         return read_visibility()

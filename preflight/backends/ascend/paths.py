@@ -39,7 +39,7 @@ def hal() -> libraries.Search:
 
 def dcmi() -> libraries.Search:
     folders = (*driver_folders(), "/usr/local/dcmi", "/usr/local/lib", "/usr/lib64")
-    return libraries.Search("libdcmi.so", folders=folders, avoid=_STUBS)
+    return libraries.Search("libdcmi.so", folders=folders, avoid=_STUBS, monitoring=True)
 
 
 def root_of(library: str) -> str:

@@ -105,6 +105,10 @@ class Installation:
         """List the node of each device that this process can see in /dev."""
         return []
 
+    def monitoring_damage(self) -> str | None:
+        """Say why the monitoring library cannot be loaded, if its file is damaged."""
+        return None
+
     def logged_losses(self) -> list[Unlisted]:
         """List the devices that the kernel log reports as lost or not started, oldest first."""
         return []
