@@ -9,6 +9,7 @@ import pynvml
 
 from preflight.backends.base import detection, installation, libraries
 from preflight.backends.cuda import driver, events, inventory, nvml
+from preflight.backends.cuda._ffi import ffi
 from preflight.core.errors import Unavailable
 from preflight.host import pci, procfs
 
@@ -21,6 +22,7 @@ _DEBUGGERS = (
     "COMPUTE_PROFILE",
 )
 _KNOWN_GPUS = "/proc/driver/nvidia/gpus"
+_NVML = libraries.Search("libnvidia-ml.so.1", monitoring=True)
 
 
 def read_visibility() -> installation.Visibility:
@@ -102,6 +104,9 @@ class NvidiaInstallation(installation.Installation):
             for name, path in paths.items()
             if "stubs" in os.path.realpath(path or "/").split("/")[-2:-1]
         ]
+
+    def monitoring_damage(self) -> str | None:
+        return libraries.damage(ffi, _NVML)
 
     def visibility(self) -> installation.Visibility:
         return read_visibility()
