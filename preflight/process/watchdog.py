@@ -49,7 +49,7 @@ class _Guard:
     def __enter__(self) -> None:
         if self._call.monitoring and skips_monitoring:
             name = self._call.name
-            raise Unavailable(f"{name} was not tried, since an earlier call did not return")
+            raise Unavailable(f"{name} was not tried, since an earlier call hung or crashed")
         send(self._frame, is_tracing)
 
     def __exit__(self, kind: object, error: BaseException | None, where: object) -> None:

@@ -43,6 +43,10 @@ class WorkerLost(Exception):
     output: str = ""
     unkillable: bool = False
 
+    @property
+    def is_monitoring_crash(self) -> bool:
+        return self.how == "died" and self.call is not None and self.call.monitoring
+
 
 def _deadline(call: ipc.Call | None) -> float:
     """Return how long a call may take. Between calls, our own code gets the slow deadline."""
@@ -66,7 +70,7 @@ class Worker(Generic[_Service]):
     """A child process. Calls on `service` run there, and may raise `WorkerLost`.
 
     Workers that use the same driver share `skip_monitoring`, so that a monitoring library
-    which hangs as it starts is waited for only once.
+    which hangs as it starts is waited for only once. `uses_monitoring` concerns one worker.
     """
 
     def __init__(
@@ -82,6 +86,7 @@ class Worker(Generic[_Service]):
         self.alive = True
         self.open_devices = 0
         self.skip_monitoring = skip_monitoring
+        self.uses_monitoring = True
         self._context = context
         self._server_pid = launcher.pid
         self._pid: int | None = None  # until it has started
@@ -119,7 +124,8 @@ class Worker(Generic[_Service]):
 
     def _request(self, method: str, arguments: tuple[object, ...]) -> Any:
         is_tracing = _log.isEnabledFor(logging.DEBUG)
-        request = ipc.Request(method, arguments, is_tracing, self.skip_monitoring.is_set())
+        skips_monitoring = self.skip_monitoring.is_set() or not self.uses_monitoring
+        request = ipc.Request(method, arguments, is_tracing, skips_monitoring)
         with contextlib.suppress(OSError):  # a dead worker shows in the wait below
             self._requests.sendall(ipc.pack(request), socket.MSG_NOSIGNAL)
         try:

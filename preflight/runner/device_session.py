@@ -67,13 +67,24 @@ class DeviceSession:
                 context.pause(self._targets[0].id, "another preflight", _LOCK_POLL)
         return None
 
+    def _uses_monitoring(self) -> bool:
+        return not any(target.monitoring_crash for target in self._targets)
+
+    def _gives_up_monitoring(self, lost: WorkerLost) -> bool:
+        """If this is the first crash in the monitoring library, note it and return True."""
+        if not (lost.is_monitoring_crash and self._uses_monitoring()):
+            return False
+        for target in self._targets:
+            target.monitoring_crash = lost
+        return True
+
     def _attached_worker(self) -> Worker:
         if self._worker is None or not self._worker.alive:
             first, self._worker = self._targets[0], None
             worker, first.worker = first.worker, None
             if worker is None or not worker.alive:
                 worker = self._pool.spawn(first.id, first.backend)
-            worker.label = first.id
+            worker.label, worker.uses_monitoring = first.id, self._uses_monitoring()
             with contextlib.ExitStack() as unless_ready:
                 unless_ready.callback(worker.close)
                 for target in self._targets:
@@ -86,7 +97,8 @@ class DeviceSession:
         """Run a step, and turn whatever happens into a finding. Raises only `ContextNeeded`.
 
         A stall in a monitoring library is no hang, since a job can do without that. It is a
-        timeout, or with `only_warns` a warning.
+        timeout, or with `only_warns` a warning. After a crash in it, the step is repeated without
+        it. Other devices keep their monitoring.
         """
         started, is_attached = time.monotonic(), False
         try:
@@ -95,6 +107,8 @@ class DeviceSession:
         except ContextNeeded:
             raise
         except failures.FAILURES as error:
+            if isinstance(error, WorkerLost) and self._gives_up_monitoring(error):
+                return self.call(step, only_warns)
             finding = failures.describe(error, self._pool.context)
             if isinstance(error, WorkerLost) and _may_be_a_hang(error):
                 if not _is_monitoring(error):

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from preflight.backends.base.types import Driver, Identity, PresenceHints
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, skipped, warned
 from preflight.core.vendors import BACKENDS, OTHER_GPUS
+from preflight.process.worker import WorkerLost
 from preflight.runner import failures
 from preflight.runner.worker_pool import Worker, WorkerPool
 
 WITHHELD = "Slurm gave this job no GPU, so those on the host belong to other jobs"
 _WAIT_POLL = 1.0
+_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -27,6 +30,7 @@ class Target:
     identity: Identity
     failure: Finding | None = None  # why it could not even be identified
     worker: Worker | None = None  # one whose driver has already started
+    monitoring_crash: WorkerLost | None = None  # after it, the device is checked without monitoring
 
     @property
     def id(self) -> str:
@@ -45,6 +49,15 @@ class Vendor:
     worker: Worker | None = None
     withheld: bool = False  # the scheduler gave the job none of its devices
     absent: bool = False  # it has nothing here, and that is no fault
+
+
+def without_monitoring(
+    pool: WorkerPool, backend: str, step: Callable[[Worker], _Result]
+) -> _Result:
+    """Repeat a step in a fresh worker, after the monitoring library has crashed in it."""
+    with contextlib.closing(pool.spawn(backend, backend)) as worker:
+        worker.uses_monitoring = False
+        return step(worker)
 
 
 def discover(pool: WorkerPool, backends: list[str], wait: float = 0) -> list[Vendor]:
@@ -93,7 +106,7 @@ def _search(pool: WorkerPool, vendor: Vendor) -> Vendor:
             if vendor.missing_environment:
                 worker.close()
                 return vendor
-        driver = worker.service.start()
+        driver = _start(pool, vendor.backend, worker)
         vendor.finding = _started(vendor, driver)
         vendor.targets = _identify_all(pool, vendor.backend, worker, driver.devices)
     except failures.FAILURES as error:
@@ -102,6 +115,16 @@ def _search(pool: WorkerPool, vendor: Vendor) -> Vendor:
             vendor.worker.skip_monitoring.set()  # it would wait for the same stuck driver
     vendor.finding = replace(_with_variables(vendor), seconds=time.monotonic() - started)
     return vendor
+
+
+def _start(pool: WorkerPool, backend: str, worker: Worker) -> Driver:
+    try:
+        return worker.service.start()
+    except WorkerLost as lost:
+        if not lost.is_monitoring_crash:
+            raise
+    # The monitoring library was asked why the driver failed. Its crash must not hide that failure.
+    return without_monitoring(pool, backend, lambda fresh: fresh.service.start())
 
 
 def _started(vendor: Vendor, driver: Driver) -> Finding:
@@ -129,13 +152,23 @@ def _with_variables(vendor: Vendor) -> Finding:
     return replace(finding, summary=f"{finding.summary}; with {shown}")
 
 
+def _identify(pool: WorkerPool, target: Target, worker: Worker) -> Identity:
+    try:
+        return worker.service.identify(target.ordinal)
+    except WorkerLost as lost:
+        if not lost.is_monitoring_crash:
+            raise
+        target.monitoring_crash = lost
+    return without_monitoring(pool, target.backend, lambda w: w.service.identify(target.ordinal))
+
+
 def _identify_all(pool: WorkerPool, backend: str, worker: Worker, count: int) -> list[Target]:
     def identify(ordinal: int, using: Worker | None = None) -> Target:
         target = Target(backend, ordinal, Identity("unknown"))
         try:
             if using is None:
                 using = target.worker = pool.spawn(target.id, backend)
-            target.identity = using.service.identify(ordinal)
+            target.identity = _identify(pool, target, using)
         except failures.FAILURES as error:
             target.failure = failures.describe(error, pool.context)
         return target

@@ -15,6 +15,11 @@ FAILURES = (DeviceError, InternalError, Unavailable, WorkerLost)
 _CONTAINED = ("library-missing", "arch-unsupported", "driver-mismatch")
 # What a process that has reached a resource limit looks like.
 _LIKE_A_LIMIT = ("internal", "crash", "out-of-memory", "library-missing", "driver-missing")
+_OWN_CODE = "preflight's own code"
+_FIX_MONITORING = (
+    "Install or mount the monitoring library (NVML or DCMI) of the driver's own release, or try "
+    "another driver. Until then, the checks that read it cannot run."
+)
 _NEARLY_FULL = 0.1  # a device with a smaller share free explains a refused allocation itself
 
 
@@ -31,6 +36,13 @@ def describe(error: Exception, context: RunContext) -> Finding:
         return finding
     summary = f"{finding.summary.rstrip('.')}; {limit}"
     return replace(finding, status="fail", cause="resource-limit", summary=summary, fix=None)
+
+
+def monitoring_warning(crash: WorkerLost) -> Finding:
+    """Describe a crash in the monitoring library, after which the run continues without it."""
+    finding = _death(crash)
+    summary = f"{finding.summary}; the checks continued without the monitoring library"
+    return replace(finding, status="warn", summary=summary, fix=_FIX_MONITORING, halts=False)
 
 
 def _describe(error: Exception, context: RunContext) -> Finding:
@@ -57,17 +69,24 @@ def _vendor_error(error: DeviceError) -> Finding:
     )
 
 
-def _lost_worker(lost: WorkerLost, context: RunContext) -> Finding:
+def _death(lost: WorkerLost) -> Finding:
     call = lost.call.name if lost.call else None
-    where = call or "preflight's own code"
+    # Outside any vendor call, the reason is more likely a signal or our own bug.
+    cause, where = ("crash", call) if call else ("internal", _OWN_CODE)
+    last_words = "".join(f": {text.clip(line, 200)}" for line in lost.output.splitlines()[-1:])
+    summary = f"the worker {text.describe_exit(lost.exit_code)} in {where}{last_words}"
+    data = {"call": call, "output": lost.output}
+    return failed(cause, summary, data=data, subject=call, halts=True)
+
+
+def _lost_worker(lost: WorkerLost, context: RunContext) -> Finding:
+    if lost.how == "died":
+        return _death(lost)
+    call = lost.call.name if lost.call else None
+    where = call or _OWN_CODE
     data = {"call": call, "output": lost.output}
     fix = None
-    if lost.how == "died":
-        # Outside any vendor call, the reason is more likely a signal or our own bug.
-        cause = "crash" if call else "internal"
-        last_words = "".join(f": {text.clip(line, 200)}" for line in lost.output.splitlines()[-1:])
-        summary = f"the worker {text.describe_exit(lost.exit_code)} in {where}{last_words}"
-    elif lost.how == "stopped" and context.interrupted:
+    if lost.how == "stopped" and context.interrupted:
         cause, summary = "interrupted", f"the run was interrupted in {where}"
     elif lost.how == "stopped":
         cause = "timeout"
