@@ -42,6 +42,7 @@ FREE_MEMORY = _telemetry(
     shows_skip=ALL,
     cell="free_percent",
 )
+MONITORING = "monitoring"  # the name of the finding for a crash in NVML or DCMI
 MEMORY_SWEEP = _depth("memory-sweep", "a test of most of the free memory passes")
 ALL_REDUCE = _copies(
     "all-reduce",

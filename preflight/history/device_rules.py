@@ -40,6 +40,15 @@ def clear_command(options: Options, device: DeviceState) -> str:
     return shlex.join(["preflight", "history", str(options.history), "--clear", name])
 
 
+def had_crash(device: DeviceReport) -> bool:
+    return any(check.cause == "crash" for check in device.checks)
+
+
+def has_lost_key(device: DeviceReport) -> bool:
+    """Tell whether a crash of DCMI hid an NPU's PCI address, which is its usual key."""
+    return not device.pci and had_crash(device)
+
+
 def _covers_as_much(fault: Fault, device: DeviceReport, options: Options) -> bool:
     """Tell whether a memory sweep has probably reached the word that failed."""
     if any(check.cause == "device-occupied" for check in device.checks):
@@ -52,6 +61,8 @@ def _covers_as_much(fault: Fault, device: DeviceReport, options: Options) -> boo
 def _is_over(name: str, fault: Fault, device: DeviceReport, options: Options) -> bool:
     """A fault is over when its own check passes, in a run that is at least as deep."""
     if fault.level not in LEVELS or not options.reaches(fault.level):
+        return False
+    if had_crash(device):  # a check may have passed without the readings that showed the fault
         return False
     if fault.level == "deep" and options.duration < fault.duration:
         return False

@@ -11,7 +11,7 @@ from preflight.core.finding import Finding, failed, warned
 from preflight.core.options import Options
 from preflight.core.report import Report, seconds_of
 from preflight.core.vendors import CONTAINER_VARIABLES, VARIABLES
-from preflight.history.device_rules import clear_command, grown
+from preflight.history.device_rules import clear_command, grown, has_lost_key
 from preflight.history.state import GONE, DeviceState, State
 
 MISSING, DRIVER = "history-devices", "history-driver"
@@ -40,7 +40,8 @@ def _missing(report: Report, state: State, options: Options) -> Iterator[tuple[s
     # A change of MIG's layout changes the instances, and a card that did not answer has no key.
     is_partitioned = any((device.uuid or "").startswith("MIG-") for device in report.devices)
     keys = [device.key for device in report.devices if device.key]
-    if is_unknown or is_partitioned or any(d.name == "unknown" for d in report.devices):
+    is_unnamed = any(d.name == "unknown" or has_lost_key(d) for d in report.devices)
+    if is_unknown or is_partitioned or is_unnamed:
         return
     view = view_of(options)
     before = state.views.pop(view, [])

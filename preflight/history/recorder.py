@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from preflight.checks import CHECKS
+from preflight.checks import CHECKS, MONITORING
 from preflight.core import rates, text
 from preflight.core.causes import EXIT_CODES, Verdict
 from preflight.core.errors import HistoryError
@@ -26,7 +26,8 @@ _EVENTS = (device_rules.GROWN, host_rules.DRIVER)
 
 def _keys(report: Report, state: State, view: str) -> list[str]:
     """A card that no longer says who it is goes by its place, if all others have kept theirs."""
-    before, now = state.views.get(view, []), [device.key for device in report.devices]
+    before = state.views.get(view, [])
+    now = [None if device_rules.has_lost_key(device) else device.key for device in report.devices]
     if len(before) == len(now) and all(key in (None, old) for key, old in zip(now, before)):
         return before
     return [device.key or device.id for device in report.devices]
@@ -46,7 +47,7 @@ def _was_looked_at(name: str, device: DeviceReport) -> bool:
         return any(check.name == name and check.status != "skip" for check in device.checks)
     if name == device_rules.SLOWER:
         return any(rates.of(device))
-    return device.probed
+    return device.probed or name == MONITORING
 
 
 def _outcome(problems: Collection[Problem]) -> str:
@@ -98,7 +99,7 @@ def compare(
     devices, entries, view = [], [], host_rules.view_of(options)
     for device, key in zip(report.devices, _keys(report, state, view)):
         past = state.devices.setdefault(key, DeviceState())
-        if not device.key and key != device.id:
+        if key != (device.key or device.id):
             device = replace(device, name=past.name, uuid=past.uuid, pci=past.pci)
         devices.append(device_rules.judge(device, past, options, report.started))
         entries.append(_entry(devices[-1], key, past))

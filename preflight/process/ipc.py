@@ -37,7 +37,7 @@ class Request(NamedTuple):
     method: str
     arguments: tuple[object, ...]
     is_tracing: bool
-    skips_monitoring: bool  # the monitoring library has already hung in this run
+    skips_monitoring: bool  # the monitoring library has already hung or crashed in this run
 
 
 class Reply(NamedTuple):

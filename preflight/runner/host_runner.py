@@ -16,8 +16,9 @@ from preflight.core.check_spec import CheckSpec
 from preflight.core.finding import Finding, most_severe, skipped, warned
 from preflight.core.options import Options
 from preflight.core.severity import is_problem
+from preflight.process.worker import WorkerLost
 from preflight.runner import failures, plan
-from preflight.runner.discovery import Vendor
+from preflight.runner.discovery import Vendor, without_monitoring
 from preflight.runner.worker_pool import Worker, WorkerPool
 
 _FIX_GROWN = "If it keeps growing, have that hardware and its cables checked."
@@ -95,11 +96,18 @@ def check_vendors(
     """Return one finding for each check, for all vendors. These often say why a driver failed."""
 
     def run(name: str, vendor: Vendor) -> Finding:
+        def ask(worker: Worker) -> Finding:
+            return worker.service.check_driver(name, _status(vendor, options, others_work), options)
+
         if not (vendor.worker and vendor.worker.alive):
             vendor.worker = pool.spawn(vendor.backend, vendor.backend)
-        return vendor.worker.service.check_driver(
-            name, _status(vendor, options, others_work), options
-        )
+        try:
+            return ask(vendor.worker)
+        except WorkerLost as lost:
+            if not lost.is_monitoring_crash:
+                raise
+            again = _timed(pool, partial(without_monitoring, pool, vendor.backend, ask))
+            return most_severe([replace(failures.monitoring_warning(lost), ran=again.ran), again])
 
     def run_for_all(check: CheckSpec) -> Finding:
         asked = [v for v in vendors if v.backend in check.backends and not v.withheld]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from preflight import __version__
-from preflight.checks import INIT
+from preflight.checks import INIT, MONITORING
 from preflight.core.causes import Verdict
 from preflight.core.finding import Finding, failed
 from preflight.core.listing import Listing
@@ -17,7 +18,7 @@ from preflight.core.report import Report, all_checks, error_report, host_name, t
 from preflight.core.severity import worst
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
-from preflight.runner import peer_comparison, plan, selection
+from preflight.runner import failures, peer_comparison, plan, selection
 from preflight.runner.device_result import DeviceResult
 from preflight.runner.device_runner import check_device
 from preflight.runner.discovery import Target
@@ -72,6 +73,11 @@ def account_for(device: DeviceResult, options: Options) -> None:
     device.findings = plan.complete(
         device.findings, options, device.target.backend, device.halt_reason
     )
+    if crash := device.target.monitoring_crash:
+        finding = failures.monitoring_warning(crash)
+        if not device.probed and device.verdict_for_run() == "healthy":
+            finding = replace(finding, status="fail")  # no probe makes up for the lost readings
+        device.findings.setdefault(MONITORING, finding)
     is_green = device.verdict_for_run() == "healthy" and not device.skip_reason
     if on_devices and is_green and not device.has_evidence:
         reason = device.findings[on_devices[0].name].summary
