@@ -80,7 +80,7 @@ def _failure(device: Device, hot: HotProduct, errors: LoadErrors) -> Finding | N
     form, size = hot.product.form, hot.product.size
     row = next((8 * word * size // hot.first.nbytes for word, _ in errors.products.firsts), None)
     summary = f"a product in {form} changed when it was repeated, first in row {row}"
-    data = {"format": form, "row": row, "library": device.products.library}
+    data = {"format": form, "row": row}
     if device.products.is_repeatable:
         return failed("wrong-result", summary, data=data, signature=f"repeats in {form}")
     summary += f", but {device.products.library} does not promise equal results"
@@ -152,14 +152,15 @@ class _BurnIn:
 def _digests(device: Device, prepared: list[HotProduct], seed: int) -> dict[str, str]:
     """Name each digest by all that it depends on. A library adapts to the number of units."""
     units = f"{optional(device.units.count)} {device.units.noun}s"
+    library = device.products.library
     return {
-        f"a product in {form} ({size} by {depth}, seed {seed}, {units})": digest
+        f"a product in {form} ({size} by {depth}, seed {seed}, {units}, {library})": digest
         for (form, size, depth, *_), _, digest, _ in prepared
         if device.products.is_repeatable
     }
 
 
-def run(device: Device, options: Options) -> Finding:
+def _judge(device: Device, options: Options) -> Finding:
     end = time.monotonic() + options.duration
     with allocating(device) as arena:
         load, prepared = device.products.load(arena), _prepare(device, arena, options)
@@ -183,3 +184,7 @@ def run(device: Device, options: Options) -> Finding:
     digests = {} if burn_in.failure else _digests(device, prepared, options.seed)
     metrics = {**burn_in.sensors.metrics(), "loaded_seconds": round(burn_in.seconds, 2)}
     return replace(finding, metrics=metrics, digests=digests, scores=burn_in.sensors.scores())
+
+
+def run(device: Device, options: Options) -> Finding:
+    return matrices.with_library(device, _judge(device, options))

@@ -43,7 +43,6 @@ def _wrong_product(
     summary = f"a product of size {size} in {product.form} is wrong in {wrong}"
     data = {
         "format": product.form,
-        "library": library,
         "rows": [int(wrong.rows[0]), int(wrong.rows[-1])],
         "columns": [int(wrong.columns[0]), int(wrong.columns[-1])],
         **wrong.first,
@@ -100,7 +99,7 @@ def _is_shared(device: Device) -> bool:
     return now.holders is None or users > 1 or (now.system_memory and not users)
 
 
-def run(device: Device, options: Options) -> Finding:
+def _judge(device: Device, options: Options) -> Finding:
     fitting = matrices.fitting_size(device.occupancy(), options)
     size = matrices.largest_size(device, fitting)
     measured = _measure(device, size, options.seed)
@@ -110,7 +109,6 @@ def run(device: Device, options: Options) -> Finding:
     metrics = {
         **{f"{form}_{rates.ARITHMETIC}": round(rate, 1) for form, rate in measured.items()},
         rates.SIZE: size,
-        rates.TUNED: int(device.products.is_tuned),
         rates.SHARED: int(is_shared),
         "mhz": timed.mhz if timed else None,
     }
@@ -118,14 +116,18 @@ def run(device: Device, options: Options) -> Finding:
     longest_seconds = 2 * size**3 / 1e9 / min(measured.values())
     is_too_small = size < fitting and matrices.may_double(2 * longest_seconds)
     scores = {
-        f"GFLOP/s in {form}": Score(rate, rates.MIN_ARITHMETIC_SHARE)
+        f"GFLOP/s in {form} by {device.products.library}": Score(rate, rates.MIN_ARITHMETIC_SHARE)
         for form, rate in measured.items()
         if not (is_shared or is_too_small)
     }
     speeds = ", ".join(f"{form} {rate:,.0f}" for form, rate in measured.items())
-    summary = f"exact at size {size}; GFLOP/s: {speeds}; by {device.products.library}"
-    data = {"library": device.products.library, "slow_units": list(timed.slow) if timed else []}
+    summary = f"exact at size {size}; GFLOP/s: {speeds}"
+    data = {"slow_units": list(timed.slow) if timed else []}
     finding = Finding("pass", summary, data=data, metrics=metrics, scores=scores)
     if reasons := "; ".join(_reasons_for_slowness(device, timed)):
         return replace(finding, status="warn", summary=reasons, cause="degraded", fix=_FIX_SLOW)
     return finding
+
+
+def run(device: Device, options: Options) -> Finding:
+    return matrices.with_library(device, _judge(device, options))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -14,13 +15,19 @@ from preflight.backends.base.products import Product
 from preflight.backends.base.protocol import Arena, Array, Device, Tensor, allocating
 from preflight.backends.base.types import Occupancy
 from preflight.checks.support import large_memory
+from preflight.core import rates
 from preflight.core.errors import Unavailable
+from preflight.core.finding import Finding
 from preflight.core.options import Options
 
 SMALLEST, LARGEST = 256, 4096  # the second fills the largest GPUs several times over
 _LONGEST_SECONDS = 0.25  # for one product in the slowest format
 _RUNS, _MIN_RUNS, _ENOUGH_SECONDS = 5, 3, 0.1
 _BYTES_PER_VALUE = 12  # two inputs and a result
+_FIX_LIBRARY = (
+    "A job that loads this copy of the library will probably fail. Install one that suits the "
+    "driver and the device. If the error stays, read the kernel log (dmesg)."
+)
 _Result = TypeVar("_Result")
 
 
@@ -121,3 +128,22 @@ def largest_size(device: Device, fitting: int) -> int:
     while size < fitting and may_double(_seconds_at(device, size)):
         size *= 2
     return size
+
+
+def with_library(device: Device, finding: Finding) -> Finding:
+    """Add which library multiplied. Warn if the vendor's library failed for an unknown reason."""
+    products = device.products
+    library = ", ".join(filter(None, (products.library, products.why_untuned)))
+    finding = replace(
+        finding,
+        data={**finding.data, "library": library},
+        metrics={**finding.metrics, rates.TUNED: int(products.is_tuned)},
+    )
+    if products.library_error and finding.verdict() == "healthy":
+        summary = f"{products.library_error}; with {products.library} instead: {finding.summary}"
+        return replace(
+            finding, status="warn", summary=summary, cause="driver-error", fix=_FIX_LIBRARY
+        )
+    if finding.status == "pass":
+        return replace(finding, summary=f"{finding.summary}; by {library}")
+    return finding

@@ -20,16 +20,26 @@ def _model(result: DeviceResult) -> tuple[str, str]:
     return result.target.backend, result.target.identity.name
 
 
-def _peer_findings(result: DeviceResult, name: str, results: list[DeviceResult]) -> list[Finding]:
+def _all_peer_findings(
+    result: DeviceResult, name: str, results: list[DeviceResult]
+) -> list[Finding]:
     """Return what the other devices of the same model found in a check."""
     peers = (peer for peer in results if peer is not result and _model(peer) == _model(result))
     return [peer.findings[name] for peer in peers if name in peer.findings]
+
+
+def _peer_findings(result: DeviceResult, name: str, results: list[DeviceResult]) -> list[Finding]:
+    """Return the peers' findings, except those that were computed with another library."""
+    own = result.findings[name].metrics.get(rates.TUNED)
+    found = _all_peer_findings(result, name, results)
+    return [each for each in found if own is None or each.metrics.get(rates.TUNED, own) == own]
 
 
 def compare(results: list[DeviceResult]) -> None:
     _downgrade_common_failures(results)
     _blame_if_peer_passes(results)
     _compare_digests(results)
+    _flag_fallbacks(results)
     _flag_outliers([result for result in results if not _is_used(result)])
 
 
@@ -92,6 +102,19 @@ def _compare_digests(results: list[DeviceResult]) -> None:
             if finding.digests and finding.verdict() == "healthy":
                 peers = _peer_findings(result, name, results)
                 result.findings[name] = _disagreement(finding, peers) or finding
+
+
+def _flag_fallbacks(results: list[DeviceResult]) -> None:
+    """Warn if the vendor's library did not start on a device, although it does on a peer."""
+    for result in results:
+        for name, finding in result.findings.items():
+            if finding.status != "pass" or finding.metrics.get(rates.TUNED) != 0:
+                continue
+            if any(p.metrics.get(rates.TUNED) for p in _all_peer_findings(result, name, results)):
+                summary = f"the vendor's library starts on a peer, but not here; {finding.summary}"
+                result.findings[name] = replace(
+                    finding, status="warn", cause="driver-error", summary=summary
+                )
 
 
 def _is_used(result: DeviceResult) -> bool:

@@ -6,6 +6,10 @@ import pty
 
 import pytest
 
+from preflight.process.run_context import RunContext
+from preflight.runner import plan
+from preflight.runner.soak import Soak
+from tests.fakes import clock
 from tests.fakes.machine import MIB
 
 pytestmark = pytest.mark.thorough
@@ -14,18 +18,20 @@ BURN_IN = ("--only", "burn-in", "--memory", "2M")
 HARDWARE_SLOWDOWN, SOFTWARE_THERMAL = 0x48, 0x20
 
 
-def burn_in(machine, duration="1s", *more, device="all"):
-    return machine.run("-d", device, *BURN_IN, "--duration", duration, *more)
+def burn_in(machine, seconds=2, *more):
+    """Run one load, which lasts so long on a simulated clock."""
+    arguments = ("-d", "all", *BURN_IN, "--duration", "0", *more)
+    return machine.run(*arguments, through=clock.simulated(seconds))
 
 
 def test_a_healthy_device_passes_and_leaks_nothing(machine, vendor):
-    run = burn_in(machine.add(vendor, 2, sms=4), "1s", "--strict")
+    run = burn_in(machine.add(vendor, 2, sms=4), 2, "--strict")
     assert (run.code, run.check("burn-in", f"{vendor}:1")["data"]["bytes"]) == (0, 2 * MIB), run
     assert "leak" not in machine.called()
 
 
 def test_the_load_shows_how_strong_it_was(machine):
-    run = burn_in(machine.nvidia(sms=4, milliwatts=665000, mhz=1410), "3s", "-v")
+    run = burn_in(machine.nvidia(sms=4, milliwatts=665000, mhz=1410), 3, "-v")
     metrics = run.check("soak", "cuda:0")["metrics"]
     assert metrics.pop("loaded_seconds") > 0
     assert metrics == {
@@ -38,7 +44,7 @@ def test_the_load_shows_how_strong_it_was(machine):
 
 
 def test_sensors_are_read_and_the_sweep_is_queued_while_products_are_in_flight(machine):
-    burn_in(machine.nvidia(sms=4), "3s")
+    burn_in(machine.nvidia(sms=4), 3)
     names = " ".join(call.name for call in machine.calls("cuda:0"))
     batches = [
         each for each in names.split("cuCtxSynchronize") if "nvmlDeviceGetPowerUsage" in each
@@ -52,7 +58,7 @@ def test_sensors_are_read_and_the_sweep_is_queued_while_products_are_in_flight(m
     [(HARDWARE_SLOWDOWN, 5, "hardware-alarm"), (SOFTWARE_THERMAL, 0, "degraded")],
 )
 def test_a_slowdown_during_the_load_is_judged(machine, reasons, code, cause):
-    run = burn_in(machine.nvidia(sms=4, throttle=reasons, celsius=88), "6s")
+    run = burn_in(machine.nvidia(sms=4, throttle=reasons, celsius=88), 6)
     assert (run.code, run.check("burn-in", "cuda:0")["cause"]) == (code, cause)
     assert run.check("soak", "cuda:0")["metrics"]["throttled_seconds"] > 0
 
@@ -61,7 +67,7 @@ def test_one_wrong_product_among_many_fails_the_device(machine, vendor):
     machine.add(vendor, 2, sms=4).set(
         f"{vendor}:1", bad_tile=[96, 0], bad_tile_after=20, bad_tile_once=1
     )
-    run = burn_in(machine, "5s")
+    run = burn_in(machine, 5)
     assert (run.code, run.failures) == (5, {(f"{vendor}:1", "burn-in", "wrong-result")})
     assert "first in row 96" in run.words
 
@@ -75,7 +81,7 @@ def test_other_bits_only_warn_where_cann_does_not_promise_the_same(machine):
 
 
 def test_a_gpu_whose_clock_sinks_under_the_power_cap_warns(machine):
-    run = burn_in(machine.nvidia(2, sms=4, mhz=1700).set("cuda:1", mhz=900), "6s")
+    run = burn_in(machine.nvidia(2, sms=4, mhz=1700).set("cuda:1", mhz=900), 6)
     assert (run.code, run.warnings) == (0, {("cuda:1", "burn-in", "degraded")})
     assert "MHz under load: 900, where its neighbours have 1700" in run.words
 
@@ -90,14 +96,36 @@ def test_a_device_that_is_always_wrong_in_the_last_bit_is_found_by_its_twins(
     assert list(run.verdicts.values()) == verdicts
 
 
+def test_bits_are_compared_only_between_devices_that_used_the_same_library(machine):
+    """The injected last bit stands for the different order of summation in our own kernel."""
+    machine.nvidia(3, sms=4).set("cuda:0", bad_tile=[96, 0], on={"cublasCreate_v2": "error 1"})
+    run = burn_in(machine, 1)
+    assert (run.code, run.warnings) == (0, {("cuda:0", "burn-in", "driver-error")}), run
+    libraries = [run.check("burn-in", f"cuda:{index}")["data"]["library"] for index in (0, 1)]
+    assert [name.split(",")[0] for name in libraries] == ["preflight's own kernel", "cuBLAS"]
+
+
+def test_a_crash_of_the_sensors_does_not_end_the_load(machine):
+    run = burn_in(machine.nvidia(sms=4, on={"nvmlDeviceGetPowerUsage": "crash"}))
+    assert (run.code, run.warnings) == (0, {("cuda:0", "monitoring", "crash")}), run
+    assert run.check("burn-in", "cuda:0")["status"] == "pass"
+
+
 def test_a_product_that_is_never_computed_does_not_pass(machine):
     run = burn_in(machine.nvidia(sms=4, cublas=False, idle_kernel="pf_product_fp16"))
     assert (run.code, run.failures) == (1, {("cuda:0", "burn-in", "wrong-result")})
 
 
-def test_it_ends_before_the_timeout(machine):
-    run = burn_in(machine, "7.9s", "--timeout", "8s", device="cpu")
-    assert run.code == 0, run
+def test_it_ends_before_the_timeout(monkeypatch):
+    now, context = [1.0], RunContext()  # the first second went to starting the driver
+    monkeypatch.setattr(Soak, "_now", lambda _: now[0])
+    monkeypatch.setattr(RunContext, "remaining", lambda _: max(8 - now[0], 0))
+    options = plan.make_options({"level": "deep", "duration": "7.9s", "timeout": "8s"})
+    soak = Soak(context, options, "cpu:0", 0)
+    for load in soak.loads(lambda: True):
+        now[0] += load.duration
+    assert 1 < now[0] < 8
+    assert not list(soak.rounds(lambda: True))
 
 
 def test_a_terminal_gets_a_bar_with_the_time_that_is_left(machine):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.fakes import build
+from tests.fakes import build, clock
 from tests.fakes.machine import GIB
 from tests.support import need
 
@@ -95,11 +95,13 @@ def test_a_device_under_nine_tenths_of_its_neighbours_warns(machine, vendor, spe
 
 
 def test_a_device_is_compared_even_if_it_is_too_slow_for_the_full_size(machine):
-    machine.nvidia(2, sms=4, chip=61).set("cuda:1", speed=1, on={"cublasGemmEx": "sleep 40"})
-    run = machine.run("--only", "gemm", "--memory", "3M")
+    machine.nvidia(2, sms=4, chip=61).set("cuda:1", speed=1)
+    slow_host = clock.simulated(slow_pci=machine.get("cuda:1", "pci"))
+    run = machine.run("--only", "gemm", "--memory", "3M", through=slow_host)
     assert run.check("gemm", "cuda:1")["metrics"]["size"] == 256
     assert run.warnings == set()  # by its own clock it was quick, so the host held it back
-    run = machine.set("cuda:1", speed=0.001).run("--only", "gemm", "--memory", "3M")
+    machine.set("cuda:1", speed=0.001)
+    run = machine.run("--only", "gemm", "--memory", "3M", through=slow_host)
     assert ("cuda:1", "gemm", "degraded") in run.warnings
 
 
@@ -136,7 +138,54 @@ def test_a_slow_sm_or_a_lowered_power_limit_warns(machine, settings, words):
 
 
 @pytest.mark.parametrize(("status", "code"), [(1, 4), (3, 3), (13, 1)])
-def test_an_error_of_cublas_is_decoded_and_blames_no_gpu(machine, status, code):
-    run = gemm(machine.nvidia(sms=4, on={"cublasGemmEx": f"error {status}"}))
+def test_a_later_error_of_cublas_is_decoded_and_blames_no_gpu(machine, status, code):
+    run = gemm(machine.nvidia(sms=4, on={"cublasGemmEx": f"error {status} after 1"}))
     assert run.code == code
     assert "CUBLAS_STATUS_" in run.words
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "expected"),
+    [("cublasCreate_v2", 3, "warn"), ("cublasGemmEx", 13, "warn"), ("cublasGemmEx", 8, "pass")],
+)
+def test_our_kernels_replace_a_cublas_that_cannot_start(machine, call, status, expected):
+    run = gemm(machine.nvidia(sms=4, chip=61, on={call: f"error {status}"}))
+    check = run.check("gemm", "cuda:0")
+    assert (run.code, check["status"], check["metrics"]["tuned"]) == (0, expected, 0), run
+    for words in ("preflight's own kernel", f"{call} returned {status}", "libcublas.so.12"):
+        assert words in check["summary"]
+        assert words in check["data"]["library"]
+    assert "leak" not in machine.called()
+
+
+@pytest.mark.parametrize(
+    ("call", "fault", "cause"),
+    [
+        ("cublasCreate_v2", {"cublas_fault": 214}, "memory-fault"),
+        ("cublasGemmEx", {"cublas_fault": 719}, "kernel-fault"),
+        ("cublasGemmEx", {"bad_tile": [96, 208]}, "wrong-result"),
+    ],
+)
+def test_the_fallback_hides_no_fault_of_the_gpu(machine, call, fault, cause):
+    run = gemm(machine.nvidia(sms=4, on={call: "error 13"}, **fault))
+    assert (run.code, run.failures) == (5, {("cuda:0", "gemm", cause)}), run
+
+
+def test_an_error_of_the_context_is_no_reason_to_fall_back(machine):
+    errors = {"cublasGemmEx": "error 13", "cuCtxSynchronize": "error 999 times 1"}
+    run = gemm(machine.nvidia(sms=4, chip=61, on=errors))
+    assert (run.code, run.failures) == (1, {("cuda:0", "gemm", "driver-error")}), run
+    assert "cuCtxSynchronize returned 999" in run.words
+
+
+def test_a_gpu_that_alone_lacks_cublas_is_named_but_not_called_slow(machine):
+    machine.nvidia(2, sms=4, chip=61).set("cuda:1", on={"cublasCreate_v2": "error 1"})
+    run = gemm(machine)
+    assert (run.code, run.warnings) == (0, {("cuda:1", "gemm", "driver-error")}), run
+    assert "cublasCreate_v2 returned 1" in run.words
+
+
+def test_a_peer_that_used_our_kernels_does_not_show_that_cublas_is_right(machine):
+    machine.nvidia(2, sms=4, chip=61, cublas_bits=2)
+    run = gemm(machine.set("cuda:1", on={"cublasCreate_v2": "error 1"}))
+    assert run.verdicts == {"cuda:0": "error", "cuda:1": "healthy"}

@@ -49,6 +49,8 @@ class Products:
     """A device's fastest way to multiply matrices."""
 
     library = "preflight's own kernel"
+    why_untuned: str | None = None  # why the vendor's library is not used
+    library_error: str | None = None  # an unexplained error for which it was given up
     is_tuned = False  # by the vendor, so that its rate is the device's best
     is_repeatable = True  # the same inputs are promised to give the same bits
 
