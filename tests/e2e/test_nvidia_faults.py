@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.fakes.build import HERE
 from tests.fakes.machine import GIB, MIB
 from tests.recordings import store
 from tests.support import CONTEXT, RELEASE, until
@@ -71,6 +72,7 @@ HEALTHY = {
     "links that MIG turned off": (MIG, LINKED),
     "Blackwell's links": (B200, LINKED),
     "an integrated GPU's placeholder link": (A10G, {"integrated": 1, "width": 1, "generation": 1}),
+    "one sensor with an unknown error": (A10G, {"on": {"nvmlDeviceGetPowerUsage": "error 999"}}),
     "an idle MPS server": (H100, {"holders": [4000001, 30 * MIB], "process.4000001": "nvidia-cuda-mps-server"}),
     "pages that the kernel keeps": (GB200, {"numa_node": 2, "hidden": 150 * GIB, "pooled": 150 * GIB}),
 }  # fmt: skip
@@ -224,3 +226,41 @@ def test_error_46_on_a_held_gpu_is_busy(machine, holder):
     machine.nvidia(holders=[holder, GIB], on={CONTEXT["cuda"]: "error 46"})
     machine.kernel_says("NVRM: Reset required [NV_ERR_RESET_REQUIRED]")  # of some other GPU
     assert machine.run(*PROBED).failures == {("cuda:0", "init", "device-occupied")}
+
+
+def test_a_gpu_whose_basic_readings_give_unknown_errors_is_not_normal(machine):
+    names = ("Name", "Temperature", "PowerUsage", "EccMode", "MigMode")
+    errors = {f"nvmlDeviceGet{name}": "error 999" for name in names}
+    run = recorded(machine, A10G, driver="525.89.02", on=errors).run(*PASSIVE)
+    assert (run.code, run.failures) == (1, {("cuda:0", "health", "driver-error")}), run
+    assert "nvmlDeviceGetName returned 999" in run.words
+
+
+def test_a_framework_gets_a_gpu_in_exclusive_process_mode(machine):
+    machine.nvidia(sms=4, chip=61, compute_mode=3)
+    only = ("--only", "rng-uniform,gemm,torch", "--memory", "1M")
+    run = machine.run("--framework", "torch", *only, env={"PYTHONPATH": str(HERE / "frameworks")})
+    assert (run.code, run.check("torch", "cuda:0")["status"]) == (0, "pass"), run
+    assert {"curandGenerateUniform", "cublasGemmEx"} <= machine.called()
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"confidential": 1}, "conf-compute -srs 1"),
+        ({"confidential": 1, "confidential_ready": 1, "on": {"cuInit": "error 802"}}, "fabricmanager"),
+        ({"on": {"cuInit": "error 802"}}, "fabricmanager"),
+        ({"on": {"cuInit": "error 802", "nvmlSystemGetConfComputeState": "crash"}}, "fabricmanager"),
+    ],
+)  # fmt: skip
+def test_the_advice_for_error_802_depends_on_confidential_computing(machine, settings, advice):
+    run = machine.nvidia(**settings).run("-d", "cuda", *PASSIVE)
+    assert (run.code, run.failures) == (4, {("host", "discover-cuda", "fabric-not-ready")}), run
+    assert advice in run.check("discover-cuda")["fix"]
+
+
+def test_a_jetson_whose_curand_has_no_code_for_it_is_sent_to_jetpack(machine):
+    machine.nvidia(chip=87, on={"curandGenerateUniform": "error 201"})
+    fix = machine.run("--only", "rng-uniform").check("rng-uniform", "cuda:0")["fix"]
+    assert "JetPack" in fix
+    assert "[cuda" not in fix

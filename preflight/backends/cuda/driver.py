@@ -4,7 +4,8 @@ import uuid
 from typing import Any
 
 from preflight.backends.base import codes, libraries
-from preflight.backends.cuda import errors
+from preflight.backends.base.sensors import if_readable
+from preflight.backends.cuda import errors, nvml
 from preflight.backends.cuda._ffi import ffi
 from preflight.core.errors import DeviceError
 from preflight.process import watchdog
@@ -14,6 +15,8 @@ SEARCH = libraries.Search("libcuda.so.1")
 
 _STARTING = ("cuInit", "cuDeviceGetCount", "cuDevicePrimaryCtxRetain")
 _SLOW = ("cuInit", "cuDevicePrimaryCtxRetain", "cuModuleLoadData")
+_SYSTEM_NOT_READY = 802
+_ATTEST = "Attest the GPUs, and then set them ready: nvidia-smi conf-compute -srs 1"
 
 
 class Cuda:
@@ -32,7 +35,11 @@ class Cuda:
             raise DeviceError(name, "driver-mismatch", message, fix="Upgrade the NVIDIA driver.")
         if code := watchdog.call(name, function, *arguments, slow=name in _SLOW):
             message = self._message(code)
-            raise codes.translate(errors.DRIVER, name, code, message, starting=name in _STARTING)
+            error = codes.translate(errors.DRIVER, name, code, message, starting=name in _STARTING)
+            if code == _SYSTEM_NOT_READY and if_readable(nvml.awaits_attestation):
+                error.text = "confidential computing is on, and the GPUs have not been set ready"
+                error.fix = _ATTEST
+            raise error
 
     def get(self, kind: str, name: str, *arguments: object) -> Any:
         """Call a function that writes its result to its first argument, and return the result."""

@@ -88,6 +88,14 @@ def start() -> Refused | None:
     return None
 
 
+def awaits_attestation() -> bool:
+    """Tell whether confidential computing is on, and the GPUs have not been set ready."""
+    if refused := start():
+        raise refused
+    is_on = call("nvmlSystemGetConfComputeState").ccFeature
+    return bool(is_on) and not call("nvmlSystemGetConfComputeGpusReadyState")
+
+
 def is_partitioned(board: Any) -> bool:
     """Tell whether MIG is on."""
     return bool((if_readable(call, "nvmlDeviceGetMigMode", board) or (0,))[0])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import pynvml
@@ -25,6 +27,8 @@ _COOL_MARGIN = 30
 # Draining and resetting a GPU takes minutes. An event that is younger has not been dealt with,
 # even if the driver asks for no recovery: it does not ask after every kind of event.
 _RESET_SECONDS = 300
+# One broken sensor can give an unknown error too, so a crashed GPU has to give it for more.
+_MIN_UNKNOWN_ERRORS = 2
 
 
 class Gpu(Protocol):
@@ -69,6 +73,27 @@ class NvidiaSensors(sensors.Sensors):
         smi_id = None if index is None else f"GPU {index} in nvidia-smi"
         return sensors.Labels(serial or None, board or None, firmware or None, driver, smi_id)
 
+    def _celsius(self) -> int:
+        return int(self._newest(("TemperatureV", "Temperature"), pynvml.NVML_TEMPERATURE_GPU))
+
+    def _unknown_errors(self) -> list[str]:
+        """Return the unknown errors of basic readings, which nvidia-smi shows as ERR!.
+
+        A crashed GPU gives them, while the driver still reports its address and its memory.
+        """
+        found = []
+        reads: list[Callable[[], object]] = [
+            *(partial(self._get, name) for name in ("Name", "PowerUsage", "EccMode", "MigMode")),
+            self._celsius,
+        ]
+        for read in reads:
+            try:
+                read()
+            except Refused as refused:
+                if refused.error.code == pynvml.NVML_ERROR_UNKNOWN:
+                    found.append(str(refused))
+        return found
+
     def health(self) -> sensors.Health:
         try:
             self._get("PciInfo")  # the simplest query that fails on a lost GPU
@@ -78,9 +103,12 @@ class NvidiaSensors(sensors.Sensors):
                 return sensors.Health("unknown", (str(refused),))
             if refused.error.call != "nvmlDeviceGetFieldValues":
                 raise
-        if not (value := nvml.recovery_action(self._telemetry.board)):
+        value = nvml.recovery_action(self._telemetry.board)
+        needs_reset, request = xids.recovery_action(value) if value else (False, "")
+        if not needs_reset and len(unknown := self._unknown_errors()) >= _MIN_UNKNOWN_ERRORS:
+            return sensors.Health("unknown", tuple(unknown))
+        if not value:
             return sensors.Health("normal")
-        needs_reset, request = xids.recovery_action(value)
         alarms = (f"the driver asks for {request}",)
         return sensors.Health("needs-reset" if needs_reset else "minor", alarms)
 
@@ -132,8 +160,7 @@ class NvidiaSensors(sensors.Sensors):
         reasons = optional(
             self._newest, ("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
         )
-        query = (("TemperatureV", "Temperature"), pynvml.NVML_TEMPERATURE_GPU)
-        celsius = self._newest(*query) if reasons is None else optional(self._newest, *query)
+        celsius = self._celsius() if reasons is None else optional(self._celsius)
         limit, reasons = self._temperature_limit(celsius), reasons or 0
         if reasons & _IDLE and celsius and limit and limit - celsius > _COOL_MARGIN:
             reasons &= ~_SOFTWARE_THERMAL  # this does not slow down a GPU that is idle and cool
