@@ -22,6 +22,21 @@ _CONNECT_SECONDS = 5
 _LOOKS_PER_SECOND = 10_000  # that the store has to answer, for all hosts together
 
 
+class UnsuitableTorchError(Exception):
+    """This torch has no store that the hosts can talk through."""
+
+
+def _import_distributed(reply: Callable[..., None]) -> Any:
+    version = importlib.import_module("torch").__version__
+    distributed = importlib.import_module("torch.distributed")
+    reply(step="version")
+    if not distributed.is_available():
+        raise UnsuitableTorchError(f"torch {version} was built without torch.distributed")
+    if not hasattr(distributed.TCPStore, "check"):
+        raise UnsuitableTorchError(f"torch {version} is too old")
+    return distributed
+
+
 def _join(distributed: Any, setup: dict[str, Any], reply: Callable[..., None]) -> Any:
     """Keep trying, since rank 0 may start last, and its name may resolve late."""
     timeout = datetime.timedelta(seconds=_CONNECT_SECONDS)
@@ -60,7 +75,7 @@ def serve(requests: Iterator[dict[str, Any]], reply: Callable[..., None]) -> Non
     setup = next(requests)
     outbox: collections.deque[dict[str, Any]] = collections.deque()
     threading.Thread(target=outbox.extend, args=(requests,), daemon=True).start()
-    store = _open(importlib.import_module("torch.distributed"), setup, reply)
+    store = _open(_import_distributed(reply), setup, reply)
     reply(step="relay")
     store.set_timeout(datetime.timedelta(days=1))  # the supervisor has the deadline
     rank, hosts = setup["rank"], setup["hosts"]

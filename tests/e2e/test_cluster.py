@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.fakes.build import HERE
+
 ALONE = ("cluster", "-d", "cpu", "--nnodes", 1)
 
 
@@ -11,6 +13,16 @@ def test_with_no_torch_it_says_so_in_one_line(machine):
     assert (run.code, run.out, run.report["verdict"]) == (4, "", "environment")
     assert "cluster needs PyTorch" in line
     assert "--python" in line
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_with_an_old_torch_every_host_names_the_oldest_that_works(machine, rank):
+    place = ("--nnodes", 2, "--node-rank", rank, "--rendezvous", "127.0.0.1", "--join-timeout=1s")
+    env = {"PYTHONPATH": str(HERE / "frameworks"), "TORCH_FAULT": "old"}
+    run = machine.command("cluster", "-d", "cpu", *place, env=env)
+    [line] = run.err.splitlines()
+    assert (run.code, run.out) == (4, "")
+    assert "cluster needs PyTorch 2.3 or newer: torch 2.2.2 is too old" in line
 
 
 @pytest.mark.thorough

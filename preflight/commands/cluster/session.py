@@ -72,6 +72,10 @@ def _why_not_started(
     if failure.step == "listen":
         summary = f"rank 0 cannot listen on port {settings.address[1]}: {failure.one_line}"
         return failed("network-setup", summary, "Choose another port with --rendezvous.")
+    if failure.step == "version":
+        summary = f"cluster needs PyTorch 2.3 or newer: {failure.one_line.partition(': ')[2]}"
+        fix = "Upgrade it, or use the Python of another environment for this check."
+        return failed("framework-failed", summary, fix)
     fix = "Install it, or pass the job's own interpreter with --python."
     return failed("library-missing", f"cluster needs PyTorch: {failure.one_line}", fix)
 
