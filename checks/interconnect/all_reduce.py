@@ -11,7 +11,7 @@ from preflight.core import rates, text
 from preflight.core.finding import Finding, failed, passed, skipped
 from preflight.core.options import Options
 from preflight.core.vendors import BACKENDS
-from preflight.frameworks import collectives, ranks
+from preflight.frameworks import collectives
 from preflight.frameworks.ranks import Outcome, Placement, Ranks
 from preflight.frameworks.runner import Failure
 
@@ -49,7 +49,7 @@ def judge(group: Group, team: Ranks, outcome: Outcome) -> Finding:
 
 def on_this_host(group: Group, team: Ranks, options: Options) -> Outcome:
     place = Placement("this host", 0, len(group.ids), options.seed)
-    return team.all_reduce(place, ranks.ALL_REDUCE_SECONDS)
+    return team.all_reduce(place, team.library.seconds)
 
 
 def run(group: Group, options: Options) -> dict[str, Finding]:

@@ -22,7 +22,7 @@ _COLUMNS, _STRIP_ROWS = 8192, 256
 _PASSES = [("float32", 24), ("int32", 31)] * 3
 _NEVER = datetime.timedelta(days=1)  # the supervisor has the deadline
 # These describe the job's own group of ranks, or need its buffers, and would not fit our groups.
-_JOB_VARIABLES = ("NCCL_COMM_ID", "RANK_TABLE_FILE", "HCCL_ZERO_COPY")
+_JOB_VARIABLES = ("NCCL_COMM_ID", "RANK_TABLE_FILE", "TORCH_HCCL_ZERO_COPY")
 
 
 class WrongDeviceError(Exception):
@@ -44,7 +44,10 @@ class Difference:
         self._rows, self._columns = both[:rows, None], both[None, rows:]
 
     def on(self, device: str, dtype: Any, rows: slice = slice(None)) -> Any:
-        return self._rows[rows].to(dtype).to(device) + self._columns.to(dtype).to(device)
+        # Before Atlas A2, torch_npu compiles each operator at its first use, which is slow.
+        adder = "cpu" if device.startswith("npu") else device
+        total = self._rows[rows].to(dtype).to(adder) + self._columns.to(dtype).to(adder)
+        return total.to(device)
 
 
 def _mismatch(result: Any, expected: Difference) -> str | None:
@@ -76,6 +79,7 @@ class Rank:
         os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT")
         os.environ["NCCL_DEBUG_FILE"] = self._nccl_log
         self.torch = importlib.import_module("torch")
+        reply(version=self.torch.__version__)
         self._distributed = importlib.import_module("torch.distributed")
         self.torch.set_num_threads(1)
         reply(step="attach")
@@ -115,7 +119,8 @@ class Rank:
         with open(self._nccl_log, errors="replace") as log:
             return next(reversed(re.findall(f"{start} (.+)", log.read())), None)
 
-    def all_reduce(self, request: dict[str, Any]) -> dict[str, Any]:
+    def all_reduce(self, request: dict[str, Any]) -> None:
+        """Report each result as soon as it is known, since any later call may hang."""
         torch, distributed = self.torch, self._distributed
         rank, size, rows = request["rank"], request["size"], self._setup["bytes"] // 4 // _COLUMNS
         self._reply(step="joining the group")
@@ -134,21 +139,21 @@ class Rank:
             self._synchronize()
             seconds.append(time.perf_counter() - started)
             self._meet()  # or comparing would slow down a rank that is still being timed
-            if not wrong and (found := _mismatch(data, Difference(*inputs, 0, size))):
-                wrong = f"in {dtype}, {found}"
+            if not wrong and (wrong := _mismatch(data, Difference(*inputs, 0, size))):
+                self._reply(wrong=f"in {dtype}, {wrong}")
+        self._reply(seconds=seconds[1:], network=self.last_logged("Using network"))
         self._reply(step="leaving the group")
         self._meet()
         distributed.destroy_process_group()
-        network = self.last_logged("Using network")
-        return {"seconds": seconds[1:], "wrong": wrong, "network": network}
+        self._reply(left=True)
 
 
 def serve(requests: Iterator[dict[str, Any]], reply: Callable[..., None]) -> None:
     rank = Rank(next(requests), reply)
-    reply(version=rank.torch.__version__)
+    reply(ready=True)
     for request in requests:
         try:
-            reply(**rank.all_reduce(request))
+            rank.all_reduce(request)
         except RuntimeError as error:
             if warning := rank.last_logged("NCCL WARN"):  # it says more than torch's message
                 raise RuntimeError(f"NCCL WARN {warning}\n{error}") from None

@@ -20,11 +20,22 @@ class Library(NamedTuple):
     nbytes: int  # of each all-reduce; less would not fill the links
     interface_variable: str  # chooses the network interface on which ranks find each other
     min_share: float = 0.7  # of the usual rate; one port at half speed halves that of its host
+    seconds: float = 120.0  # the deadline of an all-reduce; NCCL has taken 55 s to start on 8 B200
+    restart_seconds: float = 0.0  # after its ranks are killed, it may refuse to start for this long
+    too_soon: str | None = None  # the error code of that refusal
 
 
 LIBRARIES = {
     "cuda": Library("NCCL", "cuda", 256 << 20, "NCCL_SOCKET_IFNAME"),
-    "ascend": Library("HCCL", "npu", 256 << 20, "HCCL_SOCKET_IFNAME"),
+    "ascend": Library(
+        "HCCL",
+        "npu",
+        256 << 20,
+        "HCCL_SOCKET_IFNAME",
+        seconds=160.0,  # HCCL gives up on a peer after 140 s, and its message names that peer
+        restart_seconds=10.0,
+        too_soon="EJ0001",
+    ),
     # gloo's rate follows the load on the CPU as much as the network.
     "cpu": Library("gloo", "cpu", 8 << 20, "GLOO_SOCKET_IFNAME", min_share=0.25),
 }

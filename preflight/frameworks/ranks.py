@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from preflight.core import text
@@ -12,10 +11,10 @@ from preflight.frameworks import script
 from preflight.frameworks.collectives import LIBRARIES
 from preflight.frameworks.runner import Failure, memory_file
 from preflight.frameworks.script import Script
-from preflight.process.run_context import RunContext
+from preflight.process.run_context import TICK, RunContext
 from preflight.process.stopwatch import Stopwatch
 
-ALL_REDUCE_SECONDS = 120.0  # NCCL has taken 55 s to start on eight B200
+LEAVE_SECONDS = 20.0  # for the ranks to leave their group, after they have compared the sums
 _POLL = 0.02
 
 
@@ -54,15 +53,20 @@ class Ranks:
         self._context = context
         self._scripts: dict[str, Script] = {}
         self._replies: dict[str, dict[str, Any]] = {}
+        self._may_start_at = 0.0
 
-    def _wait(self, seconds: float, is_cancelled: Callable[[], bool]) -> Outcome | None:
-        """Wait for every rank's reply. At the first problem, end them all and return it."""
+    def _wait(self, key: str, seconds: float, is_cancelled: Callable[[], bool]) -> Outcome | None:
+        """Wait for every rank to report `key`. At the first problem, end them all and return it."""
         watch = Stopwatch()
-        while waiting := [name for name in self._scripts if name not in self._replies]:
-            failed = next((name for name in waiting if self._scripts[name].failure), None)
+        while True:
+            # Look for failures first, since a rank may report `key` and then fail.
+            failures = {name: each.failure for name, each in self._scripts.items()}
+            if not (waiting := [name for name in failures if key not in self._replies[name]]):
+                break
+            failed = next((name for name in waiting if failures[name]), None)
             step = self._context.waiting["all-reduce:"] = self._scripts[waiting[0]].step
             if failed:
-                problem = Outcome(failure=self._scripts[failed].failure, device=failed)
+                problem = Outcome(failure=failures[failed], device=failed)
             elif watch.counted > seconds:
                 overran = f"`{step}` did not end within {text.duration(seconds)}"
                 problem = Outcome(unfinished=overran, step=step, device=waiting[0])
@@ -77,39 +81,57 @@ class Ranks:
         self._context.waiting.pop("all-reduce:", None)
         return None
 
-    def start(self, is_cancelled: Callable[[], bool]) -> Outcome | None:
+    def _reported(self, key: str) -> dict[str, Any]:
+        return {name: reply[key] for name, reply in self._replies.items() if key in reply}
+
+    def start(self, is_cancelled: Callable[[], bool] = lambda: False) -> Outcome | None:
         """Start the processes, unless they are running. Returns the problem, if there is one."""
         if self._scripts:
             return None
-        self._replies, library = {}, self.library
+        library, context = self.library, self._context
+        while time.monotonic() < self._may_start_at and context.remaining() and not is_cancelled():
+            context.pause("all-reduce:", f"waiting until {library.name} can start again", TICK)
+        self._replies = {name: {} for name in self._ordinals}
         with memory_file() as file:
             store = file.fileno()
             setup = {"library": library.name.lower(), "kind": library.kind, "bytes": library.nbytes}
             for name, ordinal in self._ordinals.items():
-                keep = partial(self._replies.__setitem__, name)
+                keep = self._replies[name].update
                 with memory_file() as log:
                     files = [store, log.fileno()]
                     self._scripts[name] = Script("all_reduce_script.py", self._python, keep, files)
                     self._scripts[name].send(**setup, ordinal=ordinal, store=store, log=files[1])
-        problem = self._wait(script.START_SECONDS, is_cancelled)
-        self.version = next((reply["version"] for reply in self._replies.copy().values()), "")
+        problem = self._wait("ready", script.START_SECONDS, is_cancelled)
+        self.version = next(iter(self._reported("version").values()), "")
         return problem
+
+    def _try(self, place: Placement, seconds: float, is_cancelled: Callable[[], bool]) -> Outcome:
+        if problem := self.start(is_cancelled):
+            return problem
+        for rank, (name, each) in enumerate(self._scripts.items(), place.first_rank):
+            self._replies[name].clear()
+            each.send(**place._asdict(), rank=rank)
+        if not (problem := self._wait("seconds", seconds, is_cancelled)):
+            # torch can deadlock as it leaves a group. The sums are known by then, so a problem
+            # here only means that the ranks have to start again.
+            self._wait("left", LEAVE_SECONDS, is_cancelled)
+        device, wrong = next(iter(self._reported("wrong").items()), (None, None))
+        if problem:
+            return Outcome(wrong=wrong, device=device) if wrong else problem
+        slowest = [max(times) for times in zip(*self._reported("seconds").values())]
+        network = next(iter(self._reported("network").values()))
+        return Outcome(slowest, network, wrong, device=device)
 
     def all_reduce(
         self, place: Placement, seconds: float, is_cancelled: Callable[[], bool] = lambda: False
     ) -> Outcome:
-        if problem := self.start(is_cancelled):
-            return problem
-        self._replies.clear()
-        for rank, each in enumerate(self._scripts.values(), place.first_rank):
-            each.send(**place._asdict(), rank=rank)
-        if problem := self._wait(seconds, is_cancelled):
-            return problem
-        replies = {name: self._replies[name] for name in self._ordinals}
-        wrong = next((name for name in replies if replies[name]["wrong"]), None)
-        slowest = [max(times) for times in zip(*(each["seconds"] for each in replies.values()))]
-        network = next(iter(replies.values()))["network"]
-        return Outcome(slowest, network, wrong and replies[wrong]["wrong"], device=wrong)
+        outcome = self._try(place, seconds, is_cancelled)
+        code, failure = self.library.too_soon, outcome.failure
+        # An earlier job may have been killed just now. Across hosts, one host cannot try again
+        # alone, because the others are still in the first attempt.
+        if code and failure and code in failure.message + failure.output and not place.address:
+            return self._try(place, seconds, is_cancelled)
+        return outcome
 
     def close(self) -> None:
         for each in self._scripts.values():
@@ -117,4 +139,5 @@ class Ranks:
         for each in self._scripts.values():
             each.close()
         self._scripts = {}
+        self._may_start_at = time.monotonic() + self.library.restart_seconds
         self._context.waiting.pop("all-reduce:", None)

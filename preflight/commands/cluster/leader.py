@@ -21,6 +21,7 @@ from preflight.core.options import Options
 from preflight.core.report import AllReduce, CheckResult, Report, error_report
 from preflight.core.severity import verdict_of, worst
 from preflight.frameworks import collectives, script
+from preflight.frameworks.ranks import LEAVE_SECONDS
 from preflight.process.run_context import RunContext
 
 CHECK = "cluster"
@@ -28,6 +29,7 @@ _GATE_SECONDS = (
     1200.0  # beyond --wait and --duration; each of the gate's calls has its own deadline
 )
 _GRACE = 60.0  # for a host to end its ranks, and say so
+_ANSWER_GRACE = LEAVE_SECONDS + _GRACE
 _RANKS_PER_SECOND = 20  # NCCL has taken minutes to start on thousands of GPUs
 _GOODBYE_SECONDS = 5.0
 _FILES_OF_THE_STORE = 64  # beside one for each connection
@@ -39,13 +41,21 @@ def _gate_seconds(options: Options, settings: Settings) -> float:
     return settings.join_seconds + _GATE_SECONDS + options.wait + load
 
 
-def _round_seconds(settings: Settings, ranks: int) -> float:
-    return settings.round_seconds + ranks // _RANKS_PER_SECOND
+def _round_seconds(settings: Settings, library: collectives.Library, ranks: int) -> float:
+    seconds = settings.round_seconds if settings.has_round_timeout else library.seconds
+    return seconds + ranks // _RANKS_PER_SECOND
+
+
+def _ready_seconds(library: collectives.Library) -> float:
+    return library.restart_seconds + script.START_SECONDS + _GRACE
 
 
 def longest_run(options: Options, settings: Settings) -> float:
     """Return a time in which any run ends, for hosts of up to 64 devices."""
-    each = _round_seconds(settings, 2 * 64) + script.START_SECONDS + 2 * _GRACE
+    each = max(
+        _ready_seconds(library) + _round_seconds(settings, library, 2 * 64) + _ANSWER_GRACE
+        for library in collectives.LIBRARIES.values()
+    )
     together = 64 * settings.hosts / _RANKS_PER_SECOND
     return _gate_seconds(options, settings) + together + rounds.MAX_ROUNDS * each
 
@@ -132,9 +142,9 @@ class Leader:
     def _play(self, number: int, groups: list[rounds.Group]) -> None:
         """Run one round. When a host fails, the rest of its group need not wait for it."""
         hosts = [self._hosts[rank] for group in groups for rank in group]
-        self._wait(hosts, lambda host: host.is_ready, script.START_SECONDS + _GRACE)
+        self._wait(hosts, lambda host: host.is_ready, _ready_seconds(self._library))
         self._roster.stage = f"round {number}"
-        seconds = _round_seconds(self._settings, max(map(self._size, groups)))
+        seconds = _round_seconds(self._settings, self._library, max(map(self._size, groups)))
         for index, group in enumerate(groups):
             first_rank, size = 0, self._size(group)
             for rank in group:
@@ -154,7 +164,7 @@ class Leader:
                     self._mailbox.to_member(rank, Cancel(number))
             return self._may_go_on()
 
-        self._wait(hosts, lambda host: host.answer, seconds + _GRACE, cancel_failed_groups)
+        self._wait(hosts, lambda host: host.answer, seconds + _ANSWER_GRACE, cancel_failed_groups)
         if self._may_go_on():
             self._trials += (trials := [self._trial(number, group) for group in groups])
             _log.debug("round %d: %s", number, trials)

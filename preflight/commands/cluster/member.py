@@ -110,6 +110,8 @@ class Member:
         if self._team and results.verdict() == "healthy":  # a warning keeps no host out
             first = devices[0].target
             message = Checked(message.report, first.backend, first.identity.name, len(devices))
+            if self._settings.hosts > 1:
+                self._team.start()  # if the ranks were ended, or round 1 would have to wait
         self._mailbox.to_leader(message)
         return report
 

@@ -10,11 +10,12 @@ from preflight.commands.fleet import host_patterns
 from preflight.core import text, values
 from preflight.core.errors import UsageError
 from preflight.core.report import host_name
-from preflight.frameworks.ranks import ALL_REDUCE_SECONDS
+from preflight.frameworks.collectives import LIBRARIES
 
 MAX_HOSTS = 4096
 DEFAULT_PORT, PORTS_FOR_JOBS = 29600, 400
 JOIN_SECONDS = 300.0
+_LONGEST_ALL_REDUCE = max(library.seconds for library in LIBRARIES.values())
 _ADDRESS = re.compile(r"(\w[\w.-]{0,252}|\[[0-9A-Fa-f:.]{2,45}\])(?::([0-9]{1,5}))?", re.ASCII)
 _NAME = re.compile(r"\w[\w.-]{0,252}", re.ASCII)
 
@@ -55,7 +56,8 @@ class Settings(NamedTuple):
     names: list[str]  # of all hosts by rank, or empty if they are not known
     min_bandwidth: float
     join_seconds: float
-    round_seconds: float
+    round_seconds: float  # without --round-timeout, the longest deadline of any library
+    has_round_timeout: bool
 
     def name_of(self, rank: int) -> str:
         return self.names[rank] if self.names else f"rank {rank}"
@@ -128,7 +130,7 @@ def limits(given: Mapping[str, str | None]) -> tuple[float, float, float]:
     return (
         0 if need is None else values.gb_per_s("--min-bandwidth", need),
         _seconds("--join-timeout", given.get("join_timeout"), JOIN_SECONDS),
-        _seconds("--round-timeout", given.get("round_timeout"), ALL_REDUCE_SECONDS),
+        _seconds("--round-timeout", given.get("round_timeout"), _LONGEST_ALL_REDUCE),
     )
 
 
@@ -177,4 +179,5 @@ def parse(given: Mapping[str, str | None], environment: Mapping[str, str]) -> Se
     if hosts > 1 and not address[0]:
         raise UsageError("the address of rank 0 is not known; pass --rendezvous HOST:PORT")
     name = typed_name or (names[rank] if nodes else host_name())
-    return Settings(hosts, rank, address, name, names, *limits(given))
+    has_round_timeout = given.get("round_timeout") is not None
+    return Settings(hosts, rank, address, name, names, *limits(given), has_round_timeout)
