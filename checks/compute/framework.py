@@ -79,7 +79,7 @@ def run(name: str, backend: str, identity: Identity, options: Options) -> Findin
         summary = f"{title}, {wrong}"
         return Finding("error", summary, "wrong-result", data=data, fails_if_peer_passes=True)
     if failure:
-        return framework_failure.diagnose(name, title, failure, data)
+        return framework_failure.diagnose(name, backend, title, failure, data, options)
     summary = (
         f"{title} passed: allocation, random numbers, {len(cases)} fused and unfused reductions"
     )

@@ -22,18 +22,20 @@ def _fix(group: Group) -> str:
     return f"{fix}. If this passes with {setting}, suspect PCIe ACS." if setting else f"{fix}."
 
 
-def _diagnose(title: str, failure: Failure, data: dict[str, Any], *_: object) -> Finding:
+def _diagnose(
+    backend: str, title: str, failure: Failure, data: dict[str, Any], options: Options, *_: object
+) -> Finding:
     """This runs in a worker, since reading the framework's output loads NumPy."""
     from preflight.checks.support import framework_failure
 
-    return framework_failure.diagnose("torch", title, failure, data)
+    return framework_failure.diagnose("torch", backend, title, failure, data, options)
 
 
-def judge(group: Group, team: Ranks, outcome: Outcome) -> Finding:
+def judge(group: Group, team: Ranks, outcome: Outcome, options: Options) -> Finding:
     data = {"library": team.library.name, "version": team.version, "network": outcome.network}
     if outcome.failure:
         title = f"torch on {outcome.device}"
-        return group.run(partial(_diagnose, title, outcome.failure, data))
+        return group.run(partial(_diagnose, group.backend, title, outcome.failure, data, options))
     what = f"{team.library.name}'s all-reduce among {text.pluralize(len(group.ids), 'device')}"
     if outcome.wrong:
         summary = f"{what}, seen on {outcome.device}: {outcome.wrong}"
@@ -57,4 +59,5 @@ def run(group: Group, options: Options) -> dict[str, Finding]:
         return dict.fromkeys(group.ids, skipped(reason))
     team = Ranks(group.backend, group.ordinals, options.python, group.context)
     with contextlib.closing(team):
-        return dict.fromkeys(group.ids, judge(group, team, on_this_host(group, team, options)))
+        outcome = on_this_host(group, team, options)
+        return dict.fromkeys(group.ids, judge(group, team, outcome, options))

@@ -15,6 +15,7 @@ EXIT_CODES: dict[Verdict, int] = {
 }
 USAGE_EXIT_CODE = 2
 WRAPPER_EXIT_BASE = 70  # added to ours, where the exit code belongs to pytest or another program
+BEFORE_COMMAND = "run: "  # the rest of such a fix is a shell command, which tables keep copyable
 
 
 class Cause(NamedTuple):

@@ -3,7 +3,7 @@
 from preflight.core import text
 from preflight.core.fleet import Diagnosis, Fleet
 from preflight.core.report import HOST
-from preflight.formats import PLAIN, Style, summary, table
+from preflight.formats import PLAIN, Style, layout, summary, table
 from preflight.formats.layout import columns, paint, paragraph
 
 _EXAMPLES = 3
@@ -28,7 +28,7 @@ def _diagnosis(diagnosis: Diagnosis, style: Style) -> list[str]:
         lines += paragraph(f"{where}: {check.summary}", "  ", "    ")
     if len(hosts) > most:
         lines.append(f"  and {len(hosts) - most} more, which -v shows")
-    return lines + paragraph(first.fix or "", "  Fix: ", "       ")
+    return lines + layout.fix(first.fix)
 
 
 def _all_reduces(fleet: Fleet, style: Style) -> list[str]:

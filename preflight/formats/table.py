@@ -10,7 +10,7 @@ from preflight.core.report import CheckResult, DeviceReport, Report, state_of
 from preflight.core.severity import severity
 from preflight.core.text import escape_ci_commands
 from preflight.core.vendors import NAME_FILLER
-from preflight.formats import PLAIN, Style, summary
+from preflight.formats import PLAIN, Style, layout, summary
 from preflight.formats.layout import WIDTH, columns, paint, paragraph
 
 MARKS = {
@@ -21,7 +21,6 @@ MARKS = {
     "fail": ("FAIL", "red"),
 }
 _NARROWEST_NAME = 4
-_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
 
 def _column(check: CheckResult) -> str | None:
@@ -92,19 +91,13 @@ def _problem(problem: summary.Problem, report: Report, style: Style) -> list[str
     lines += paragraph(_sentence(check.summary), "  ")
     for label, words in summary.ticket(report, problem.owners) if check.status != "warn" else ():
         lines += paragraph(words, f"  {label}: ", " " * 8)
-    return lines + paragraph(check.fix or "", "  Fix: ", "       ")
+    return lines + layout.fix(check.fix)
 
 
 def _replay(report: Report) -> list[str]:
-    """Break the command that repeats a failed run into lines that a shell joins again."""
     if report.ok or not report.replay or not report.devices:
         return []
-    lines = ["Replay:"]
-    for word in _SHELL_WORD.findall(escape_ci_commands(report.replay)):
-        if len(f"{lines[-1]} {word} \\") > WIDTH:
-            lines.append(" ")
-        lines[-1] += f" {word}"
-    return [*(f"{line} \\" for line in lines[:-1]), *lines[-1:]]
+    return layout.command(report.replay, "Replay:", " ")
 
 
 def _notes(report: Report) -> list[str]:

@@ -13,6 +13,7 @@ def test_with_no_torch_it_says_so_in_one_line(machine):
     assert (run.code, run.out, run.report["verdict"]) == (4, "", "environment")
     assert "cluster needs PyTorch" in line
     assert "--python" in line
+    assert line.endswith(" -m pip install torch")
 
 
 @pytest.mark.parametrize("rank", [0, 1])

@@ -31,6 +31,7 @@ def test_each_device_is_the_frameworks_only_one(machine, vendor, variable):
     ("fault", "code", "cause", "words"),
     [
         ("cpu build", 4, "framework-failed", "built without CUDA"),
+        ("cpu build", 4, "framework-failed", "torch==2.13.0"),
         ("old driver", 4, "driver-mismatch", "too old"),
         ("no kernels", 4, "arch-unsupported", "no kernel image"),
         ("full", 3, "out-of-memory", "failed at `allocate`"),

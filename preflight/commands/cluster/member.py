@@ -92,7 +92,8 @@ class Member:
         started, outcome = time.monotonic(), all_reduce.on_this_host(group, team, self._options)
         if self._settings.hosts > 1 and (fallback := _fallback_to_tcp(results, outcome)):
             results.host["nccl-network"] = fallback
-        return replace(all_reduce.judge(group, team, outcome), seconds=time.monotonic() - started)
+        finding = all_reduce.judge(group, team, outcome, self._options)
+        return replace(finding, seconds=time.monotonic() - started)
 
     def check(self) -> Report:
         """Run the gate, then the all-reduce among this host's devices, and tell the leader."""

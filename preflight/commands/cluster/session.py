@@ -22,7 +22,7 @@ from preflight.core.errors import UsageError
 from preflight.core.finding import Finding, failed
 from preflight.core.options import Options
 from preflight.core.report import Report, error_report, time_stamp
-from preflight.frameworks import script
+from preflight.frameworks import install, script
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
 from preflight.process.stopwatch import Stopwatch
@@ -56,7 +56,7 @@ def make_options(given: Mapping[str, object]) -> Options:
 
 
 def _why_not_started(
-    mailbox: mail.Mailbox, settings: Settings, context: RunContext
+    mailbox: mail.Mailbox, options: Options, settings: Settings, context: RunContext
 ) -> Finding | None:
     """Wait until torch is imported, and on rank 0 until the store listens."""
     watch, context.waiting["cluster:"] = Stopwatch(), "importing torch"
@@ -76,7 +76,8 @@ def _why_not_started(
         summary = f"cluster needs PyTorch 2.3 or newer: {failure.one_line.partition(': ')[2]}"
         fix = "Upgrade it, or use the Python of another environment for this check."
         return failed("framework-failed", summary, fix)
-    fix = "Install it, or pass the job's own interpreter with --python."
+    backend = options.device.backends()[0]
+    fix = install.for_missing_module("torch", backend, None, options.python, failure.message)
     return failed("library-missing", f"cluster needs PyTorch: {failure.one_line}", fix)
 
 
@@ -123,7 +124,7 @@ def run(
 ) -> Ending:
     """Take part in the run. Only rank 0 calls `publish`."""
     with contextlib.closing(mail.Mailbox(settings, options.python)) as mailbox:
-        if failure := _why_not_started(mailbox, settings, context):
+        if failure := _why_not_started(mailbox, options, settings, context):
             blank = error_report(settings.name, CHECK, "internal", "", time_stamp())
             return _without_verdict(replace(blank, checks=()), failure)
         mailbox.to_leader(Hello(settings.name, settings.hosts, __version__))
