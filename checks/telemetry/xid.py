@@ -30,9 +30,10 @@ def run(device: Device, options: Options) -> Finding:
         )
     first = (fatal or relevant)[0]  # later events are often caused by the first
     summary = _describe(first) + (f"; and {len(relevant) - 1} more" if len(relevant) > 1 else "")
-    ignore = f"If it has been dealt with, pass --ignore-xid {first.number}."
+    window = text.duration(options.xid_window)
+    end = f"An event is reported until the host reboots, or until it is {window} old."
     if fatal:
-        fix = f"Take the device out of service, and reset it or reboot. {ignore}"
+        fix = f"Take the device out of service, and reset it or reboot. {end}"
         return failed(first.cause, summary, fix, data=data)
     summary += f". {first.cleared}" if first.cleared else ""
-    return warned(first.cause, summary, f"Watch for it to recur. {ignore}", data=data)
+    return warned(first.cause, summary, f"Watch for it to recur. {end}", data=data)
