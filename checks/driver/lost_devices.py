@@ -14,6 +14,10 @@ from preflight.host import device_nodes, pci, processes
 # One dead device can make the whole driver fail in these ways, even if it is not the job's device.
 _WHOLE_DRIVER = ("init-failed", "timeout", "hang", "driver-error")
 _LOST = "device-lost"
+_FIX_REMOVED = (
+    "If it was taken out on purpose, reboot the host, which clears the kernel log. "
+    "In a container, also remove its device node from the container's settings."
+)
 
 
 def _slot(entry: Unlisted) -> Slot | None:
@@ -150,6 +154,6 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     data = {"devices": [entry.name for entry in missing], "pci": [entry.pci for entry in missing]}
     summary = ". ".join(_describe(entry) for entry in missing if entry.cause == first.cause)
     if first.cause == "no-device" and not status.failure_cause:
-        fix = first.fix or "If it was taken out on purpose, pass --skip lost-devices."
+        fix = first.fix or _FIX_REMOVED
         return warned(first.cause, summary, fix, data=data)
     return failed(first.cause, summary, first.fix, data=data)
