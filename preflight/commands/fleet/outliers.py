@@ -131,12 +131,12 @@ def _stale(hosts: Sequence[Report], max_age: float | None) -> Iterator[Outlier]:
 def find(hosts: Sequence[Report], max_age: float | None) -> Iterator[Outlier]:
     fix = "Give it the driver that the others have."
     yield from _minorities(hosts, "odd-driver", versions_of, fix)
-    fix = "Look for a card that dropped out, and pass --expect to fail such hosts."
+    fix = "Look for a card that dropped out. Such hosts fail if --expect is the usual number."
     yield from _minorities(
         hosts, "odd-count", lambda h: text.pluralize(len(h.devices), "device"), fix
     )
     yield from _minorities(hosts, "odd-firmware", _firmware, "Update it to match the others.")
-    fix = "Look for a network card that dropped out, and pass --min-ports to fail such hosts."
+    fix = "Look for a lost network card. Such hosts fail if --min-ports is the usual number."
     yield from _minorities(hosts, "odd-ports", _ports, fix)
     yield from _missing_links(hosts)
     yield from _slow(hosts)

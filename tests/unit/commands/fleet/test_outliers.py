@@ -71,3 +71,8 @@ def test_a_report_is_old_by_the_clock_or_beside_the_others(days, max_age, stale)
     hosts = [replace(node(n, [1]), started=time_stamp(d * DAY)) for n, d in zip("ab", days)]
     assert warned_hosts(hosts, max_age=max_age).get("stale", []) == stale
     assert merge(hosts, True, max_age).exit_code == (4 if stale else 0)
+
+
+def test_a_fix_does_not_ask_for_an_option_that_the_hosts_may_have_had():
+    [odd] = merge([node("a", [1, 1]), node("b", [1]), node("c", [1, 1])]).diagnoses
+    assert odd.first.fix.endswith("Such hosts fail if --expect is the usual number.")
