@@ -9,6 +9,10 @@ from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
 _FIX = "List existing devices once each, in ascending order, with commas and nothing else: 0,1,2"
+_FIX_ABSENT = (
+    "Name only devices that exist. Indices start at 0, and a container counts only its own "
+    "devices. To see them, unset {} and run `preflight list`."
+)
 
 
 def _normalized(name: str) -> str:
@@ -29,13 +33,16 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     if status.failure_cause not in (None, "no-device"):
         raise Unavailable("the driver failed before it read the variable")
     seen = entries[: len(status.devices)]
-    if len(seen) < len(entries):
-        flaw = f"it finds no device {entries[len(seen)]} here, and stops there"
     sees = f"the job will see {text.truncated_list(list(seen)) if seen else 'no device'}"
     data = {"variable": variable, "value": value, "seen": seen}
-    if not flaw:
-        return passed(f"{variable} is {value!r}: {sees}", **data)
     report = failed if status.failure_cause else warned
-    return report(
-        "no-device", f"the driver misreads {variable}={value!r}: {flaw}; {sees}", _FIX, data=data
-    )
+    if absent := entries[len(seen) :]:
+        why = f"there is no device {absent[0]} here"
+        if absent[1:]:
+            why += ", and the driver stops there"
+        summary = f"{variable} is {value!r}, but {why}; {sees}"
+        return report("no-device", summary, _FIX_ABSENT.format(variable), data=data)
+    if flaw:
+        summary = f"{variable}={value!r} is not a list that the driver accepts: {flaw}; {sees}"
+        return report("no-device", summary, _FIX, data=data)
+    return passed(f"{variable} is {value!r}: {sees}", **data)
