@@ -82,7 +82,7 @@ SCENARIOS = {
     "stub driver": ("cuda", failing("cuInit", 34, copied("cuda", "libcuda.so.1", "stubs/libcuda.so.1")), "", "stub-library", "driver-missing", 4, "link-time stub"),
     "stub for linking": ("cuda", copied("cuda", "libcuda.so.1", "stubs/libcuda.so"), "", "stub-library", "driver-missing", 0, "link-time stub"),
     "stub ACL": ("ascend", copied("cann-8.5/lib64", "libascendcl.so", "devlib/libascendcl.so"), "", "stub-library", "driver-missing", 4, "devlib"),
-    "index too high": ("cuda", variable(CUDA_VISIBLE_DEVICES="0,7,1"), "", "visibility", "no-device", 0, "no device 7 here, and stops there; the job will see 0."),
+    "index too high": ("cuda", variable(CUDA_VISIBLE_DEVICES="0,7,1"), "", "visibility", "no-device", 0, "no device 7 here, and the driver stops there; the job will see 0."),
     "a range": ("cuda", variable(CUDA_VISIBLE_DEVICES="0-1"), "", "visibility", "no-device", 0, "reads '0-1' as 0"),
     "quotes": ("cuda", variable(CUDA_VISIBLE_DEVICES='"0,1"'), "", "visibility", "no-device", 4, "will see no device"),
     "a repeat": ("cuda", variable(CUDA_VISIBLE_DEVICES="0,0"), "", "visibility", "no-device", 4, "repeats 0"),
