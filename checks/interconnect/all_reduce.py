@@ -16,10 +16,14 @@ from preflight.frameworks.ranks import Outcome, Placement, Ranks
 from preflight.frameworks.runner import Failure
 
 
-def _fix(group: Group) -> str:
-    fix = "All devices take part in each sum, so none is blamed. --only peer-copy tries each path"
+def _fix(group: Group, options: Options) -> str:
+    fix = "All devices take part in each sum, so none is blamed."
+    if "peer-copy" in options.only:
+        fix += " The result of peer-copy shows each path."
+    else:
+        fix += " --only peer-copy tries each path."
     setting = BACKENDS[group.backend].without_peer_access
-    return f"{fix}. If this passes with {setting}, suspect PCIe ACS." if setting else f"{fix}."
+    return f"{fix} If this passes with {setting}, suspect PCIe ACS." if setting else fix
 
 
 def _diagnose(
@@ -39,10 +43,11 @@ def judge(group: Group, team: Ranks, outcome: Outcome, options: Options) -> Find
     what = f"{team.library.name}'s all-reduce among {text.pluralize(len(group.ids), 'device')}"
     if outcome.wrong:
         summary = f"{what}, seen on {outcome.device}: {outcome.wrong}"
-        return Finding("error", summary, "wrong-result", _fix(group), data)
+        return Finding("error", summary, "wrong-result", _fix(group, options), data)
     if outcome.unfinished:
         cause, summary = group.context.stop_cause(), f"{what}: {outcome.unfinished}"
-        return failed(cause or "timeout", summary, None if cause else _fix(group), data=data)
+        fix = None if cause else _fix(group, options)
+        return failed(cause or "timeout", summary, fix, data=data)
     rate = collectives.bus_gb_per_s(team.library.nbytes, len(group.ids), outcome.seconds)
     speed = f", at a bus bandwidth of {rates.figure(rate)} GB/s" if rate else ""
     metrics = {"bus_gb_per_s": rate, rates.SIZE: len(group.ids)}
@@ -56,7 +61,7 @@ def on_this_host(group: Group, team: Ranks, options: Options) -> Outcome:
 
 def run(group: Group, options: Options) -> dict[str, Finding]:
     if reason := collectives.why_not(group.backend, group.identities):
-        return dict.fromkeys(group.ids, skipped(reason))
+        return dict.fromkeys(group.ids, skipped(reason, expected=True))
     team = Ranks(group.backend, group.ordinals, options.python, group.context)
     with contextlib.closing(team):
         outcome = on_this_host(group, team, options)

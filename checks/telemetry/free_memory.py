@@ -88,7 +88,9 @@ def run(device: Device, options: Options) -> Finding:
     who, fix = _who(now, holders, used), _fix(holders, used)
     if is_unsure:
         who = ["The rest may be this job's own, but in a container the driver does not tell"]
-        fix = f"{_CHECK_FIRST} If the memory is the job's own, pass --min-free 0."
+        fix = _CHECK_FIRST
+        if minimum and minimum.value:
+            fix += " If the memory is the job's own, pass --min-free 0."
 
     is_short = minimum is not None and now.free + own_bytes < minimum.of(now.total)
     if now.provisional and (is_short or used):

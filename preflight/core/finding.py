@@ -36,6 +36,8 @@ class Finding:
     subject: str | None = None  # the part that it is about, such as a link or a call
     seconds: float = 0.0
     ran: bool = True  # False when the check could not do its work, whatever its status
+    # For a skip: the options ask for it, or the check cannot apply to this hardware.
+    expected_skip: bool = False
     halts: bool = False  # nothing more should be tried on this device
     # Equal on two devices when they failed a computation in the same way.
     signature: str | None = None
@@ -66,7 +68,16 @@ class Finding:
         metrics = {key: value for key, value in self.metrics.items() if value is not None}
         data, seconds = _json_safe({**self.data, **metrics}), round(self.seconds, 3)
         return CheckResult(
-            name, self.status, self.cause, self.summary, fix, seconds, data, self.subject, metrics
+            name,
+            self.status,
+            self.cause,
+            self.summary,
+            fix,
+            seconds,
+            data,
+            self.subject,
+            metrics,
+            self.expected_skip and self.status == "skip",
         )
 
 
@@ -74,8 +85,8 @@ def passed(summary: str, **data: Any) -> Finding:
     return Finding("pass", summary, data=data)
 
 
-def skipped(reason: str) -> Finding:
-    return Finding("skip", reason, ran=False)
+def skipped(reason: str, expected: bool = False) -> Finding:
+    return Finding("skip", reason, ran=False, expected_skip=expected)
 
 
 def failed(cause: str, summary: str, fix: str | None = None, **fields: Any) -> Finding:

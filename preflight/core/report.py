@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Optional
 
 from preflight import __version__
+from preflight.core import text
 from preflight.core.causes import CAUSES, Verdict
 from preflight.core.rates import TRANSFER
 from preflight.core.severity import HasVerdict, Status
@@ -20,6 +22,7 @@ HOST = "host"  # the owner of the checks that are about no single device
 NOT_CHECKED = "not checked"
 LINKS_UP = "links_up"  # a metric that should be the same on every device of a model
 ACTIVE_PORTS = "active_ports"  # the metric of the RDMA ports that a job can use
+_WAIT_ADVICE = re.compile(r"pass --wait \w+")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class CheckResult:
     data: dict[str, Any]
     subject: Optional[str] = None  # the part that it is about, such as a link or a call
     metrics: dict[str, float] = field(default_factory=dict)
+    # The options left the check out, or it is a probe that cannot apply to this hardware.
+    expected_skip: bool = False
 
 
 @dataclass(frozen=True)
@@ -180,6 +185,19 @@ def _with_unchecked_devices(report: Report) -> Report:
     """Fill in `checked`. In release 0.1.0, such a device was a busy one in a healthy report."""
     devices = (replace(d, checked=not (report.ok and d.verdict == "busy")) for d in report.devices)
     return replace(report, devices=tuple(devices))
+
+
+def with_wait_advice(report: Report, wait: float) -> Report:
+    """If the run had `--wait`, make each fix that offers that option ask for a longer time."""
+
+    def reworded(checks: tuple[CheckResult, ...]) -> tuple[CheckResult, ...]:
+        longer = f"raise --wait above {text.duration(wait)}"
+        return tuple(replace(c, fix=c.fix and _WAIT_ADVICE.sub(longer, c.fix)) for c in checks)
+
+    if not wait:
+        return report
+    devices = tuple(replace(device, checks=reworded(device.checks)) for device in report.devices)
+    return replace(report, checks=reworded(report.checks), devices=devices)
 
 
 def state_of(subject: Report | DeviceReport) -> str:

@@ -21,6 +21,7 @@ MARKS = {
     "fail": ("FAIL", "red"),
 }
 _NARROWEST_NAME = 4
+_DETAILS = re.compile(r" \((?![A-Z_]+\)).*")  # which -v has; the name of an error code stays
 
 
 def _column(check: CheckResult) -> str | None:
@@ -28,7 +29,7 @@ def _column(check: CheckResult) -> str | None:
 
 
 def _is_skip_shown(device: DeviceReport, check: CheckResult) -> bool:
-    """Whether the table says why a check was skipped, since that leaves a kind of fault unseen."""
+    """Whether the table shows that a check was skipped, since that leaves some faults unseen."""
     return check.name not in CHECKS or device.id.partition(":")[0] in CHECKS[check.name].shows_skip
 
 
@@ -100,19 +101,25 @@ def _replay(report: Report) -> list[str]:
     return layout.command(report.replay, "Replay:", " ")
 
 
+def _absent_vendors(report: Report) -> list[CheckResult]:
+    """Return the searches that found nothing, if no other finding says why there is no device."""
+    checks = [c for c in report.checks if c.name.startswith("discover-") and c.status == "skip"]
+    counts = [c.summary for c in report.checks if c.name == "device-count" and c.status == "fail"]
+    repeats_one = any(check.summary in counts for check in checks)  # as when Slurm gave no GPU
+    return checks if counts and not repeats_one and not report.devices else []
+
+
 def _notes(report: Report) -> list[str]:
-    """Say why probes and vendors were skipped. Readings that a device lacks show only with -v."""
+    """Say why checks and vendors were skipped. Expected skips show only with -v."""
     reasons: dict[str, dict[str, list[str]]] = {}
     for device in report.devices:
         for check in device.checks:
-            if check.status == "skip" and _is_skip_shown(device, check):
-                reason = check.summary.partition(" (")[0]  # -v has the details
+            if check.status == "skip" and not check.expected_skip and _is_skip_shown(device, check):
+                reason = _DETAILS.sub("", check.summary)
                 reasons.setdefault(reason, {}).setdefault(device.id, []).append(check.name)
     lines = []
-    for check in report.checks:
-        is_vendor = check.name.startswith("discover-")
-        if check.name == "auto" or (is_vendor and check.status == "skip" and not report.devices):
-            lines += paragraph(_sentence(f"{check.name}: {check.summary}"), "", "  ")
+    for check in (*(c for c in report.checks if c.name == "auto"), *_absent_vendors(report)):
+        lines += paragraph(_sentence(f"{check.name}: {check.summary}"), "", "  ")
     for reason, owners in reasons.items():
         names = dict.fromkeys(name for names in owners.values() for name in names)
         note = f"Skipped on {summary.fold_ids(owners)}: {', '.join(names)}; {reason}."

@@ -132,10 +132,14 @@ def complete(
     ordered = {}
     for check in checks:
         finding = findings.get(check.name)
-        if finding is None and (reason := why_not(check, options, backend) or halt_reason):
+        left_out = why_not(check, options, backend)
+        if finding is None and (reason := left_out or halt_reason):
             if not _is_listed(check, options):
                 continue
-            finding = skipped(reason)
+            finding = skipped(reason, expected=bool(left_out))
+        elif finding and check.scope == "device" and check.needs_context:
+            # A probe skips if the device lacks a feature. If software is missing, it warns.
+            finding = replace(finding, expected_skip=True)
         finding = finding or failed("internal", "it was planned, but gave no result", ran=False)
         is_required = check.name in required and not halt_reason and not why_not(check, options)
         if is_required and not finding.ran and finding.verdict() == "healthy":

@@ -14,7 +14,14 @@ from preflight.core.causes import Verdict
 from preflight.core.finding import Finding, failed
 from preflight.core.listing import Listing
 from preflight.core.options import Options
-from preflight.core.report import Report, all_checks, error_report, host_name, time_stamp
+from preflight.core.report import (
+    Report,
+    all_checks,
+    error_report,
+    host_name,
+    time_stamp,
+    with_wait_advice,
+)
 from preflight.core.severity import worst
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
@@ -58,6 +65,7 @@ class Results(NamedTuple):
             replay=options.replay_command(),
             versions={name: version for name, version in versions if version},
         )
+        report = with_wait_advice(report, options.wait)
         if options.history:
             from preflight.history import recorder
 

@@ -135,6 +135,30 @@ def test_a_variable_that_hides_everything_is_shown(machine):
     assert "CUDA_VISIBLE_DEVICES='-1'" in run.words
 
 
+def test_an_index_that_is_too_high_is_called_that(machine):
+    run = machine.nvidia().run(env={"CUDA_VISIBLE_DEVICES": "1"})
+    check = run.check("visibility")
+    assert check["summary"].startswith(
+        "CUDA_VISIBLE_DEVICES is '1', but there is no device 1 here;"
+    )
+    assert "Indices start at 0" in check["fix"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "env"), [({"on": {"cuInit": "error 803"}}, {}), ({}, {"SLURM_JOB_ID": "7"})]
+)
+def test_one_vendors_failure_says_nothing_of_an_absent_one(machine, settings, env):
+    machine.file("/etc/slurm/slurm.conf", "NodeName=gpu07 Gres=gpu:1")
+    run = machine.nvidia(**settings).run(*INIT, env={"SLURMD_NODENAME": "gpu07", **env})
+    assert (run.code, "ascend" in run.out) == (4, False), run
+    assert run.check("discover-ascend")["status"] == "skip"
+
+
+def test_a_missing_nvml_is_named_without_verbose(machine):
+    run = machine.nvidia(nvml=None).run("--level", "quick", "--skip", "rng,reduce")
+    assert "health; nvmlInit returned 12 (NVML_ERROR_LIBRARY_NOT_FOUND)." in run.words
+
+
 @pytest.mark.parametrize("driver", [None, "devlib"])
 def test_cann_without_a_real_driver(machine, driver):
     run = machine.ascend(driver=driver).run("-d", "ascend")

@@ -153,6 +153,7 @@ def parse(given: Mapping[str, str | None], environment: Mapping[str, str]) -> Se
         hosts = values.parse_int(launcher.hosts, environment[launcher.hosts], 1, MAX_HOSTS)
     elif not (hosts := len(names)):
         ways = "start it with srun, torchrun or mpirun, or pass --nnodes and --node-rank"
+        ways = ways if typed_rank is None else "pass --nnodes too"
         raise UsageError(f"the number of hosts is not known; {ways}")
     if hosts > MAX_HOSTS:
         raise values.usage_error("--nodes", nodes, f"the limit is {MAX_HOSTS:,} hosts")

@@ -60,6 +60,7 @@ def test_srun_names_a_host_that_never_joins():
         (THERE, {**OPEN_MPI, "OMPI_COMM_WORLD_LOCAL_SIZE": "8"}, "ppr:1:node"),
         ({}, OPEN_MPI, "pass --rendezvous"),
         ({"nnodes": "2"}, {}, "pass --node-rank"),
+        ({"node_rank": "1"}, {}, "is not known; pass --nnodes too"),
         ({"nnodes": "2", "node_rank": "2"}, {}, "--node-rank"),
         ({"nnodes": "4097"}, {}, "--nnodes"),
         ({"nodes": "n[1-5000]"}, {}, "4,096"),
