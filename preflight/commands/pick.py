@@ -11,7 +11,7 @@ from preflight.core import text
 from preflight.core.errors import UsageError
 from preflight.core.finding import Finding, failed
 from preflight.core.options import Options
-from preflight.core.report import Report
+from preflight.core.report import Report, with_wait_advice
 from preflight.core.severity import worst
 from preflight.core.vendors import ACCELERATORS
 from preflight.process.launcher import Launcher
@@ -73,7 +73,7 @@ def granted(report: Report, targets: list[Target]) -> Pick:
     return Pick(report, {name: ",".join(each) for name, each in entries.items()})
 
 
-def refused(report: Report, found: int, count: int, context: RunContext) -> Pick:
+def refused(report: Report, found: int, count: int, wait: float, context: RunContext) -> Pick:
     """Explain why a job gets no device. `found` is the number that it could have used."""
     if context.interrupted:
         return Pick(replace(report, verdict=worst([report.verdict, "error"])), reason="interrupted")
@@ -86,7 +86,7 @@ def refused(report: Report, found: int, count: int, context: RunContext) -> Pick
         if any(device.verdict == "busy" for device in report.devices):
             shortage = failed("device-occupied", summary)
         checks = (*report.checks, shortage.result("pick"))
-        report = replace(report, verdict=shortage.verdict(), checks=checks)
+        report = with_wait_advice(replace(report, verdict=shortage.verdict(), checks=checks), wait)
     return Pick(report, reason=summary)
 
 
@@ -107,5 +107,5 @@ def pick(count: int, options: Options, launcher: Launcher, context: RunContext) 
     usable = of_one_vendor(each.target for each in results.devices if each.target.id in warnings)
     is_fit = is_host_fit(results.host, len(results.devices), options)
     if len(usable) < count or not is_fit or context.interrupted:
-        return refused(report, len(usable), count, context)
+        return refused(report, len(usable), count, options.wait, context)
     return granted(report, sorted(usable, key=lambda target: warnings[target.id])[:count])

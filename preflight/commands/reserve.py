@@ -182,5 +182,5 @@ def reserve(
     unfit = [target for target in chosen if target.id not in healthy]
     if not chosen or unfit or context.interrupted or not (count or report.ok):
         reservation.close()
-        return pick.refused(report, found - len(unfit), needed, context)
+        return pick.refused(report, found - len(unfit), needed, options.wait, context)
     return pick.granted(report, chosen)

@@ -40,10 +40,11 @@ def _start_opening(worker: Worker) -> Finding:
 
 
 def _run(
-    pool: WorkerPool, check: CheckSpec, targets: list[Target], options: Options
+    pool: WorkerPool, check: CheckSpec, targets: list[Target], has_peers: bool, options: Options
 ) -> dict[str, Finding]:
     if len(targets) < 2:
-        return {target.id: skipped("no other healthy device to work with") for target in targets}
+        alone = skipped("no other healthy device to work with", expected=not has_peers)
+        return {target.id: alone for target in targets}
     run: Callable[[Group, Options], dict[str, Finding]] = checks.load(check.name)
     group = DeviceGroup(pool, targets, options)
     refusal = group.session.lock() if check.needs_context else None
@@ -59,9 +60,10 @@ def check_groups(pool: WorkerPool, results: list[DeviceResult], options: Options
     """Add each group check's findings to the results. Only healthy devices take part."""
     for backend in dict.fromkeys(result.target.backend for result in results):
         members = [r for r in results if r.target.backend == backend and not r.halt_reason]
+        has_peers = sum(result.target.backend == backend for result in results) > 1
         for check in (check for check in plan.planned(options, backend) if check.scope == "group"):
             healthy = [r.target for r in members if r.verdict_for_run() == "healthy"]
-            found = _run(pool, check, healthy, options)
+            found = _run(pool, check, healthy, has_peers, options)
             for result in members:
                 if result.target not in healthy:
                     result.findings[check.name] = skipped("the device has failed already")
