@@ -41,7 +41,9 @@ LogFile = Annotated[Text, option("log_file", "FILE", "Write that trace to a file
 Rendezvous = Annotated[Text, option("rendezvous", "HOST:PORT", "Where the hosts reach rank 0.")]
 MinBandwidth = Annotated[Text, option("min_bandwidth", "GB/S", "Fail with a lower bus bandwidth.")]
 JoinTimeout = Annotated[Text, option("join_timeout", "TIME", "For hosts to join; 5m by default.")]
-RoundTimeout = Annotated[Text, option("round_timeout", "TIME", "For an all-reduce; 2m by default.")]
+RoundTimeout = Annotated[
+    Text, option("round_timeout", "TIME", "For an all-reduce; 2m by default, or 160s with HCCL.")
+]
 
 
 def _parameter(name: str) -> Parameter:

@@ -2,12 +2,12 @@
 
 import re
 
-from ahocorasick_rs import BytesAhoCorasick
+import re2
 
 _ESCAPE = re.compile(rb"\x1b(?:\[8mha:[\w+/=]*|\[[0-9;?]*[A-Za-z]|\][^\x07\x1b\n]{0,200}\x07|\(B)")
 # What is left of colour once it has been pasted, or put in JSON.
 _PASTED_COLOUR = re.compile(rb"(?:\^\[|\\u001[bB]|\\x1b|\\033|#033|\xe2\x90\x9b)?\[[0-9;]{1,16}m")
-_RESETS = BytesAhoCorasick([b"[0m", b"[39m"])  # ten times as quick as `in`
+_RESETS = re2.compile(rb"\[(?:0|39)m")  # three times as fast as `re`
 
 # This runs on every line, and `(?:x|)` is much quicker than `(?:x)?`.
 _TIME = rb"\[?\d\d(?:\d\d[-/]\d\d[-/]\d\d[T -]\d\d|):\d\d:\d\d[\d.,:+Z]*\]?"
@@ -28,7 +28,7 @@ def uncoloured(text: bytes) -> bytes:
     """Remove colour codes and other terminal escapes."""
     if b"\x1b" in text:
         return _ESCAPE.sub(b"", text)
-    return _PASTED_COLOUR.sub(b"", text) if _RESETS.find_matches_as_indexes(text) else text
+    return _PASTED_COLOUR.sub(b"", text) if _RESETS.search(text) else text
 
 
 def unprefixed(text: bytes) -> bytes:

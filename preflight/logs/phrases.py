@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+import re2
 
 from preflight.logs.signature import Signature
 
@@ -18,6 +18,7 @@ DROPPED = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 _LOWER = bytes(range(256)).lower()
 _WILD = {"#": rb"\d{1,40}", "~": rb".{0,40}?", "*": rb".{0,160}?", "^": rb".{0,640}?"}
 _KEPT_AT_EACH_END = 64  # more than fit in the overlap of two blocks, for all but the shortest lines
+_MAX_AUTOMATON_BYTES = 32 << 20
 _WILDCARD = re.compile(r"([#~*^])")
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _IDENTIFIER = re.compile(rb"\w+")
@@ -123,14 +124,18 @@ class Index:
         for phrase in self.phrases:
             by_anchor.setdefault(phrase.anchor, []).append(phrase)
         self._by_anchor = list(by_anchor.values())
-        self._anchors = BytesAhoCorasick(list(by_anchor), implementation=Implementation.DFA)
+        options = re2.Options()
+        options.max_mem = _MAX_AUTOMATON_BYTES
+        self._anchors = re2.Set.SearchSet(options)
+        for anchor in by_anchor:  # only letters and digits, so each is a pattern for itself
+            self._anchors.Add(anchor)
+        self._anchors.Compile()
 
     def matches(self, squeezed: bytes) -> list[tuple[Phrase, re.Match[bytes], int, int]]:
         """Return (phrase, match, count, last end), by start and then with the longest first."""
-        anchors = self._anchors.find_matches_as_indexes(squeezed, overlapping=True)
         found = [
             (phrase, *thinned)
-            for index in sorted({anchor[0] for anchor in anchors})
+            for index in sorted(self._anchors.Match(squeezed) or ())
             for phrase in self._by_anchor[index]
             if phrase.may_be_in(squeezed)
             for thinned in _thinned(list(phrase.pattern.finditer(squeezed)))
