@@ -10,7 +10,7 @@ from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.memory_errors import MemoryErrors
 from preflight.backends.base.protocol import Device, Tensor, allocating
 from preflight.checks.support import bad_words, large_memory
-from preflight.core import text
+from preflight.core import rates, text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
@@ -74,7 +74,7 @@ def _sweep(device: Device, chunks: list[Tensor], seed: int) -> Finding:
     return replace(finding, summary=finding.summary + _alias(found[0], nbytes))
 
 
-def run(device: Device, options: Options) -> Finding:
+def _judge(device: Device, options: Options) -> Finding:
     now = device.occupancy()
     asked, wanted = large_memory.bytes_wanted(now, options)
     with allocating(device) as arena:
@@ -86,7 +86,7 @@ def run(device: Device, options: Options) -> Finding:
         finding = _sweep(device, chunks, options.seed)
     covered = sum(chunk.nbytes for chunk in chunks)
     finding.data.update(free_bytes=now.free, total_bytes=now.total)
-    if finding.status == "pass" and device.sweep_fell_back_to_host():
+    if finding.status == "pass" and device.sweep_operators() == "wrong":
         summary = (
             "the device's own comparison of its memory was wrong. "
             f"When the host compared it instead, the {finding.summary}"
@@ -97,3 +97,11 @@ def run(device: Device, options: Options) -> Finding:
         fix = "Free some of the device's memory, or lower --memory."
         return warned("out-of-memory", summary, fix, data=finding.data, metrics=finding.metrics)
     return finding
+
+
+def run(device: Device, options: Options) -> Finding:
+    finding = _judge(device, options)
+    if finding.cause == "out-of-memory" or (operators := device.sweep_operators()) is None:
+        return finding
+    # A peer that the host has tested does not show that the vendor's operators can work.
+    return replace(finding, metrics={**finding.metrics, rates.TUNED: int(operators != "missing")})

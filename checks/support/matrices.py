@@ -141,6 +141,8 @@ def with_library(device: Device, finding: Finding) -> Finding:
     )
     if products.library_error and finding.verdict() == "healthy":
         summary = f"{products.library_error}; with {products.library} instead: {finding.summary}"
+        if finding.status == "warn":
+            return replace(finding, summary=summary)
         return replace(
             finding, status="warn", summary=summary, cause="driver-error", fix=_FIX_LIBRARY
         )

@@ -13,9 +13,7 @@ def run(device: Device, options: Options) -> Finding:
         return passed(summary, **data)
     if health.level == "unknown":
         summary = f"its health cannot be read, as is usual for a lost device: {health.alarms[0]}"
-        # Unless a probe follows, nothing else shows that the device works.
-        report = failed if options.level == "passive" else warned
-        return report("driver-error", summary, data=data)
+        return warned("driver-error", summary, data=data, fails_unless_probed=True)
     if health.level == "minor":
         fix = "Monitor the device, and look up the alarm in the vendor's manual."
         return warned("hardware-alarm", summary, fix, data=data)

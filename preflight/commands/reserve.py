@@ -9,7 +9,7 @@ from dataclasses import replace
 from preflight.checks import INIT
 from preflight.commands import pick
 from preflight.core.options import Options
-from preflight.host.reservation import Reservation
+from preflight.host.reservation import LockNames, Reservation
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import TICK, RunContext
 from preflight.process.stopwatch import Stopwatch
@@ -26,8 +26,8 @@ _LAST_SECONDS = 1.0  # stop waiting before --timeout does, since `busy` says mor
 OnWait = Callable[[dict[str, str]], None]  # is given why each device cannot be had, by its id
 
 
-def _key(target: Target) -> str:
-    return target.identity.key or target.id
+def _key(target: Target) -> LockNames:
+    return target.identity.lock_names or (target.id,)
 
 
 def _is_shared(result: DeviceResult) -> bool:
@@ -57,21 +57,21 @@ class _Search:
         self._hopeful = {_key(target): target for target in candidates}
         # Such as the CPU, which every job shares.
         self._unlockable = [_key(target) for target in candidates if not target.identity.key]
-        self._busy_until: dict[str, float] = {}
-        self.results: dict[str, DeviceResult] = {}
+        self._busy_until: dict[LockNames, float] = {}
+        self.results: dict[LockNames, DeviceResult] = {}
 
-    def _take(self, keys: list[str], count: int) -> list[str]:
+    def _take(self, keys: list[LockNames], count: int) -> list[LockNames]:
         free = [key for key in keys if key in self._unlockable][:count]
         rest = self._reservation.take([k for k in keys if k not in free], count - len(free))
         return [*free, *rest] if len(free) + len(rest) == count else []
 
-    def _check(self, keys: list[str]) -> None:
-        def check(key: str) -> None:
+    def _check(self, keys: list[LockNames]) -> None:
+        def check(key: LockNames) -> None:
             self.results[key] = check_device(self._pool, self._hopeful[key], self._options)
 
         self._pool.context.parallel_map(check, keys)
 
-    def _passed(self, keys: list[str]) -> list[str]:
+    def _passed(self, keys: list[LockNames]) -> list[LockNames]:
         """Return the devices that are healthy. Give up the others, for now or for good."""
         passed = [key for key in keys if pick.is_healthy(self.results[key], self._options)]
         for key in keys:
@@ -82,13 +82,14 @@ class _Search:
                 del self._hopeful[key]
         return passed
 
-    def _attempt(self) -> list[str]:
+    def _attempt(self) -> list[LockNames]:
         """Reserve and check devices until enough have passed, or no more can be had right now."""
         # A busy device is looked at without a reservation, so that the job holds none as it waits.
         due = [key for key, until in self._busy_until.items() if until <= time.monotonic()]
         self._check(due := list(self._reservation.available(due).free) if due else [])
         self._passed(due)
-        untried, passed = [key for key in self._hopeful if key not in self._busy_until], list[str]()
+        untried = [key for key in self._hopeful if key not in self._busy_until]
+        passed: list[LockNames] = []
         # A device that another process shares is used only if there is no idle one.
         while (missing := self._count - sum(not _is_shared(self.results[k]) for k in passed)) > 0:
             if not self._pool.context.remaining() or not (taken := self._take(untried, missing)):
@@ -105,7 +106,7 @@ class _Search:
             session.account_for(self.results[key], self._options)
         return chosen if self._passed(chosen) == chosen else []
 
-    def _obstacles(self) -> dict[str, str]:
+    def _obstacles(self) -> dict[LockNames, str]:
         """Say why each device that may still do cannot be had."""
         in_use = {key: _used_by(self.results[key]) for key in self._busy_until}
         return {**in_use, **self._reservation.available(list(self._hopeful)).reasons}

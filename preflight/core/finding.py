@@ -43,6 +43,8 @@ class Finding:
     signature: str | None = None
     # An `error` that becomes a failure if a device of the same model passes the check.
     fails_if_peer_passes: bool = False
+    # A warning about missing readings. It becomes a failure if no probe runs on the device.
+    fails_unless_probed: bool = False
     # Whether anyone else is using the device; None when that is not known.
     in_use: bool | None = None
     scores: dict[str, Score] = field(default_factory=dict)
@@ -56,6 +58,9 @@ class Finding:
     def is_temporary(self) -> bool:
         """Whether this is a failure that may end by itself."""
         return self.status == "fail" and CAUSES[self.cause or "internal"].temporary
+
+    def as_failure(self) -> Finding:
+        return replace(self, status=_status_of_failure(self.cause or "internal"))
 
     def with_metrics(self, **metrics: float | None) -> Finding:
         return replace(self, metrics=metrics)
@@ -89,10 +94,13 @@ def skipped(reason: str, expected: bool = False) -> Finding:
     return Finding("skip", reason, ran=False, expected_skip=expected)
 
 
+def _status_of_failure(cause: str) -> Status:
+    return "error" if CAUSES[cause].verdict == "error" else "fail"
+
+
 def failed(cause: str, summary: str, fix: str | None = None, **fields: Any) -> Finding:
     """Return a failure, or an `error` where the cause means that we could not tell."""
-    status: Status = "error" if CAUSES[cause].verdict == "error" else "fail"
-    return Finding(status, summary, cause, fix, **fields)
+    return Finding(_status_of_failure(cause), summary, cause, fix, **fields)
 
 
 def warned(cause: str, summary: str, fix: str | None = None, **fields: Any) -> Finding:

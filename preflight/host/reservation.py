@@ -21,12 +21,14 @@ _TURN_TRIES, _TURN_PAUSE = 400, 0.005
 # A ticket has to be renewed, so that a waiting job that is suspended does not stop the queue.
 _TICKET_SECONDS, _RENEW_SECONDS = 10, 3
 
+LockNames = tuple[str, ...]  # of one device. A job holds all of them, and queues for the first.
+
 
 class Availability(NamedTuple):
     """The devices that a job may take now, and why it may not take each of the others."""
 
-    free: dict[str, str]  # the lock's name, by the device's key
-    reasons: dict[str, str]
+    free: dict[LockNames, list[str]]  # the locks to take
+    reasons: dict[LockNames, str]
 
 
 def _set_aside(notes: list[list[str]], held: Collection[str], before: int) -> set[str]:
@@ -46,7 +48,7 @@ def _set_aside(notes: list[list[str]], held: Collection[str], before: int) -> se
 
 
 class Reservation:
-    """Devices are named by their keys. Closing it, or the death of its holders, frees them."""
+    """Closing it, or the death of its holders, frees its devices."""
 
     def __init__(self, folder: str | None, command: str) -> None:
         self.claims = Claims(folder)
@@ -54,7 +56,7 @@ class Reservation:
         self._outer = device_lock.inherited_tokens()
         self.token = self._holder.token
         self.tokens = self._outer | {self.token}
-        self._locks: dict[str, str] = {}
+        self._locks: dict[LockNames, list[str]] = {}
         self._ticket: list[str] = []
         self._arrived = time.time_ns()
 
@@ -62,22 +64,23 @@ class Reservation:
         """The variable by which a preflight inside the job knows that the devices are its own."""
         return {device_lock.VARIABLE: " ".join(sorted(self.tokens))}
 
-    def available(self, keys: Sequence[str]) -> Availability:
+    def available(self, devices: Sequence[LockNames]) -> Availability:
         notes = self.claims.notes()
         now = Reservations(notes, self._outer)
         aside, found = _set_aside(notes, now.held, self._arrived), Availability({}, {})
-        for key in (key for key in keys if key not in self._locks):
-            if holder := now.holder_of(key):
-                found.reasons[key] = f"reserved by {holder}"
-            elif digest(now.lock_of(key)) in aside:
-                found.reasons[key] = "kept for a job that has waited longer"
+        for device in (device for device in devices if device not in self._locks):
+            locks = [now.lock_of(name) for name in device]
+            if holder := next(filter(None, map(now.holder_of, device)), None):
+                found.reasons[device] = f"reserved by {holder}"
+            elif aside.intersection(map(digest, locks)):
+                found.reasons[device] = "kept for a job that has waited longer"
             else:
-                found.free[key] = now.lock_of(key)
+                found.free[device] = locks
         return found
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
-        """Keep two jobs from each getting half. The devices' own locks are enough for safety."""
+        """Let one job at a time reserve devices, so that two jobs do not each get half."""
         for _ in range(_TURN_TRIES):
             if self.claims.take(_TURN):
                 break
@@ -87,37 +90,49 @@ class Reservation:
         finally:
             self.claims.release(_TURN)
 
-    def take(self, keys: Sequence[str], count: int) -> list[str]:
+    def _take_all(self, locks: list[str]) -> bool:
+        if all(map(self.claims.take, locks)):
+            return True
+        self.claims.release(*locks)
+        return False
+
+    def take(self, devices: Sequence[LockNames], count: int) -> list[LockNames]:
         """Reserve the first `count` of these devices that are free, or none."""
         with self._turn():
-            free, taken = self.available(keys).free, dict[str, str]()
-            for key, lock in free.items() if len(free) >= count else ():
-                if len(taken) < count and self.claims.take(lock):
-                    taken[key] = lock
-            if len(taken) < count:
-                self.claims.release(*taken.values())
+            free, taken = self.available(devices).free, list[LockNames]()
+            if len(free) < count:
                 return []
-            for lock in taken.values():
+            for device, locks in free.items():
+                if len(taken) < count and self._take_all(locks):
+                    taken.append(device)
+                    self._locks[device] = locks
+            if len(taken) < count:
+                self.release(taken)
+                return []
+            for lock in (lock for device in taken for lock in free[device]):
                 self.claims.take(self._holder.note(lock))
-            self._locks.update(taken)
             self._post([])
-        return list(taken)
+        return taken
 
-    def release(self, keys: Collection[str]) -> None:
-        for lock in [self._locks.pop(key) for key in keys if key in self._locks]:
-            self.claims.release(self._holder.note(lock), lock)
+    def release(self, devices: Collection[LockNames]) -> None:
+        for device in devices:
+            for lock in self._locks.pop(device, []):
+                self.claims.release(self._holder.note(lock), lock)
 
-    def wait_for(self, keys: Sequence[str], count: int, busy: Collection[str]) -> None:
+    def wait_for(
+        self, devices: Sequence[LockNames], count: int, busy: Collection[LockNames]
+    ) -> None:
         """Queue for `count` of these devices, and give back any that are held.
 
         `busy` are those that some process uses without a reservation.
         """
         now = Reservations(self.claims.notes(), self._outer)
         expires = int(time.time()) // _RENEW_SECONDS * _RENEW_SECONDS + _TICKET_SECONDS
-        head = f"{NOTE}wait/{self._arrived}/{expires}/{count}"
-        self._post(
-            [f"{head}/{digest(now.lock_of(k))}/{'busy' if k in busy else 'idle'}" for k in keys]
-        )
+        head, ticket = f"{NOTE}wait/{self._arrived}/{expires}/{count}", []
+        for device in devices:
+            state = "busy" if device in busy else "idle"
+            ticket.append(f"{head}/{digest(now.lock_of(device[0]))}/{state}")
+        self._post(ticket)
         self.release(list(self._locks))
 
     def _post(self, ticket: list[str]) -> None:

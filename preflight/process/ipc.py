@@ -37,7 +37,8 @@ class Request(NamedTuple):
     method: str
     arguments: tuple[object, ...]
     is_tracing: bool
-    skips_monitoring: bool  # the monitoring library has already hung or crashed in this run
+    skips_monitoring: bool  # the whole monitoring library has been given up
+    crashed_calls: frozenset[str]  # calls of that library which are not tried again
 
 
 class Reply(NamedTuple):

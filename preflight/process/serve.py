@@ -18,6 +18,7 @@ def _service(module: str) -> object:
 
 def _answer(module: str, request: ipc.Request) -> bytes:
     watchdog.is_tracing, watchdog.skips_monitoring = request.is_tracing, request.skips_monitoring
+    watchdog.crashed_calls = request.crashed_calls
     try:
         return ipc.pack(ipc.Reply(getattr(_service(module), request.method)(*request.arguments)))
     except (DeviceError, Unavailable) as error:

@@ -17,6 +17,7 @@ doorbell: int | None = None  # a byte on this makes the supervisor read `events`
 supervisor_pid: int | None = None
 is_tracing = False  # the supervisor keeps a debug log
 skips_monitoring = False
+crashed_calls: frozenset[str] = frozenset()
 _NO_CALL = ipc.pack(None)
 _MAX_UNREAD = 1 << 14  # well under what a pipe holds
 _unread = 0
@@ -47,8 +48,8 @@ class _Guard:
         self._frame = ipc.pack(call)
 
     def __enter__(self) -> None:
-        if self._call.monitoring and skips_monitoring:
-            name = self._call.name
+        name = self._call.name
+        if self._call.monitoring and (skips_monitoring or name in crashed_calls):
             raise Unavailable(f"{name} was not tried, since an earlier call hung or crashed")
         send(self._frame, is_tracing)
 

@@ -70,7 +70,8 @@ class Worker(Generic[_Service]):
     """A child process. Calls on `service` run there, and may raise `WorkerLost`.
 
     Workers that use the same driver share `skip_monitoring`, so that a monitoring library
-    which hangs as it starts is waited for only once. `uses_monitoring` concerns one worker.
+    which hangs as it starts is waited for only once. `uses_monitoring` and `crashed_calls`
+    concern one worker.
     """
 
     def __init__(
@@ -87,6 +88,7 @@ class Worker(Generic[_Service]):
         self.open_devices = 0
         self.skip_monitoring = skip_monitoring
         self.uses_monitoring = True
+        self.crashed_calls: frozenset[str] = frozenset()
         self._context = context
         self._server_pid = launcher.pid
         self._pid: int | None = None  # until it has started
@@ -125,7 +127,7 @@ class Worker(Generic[_Service]):
     def _request(self, method: str, arguments: tuple[object, ...]) -> Any:
         is_tracing = _log.isEnabledFor(logging.DEBUG)
         skips_monitoring = self.skip_monitoring.is_set() or not self.uses_monitoring
-        request = ipc.Request(method, arguments, is_tracing, skips_monitoring)
+        request = ipc.Request(method, arguments, is_tracing, skips_monitoring, self.crashed_calls)
         with contextlib.suppress(OSError):  # a dead worker shows in the wait below
             self._requests.sendall(ipc.pack(request), socket.MSG_NOSIGNAL)
         try:

@@ -23,6 +23,7 @@ IN_USE_BY_PREFLIGHT = "being checked by another preflight"
 _LOCK_POLL = 0.05
 # A stuck device may stop the second worker at an earlier call, which a third one confirms.
 _MAX_ATTEMPTS = 3
+_MAX_CRASHED_CALLS = 3  # after that, the device is checked without the monitoring library
 _log = logging.getLogger(__name__)
 
 Step = Callable[[Worker], Finding]
@@ -45,17 +46,19 @@ class DeviceSession:
         self.in_use: bool | None = None  # as last seen
         pool.callback(self._lock.release)
 
+    def _lock_names(self) -> list[str]:
+        """Sort the names, so that two runs never each hold a lock that the other waits for."""
+        return sorted({name for target in self._targets for name in target.identity.lock_names})
+
     def reservation(self) -> Finding | None:
         """Return a failure if another job has reserved one of the devices."""
-        keys = filter(None, (target.identity.key for target in self._targets))
-        holder = next(filter(None, map(self._lock.reserved_by, keys)), None)
+        holder = next(filter(None, map(self._lock.reserved_by, self._lock_names())), None)
         return unavailable(f"reserved by {holder}") if holder else None
 
     def lock(self, wait: bool = True) -> Finding | None:
         """Take the devices' locks before work that needs a context. Returns why that failed."""
         context, watch = self._pool.context, Stopwatch()
-        # In one order everywhere, so that two runs never each hold what the other waits for.
-        for key in sorted(filter(None, (target.identity.key for target in self._targets))):
+        for key in self._lock_names():
             _log.debug("locking %s, deadline %g s", key, LOCK_DEADLINE * wait)
             while not self._lock.try_acquire(key):
                 if reserved := self.reservation():
@@ -67,16 +70,18 @@ class DeviceSession:
                 context.pause(self._targets[0].id, "another preflight", _LOCK_POLL)
         return None
 
-    def _uses_monitoring(self) -> bool:
-        return not any(target.monitoring_crash for target in self._targets)
+    def _crashed_calls(self) -> frozenset[str]:
+        crashes = (crash for target in self._targets for crash in target.monitoring_crashes)
+        return frozenset(crash.call.name for crash in crashes if crash.call)
 
-    def _gives_up_monitoring(self, lost: WorkerLost) -> bool:
-        """If this is the first crash in the monitoring library, note it and return True."""
-        if not (lost.is_monitoring_crash and self._uses_monitoring()):
+    def _uses_monitoring(self) -> bool:
+        return len(self._crashed_calls()) < _MAX_CRASHED_CALLS
+
+    def _can_avoid(self, lost: WorkerLost) -> bool:
+        """Tell whether this is a crash in a monitoring call that the next worker can omit."""
+        if not (lost.call and lost.is_monitoring_crash and self._uses_monitoring()):
             return False
-        for target in self._targets:
-            target.monitoring_crash = lost
-        return True
+        return lost.call.name not in self._crashed_calls()
 
     def _attached_worker(self) -> Worker:
         if self._worker is None or not self._worker.alive:
@@ -85,6 +90,7 @@ class DeviceSession:
             if worker is None or not worker.alive:
                 worker = self._pool.spawn(first.id, first.backend)
             worker.label, worker.uses_monitoring = first.id, self._uses_monitoring()
+            worker.crashed_calls = self._crashed_calls()
             with contextlib.ExitStack() as unless_ready:
                 unless_ready.callback(worker.close)
                 for target in self._targets:
@@ -98,7 +104,7 @@ class DeviceSession:
 
         A stall in a monitoring library is no hang, since a job can do without that. It is a
         timeout, or with `only_warns` a warning. After a crash in it, the step is repeated without
-        it. Other devices keep their monitoring.
+        the call that crashed. Other calls and other devices keep their readings.
         """
         started, is_attached = time.monotonic(), False
         try:
@@ -107,7 +113,9 @@ class DeviceSession:
         except ContextNeeded:
             raise
         except failures.FAILURES as error:
-            if isinstance(error, WorkerLost) and self._gives_up_monitoring(error):
+            if isinstance(error, WorkerLost) and self._can_avoid(error):
+                for target in self._targets:
+                    target.monitoring_crashes.append(error)
                 return self.call(step, only_warns)
             finding = failures.describe(error, self._pool.context)
             if isinstance(error, WorkerLost) and _may_be_a_hang(error):

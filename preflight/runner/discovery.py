@@ -30,7 +30,7 @@ class Target:
     identity: Identity
     failure: Finding | None = None  # why it could not even be identified
     worker: Worker | None = None  # one whose driver has already started
-    monitoring_crash: WorkerLost | None = None  # after it, the device is checked without monitoring
+    monitoring_crashes: list[WorkerLost] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -158,7 +158,7 @@ def _identify(pool: WorkerPool, target: Target, worker: Worker) -> Identity:
     except WorkerLost as lost:
         if not lost.is_monitoring_crash:
             raise
-        target.monitoring_crash = lost
+        target.monitoring_crashes.append(lost)
     return without_monitoring(pool, target.backend, lambda w: w.service.identify(target.ordinal))
 
 

@@ -39,10 +39,17 @@ def describe(error: Exception, context: RunContext) -> Finding:
 
 
 def monitoring_warning(crash: WorkerLost) -> Finding:
-    """Describe a crash in the monitoring library, after which the run continues without it."""
+    """Describe a crash in the monitoring library, after which the run continues."""
     finding = _death(crash)
-    summary = f"{finding.summary}; the checks continued without the monitoring library"
-    return replace(finding, status="warn", summary=summary, fix=_FIX_MONITORING, halts=False)
+    summary = f"{finding.summary}; the checks continued without that reading"
+    return warned(
+        "crash",
+        summary,
+        _FIX_MONITORING,
+        data=finding.data,
+        subject=finding.subject,
+        fails_unless_probed=True,
+    )
 
 
 def _describe(error: Exception, context: RunContext) -> Finding:

@@ -137,8 +137,9 @@ def complete(
             if not _is_listed(check, options):
                 continue
             finding = skipped(reason, expected=bool(left_out))
-        elif finding and check.scope == "device" and check.needs_context:
+        elif finding and check.scope == "device" and check.needs_context and not check.is_load:
             # A probe skips if the device lacks a feature. If software is missing, it warns.
+            # A load is the purpose of the deep level, so its skip is always shown.
             finding = replace(finding, expected_skip=True)
         finding = finding or failed("internal", "it was planned, but gave no result", ran=False)
         is_required = check.name in required and not halt_reason and not why_not(check, options)

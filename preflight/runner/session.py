@@ -81,11 +81,12 @@ def account_for(device: DeviceResult, options: Options) -> None:
     device.findings = plan.complete(
         device.findings, options, device.target.backend, device.halt_reason
     )
-    if crash := device.target.monitoring_crash:
-        finding = failures.monitoring_warning(crash)
-        if not device.probed and device.verdict_for_run() == "healthy":
-            finding = replace(finding, status="fail")  # no probe makes up for the lost readings
-        device.findings.setdefault(MONITORING, finding)
+    if crashes := device.target.monitoring_crashes:
+        device.findings.setdefault(MONITORING, failures.monitoring_warning(crashes[0]))
+    if not device.probed and device.verdict_for_run() == "healthy":
+        for name, finding in device.findings.items():
+            if finding.fails_unless_probed:
+                device.findings[name] = finding.as_failure()
     is_green = device.verdict_for_run() == "healthy" and not device.skip_reason
     if on_devices and is_green and not device.has_evidence:
         reason = device.findings[on_devices[0].name].summary

@@ -8,6 +8,7 @@ pytestmark = pytest.mark.thorough
 
 SWEEP = ("--only", "memory-sweep", "--memory", "12M")
 BURN_IN = ("--only", "burn-in", "--memory", "2M", "--duration", "1s")
+NO_COMPARISON = {"aclnnNeTensorGetWorkspaceSize": "error 161002"}
 PROOF_LAUNCHES = 2  # of the sum that counts: a full batch, and a short one
 CHUNKS_START = 32 * MIB  # after what the memory test holds back
 
@@ -76,3 +77,16 @@ def test_the_reductions_run_in_the_mode_that_jobs_use(machine):
     machine.ascend().run("--only", "fused-reduce,matmul")
     calls = [call.name for call in machine.calls("ascend:0")]
     assert "aclnnReduceSum" not in calls[calls.index("aclrtCtxSetSysParamOpt") :]
+
+
+def test_a_peer_that_the_host_tested_is_no_proof_against_wrong_counts(machine):
+    machine.ascend(2).set("ascend:0", miscount=[8, 2], miscount_after=PROOF_LAUNCHES)
+    run = machine.set("ascend:1", on=NO_COMPARISON).run(*SWEEP)
+    assert outcome(run) == (1, "error", "wrong-result"), run
+
+
+def test_a_burn_in_that_cannot_run_is_shown(machine):
+    run = machine.ascend(on=NO_COMPARISON).run(
+        *BURN_IN[2:], "--level", "deep", "--skip", "fused-reduce,compute-units,matmul,gemm,bandwidth"
+    )
+    assert "Skipped on ascend:0: burn-in" in run.words

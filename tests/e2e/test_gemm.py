@@ -189,3 +189,10 @@ def test_a_peer_that_used_our_kernels_does_not_show_that_cublas_is_right(machine
     machine.nvidia(2, sms=4, chip=61, cublas_bits=2)
     run = gemm(machine.set("cuda:1", on={"cublasCreate_v2": "error 1"}))
     assert run.verdicts == {"cuda:0": "error", "cuda:1": "healthy"}
+
+
+def test_the_fallback_keeps_the_cause_and_the_fix_of_another_warning(machine):
+    run = gemm(machine.nvidia(sms=8, slow_sm=2, on={"cublasGemmEx": "error 13"}))
+    assert run.warnings == {("cuda:0", "gemm", "degraded")}, run
+    assert "cublasGemmEx returned 13" in run.words
+    assert "cooling" in run.check("gemm", "cuda:0")["fix"]

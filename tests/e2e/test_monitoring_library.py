@@ -1,5 +1,7 @@
 """NVML or DCMI crashes or cannot be loaded, while the device computes well."""
 
+import subprocess
+
 import pytest
 
 from tests.fakes.machine import GIB
@@ -82,3 +84,36 @@ def test_a_truncated_library_that_crashes_the_loader_does_not_stop_the_probes(ma
     run = machine.run("-d", vendor, *ONE_PROBE)
     assert (run.code, run.device(f"{vendor}:0")["probed"]) == (0, True), run
     assert (f"{vendor}:0", "monitoring", "crash") in run.warnings
+
+
+@pytest.mark.parametrize(
+    ("vendor", "call"),
+    [
+        ("cuda", "nvmlDeviceGetPowerUsage"),
+        ("cuda", "nvmlDeviceGetSerial"),
+        ("ascend", "dcmi_get_device_component_static_version"),
+    ],
+)
+def test_a_crash_in_one_query_keeps_the_other_readings(machine, vendor, call):
+    machine.add(vendor, uncorrected=1, on={call: "crash"})
+    run = machine.run("-d", vendor, *ONE_PROBE, "--bundle", "ticket.zip")
+    assert run.failures == {(f"{vendor}:0", "ecc", "memory-fault")}, run
+    assert run.check("health", f"{vendor}:0")["status"] == "pass"
+
+
+@pytest.mark.parametrize("options", [("--only", "health"), ("--on-busy", "skip")])
+def test_unknown_errors_fail_if_no_probe_follows(machine, holder, options):
+    unknown = dict.fromkeys(("nvmlDeviceGetPowerUsage", "nvmlDeviceGetEccMode"), "error 999")
+    run = machine.nvidia(holders=[holder, GIB], on=unknown).run(*options)
+    assert (run.code, run.failures) == (1, {("cuda:0", "health", "driver-error")}), run
+
+
+@pytest.mark.parametrize("fault", ["crash", "error -8020"])
+def test_an_npu_stays_reserved_for_a_job_whose_dcmi_fails(machine, fault):
+    job = ("run", "-d", "ascend", "--count", "1", "--only", "init", "--")
+    with machine.ascend().start(*job, "sh", "-c", "echo; read line", stdin=subprocess.PIPE) as first:
+        first.stdout.readline()
+        second = machine.set("ascend", on={"dcmi_init": fault}).command(*job, "true")
+        first.communicate("\n")
+    assert second.code == 73, second
+    assert "reserved by" in second.err

@@ -42,6 +42,12 @@ static const char *laid_over(const char *path) {
 
 #define NEXT(Result, name, ...) ((Result(*)(...))dlsym(RTLD_NEXT, #name))(__VA_ARGS__)
 
+// An NPU's node is a plain file here, so its inode serves as its device number.
+static int with_device_number(int result, const char *path, struct stat64 *out) {
+    if (!result && starts(path, {"/dev/davinci"})) out->st_rdev = out->st_ino;
+    return result;
+}
+
 extern "C" {
 int open64(const char *path, int flags, ...) {
     va_list rest;
@@ -50,9 +56,13 @@ int open64(const char *path, int flags, ...) {
     va_end(rest);
     return NEXT(int, open64, laid_over(path), flags, mode);
 }
-int stat64(const char *path, struct stat64 *out) { return NEXT(int, stat64, laid_over(path), out); }
+int stat64(const char *path, struct stat64 *out) {
+    return with_device_number(NEXT(int, stat64, laid_over(path), out), path, out);
+}
 int lstat64(const char *path, struct stat64 *out) { return NEXT(int, lstat64, laid_over(path), out); }
-int __xstat64(int abi, const char *path, void *out) { return NEXT(int, __xstat64, abi, laid_over(path), out); }
+int __xstat64(int abi, const char *path, struct stat64 *out) {
+    return with_device_number(NEXT(int, __xstat64, abi, laid_over(path), out), path, out);
+}
 int __lxstat64(int abi, const char *path, void *out) { return NEXT(int, __lxstat64, abi, laid_over(path), out); }
 // Every file system has 100 GiB, so that the real host's disks decide no test.
 // $STANDIN_ROOM, as in "/dev/shm 64 64", gives one path a total and a free size in MiB.

@@ -1,5 +1,7 @@
 """Finds the NPUs that the job can see. ACL itself applies ASCEND_RT_VISIBLE_DEVICES."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from pathlib import Path
@@ -37,6 +39,15 @@ def _explain(error: DeviceError, nodes: list[str]) -> None:
         error.cause = "no-device"
         error.text = "; ".join(filter(None, ("there is no /dev/davinci<N>", error.text)))
     dcmi.blame_other_container(error)
+
+
+def _node_lock(node: str) -> str | None:
+    """Name a lock after the node's device number, which stays if a container renames the node."""
+    try:
+        number = os.stat(node).st_rdev
+    except OSError:
+        return None
+    return f"ascend/node/{number:x}" if number else None
 
 
 class AscendBackend(Backend):
@@ -83,7 +94,8 @@ class AscendBackend(Backend):
         name = self._acl.text("aclrtGetSocName") or "Ascend NPU"
         digits = str(node).rpartition("davinci")[2]
         physical_id = int(digits) if digits.isdecimal() else None
-        return Identity(name, None, pci, key, (VARIABLE, str(logic_id)), physical_id=physical_id)
+        visible_as, lock = (VARIABLE, str(logic_id)), _node_lock(str(node))
+        return Identity(name, None, pci, key, visible_as, physical_id=physical_id, node_lock=lock)
 
     def device(self, ordinal: int, identity: Identity) -> Device:
         device = AscendDevice(self._acl, ordinal, identity.name, Telemetry(self._logic_id(ordinal)))

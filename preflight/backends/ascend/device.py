@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Literal
 
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.acl import Acl
@@ -161,8 +162,10 @@ class AscendDevice:
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
         return Tiled(*pattern) if self._sweep.works else pattern
 
-    def sweep_fell_back_to_host(self) -> bool:
-        return self._sweep.gave_wrong_answers
+    def sweep_operators(self) -> Literal["used", "missing", "wrong"]:
+        if self._sweep.works:
+            return "used"
+        return "wrong" if self._sweep.gave_wrong_answers else "missing"
 
     def sweep(
         self,

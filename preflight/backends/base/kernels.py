@@ -77,8 +77,8 @@ class KernelDevice(abc.ABC):
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
         return pattern
 
-    def sweep_fell_back_to_host(self) -> bool:
-        return False
+    def sweep_operators(self) -> None:
+        return None
 
     def arguments(self, *tensors: Tensor, **fields: object) -> Any:
         """Make a `pf_args`. The tensors become its `out`, `a` and `b`."""

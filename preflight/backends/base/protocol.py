@@ -114,8 +114,11 @@ class Device(Protocol):
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
         """Return the form of a pattern that this device sweeps fastest, in whole MiB."""
 
-    def sweep_fell_back_to_host(self) -> bool:
-        """Tell whether the fast way to sweep was given up because it computed wrong answers."""
+    def sweep_operators(self) -> Literal["used", "missing", "wrong"] | None:
+        """Tell whether the vendor's operators test large areas. If not, the host does.
+
+        None means that the device runs our own kernel.
+        """
 
     def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         """Fill float32 `out`, whose size is a multiple of 4, from a fresh generator.

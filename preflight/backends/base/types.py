@@ -31,13 +31,20 @@ class Identity(NamedTuple):
     name: str
     uuid: str | None = None
     pci: str | None = None
-    # The key of the device's lock, the same in every process on the host. None means no lock.
+    # Names the device in locks and in the history. None means that it needs no lock.
     key: str | None = None
     # The visibility variable, and the entry in it that stands for this device.
     visible_as: tuple[str, str] | None = None
     # A compute GPU that has no back end of its own, so `--device auto` checks it through this one.
     for_auto: bool = False
     physical_id: int | None = None  # the number in the name of its device node
+    # A further lock, for a device whose key depends on whether a monitoring library answers.
+    node_lock: str | None = None
+
+    @property
+    def lock_names(self) -> tuple[str, ...]:
+        """Return the names of the device's locks. The first is the same in every process."""
+        return tuple(filter(None, (self.node_lock, self.key)))
 
 
 class Holder(NamedTuple):

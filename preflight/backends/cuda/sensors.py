@@ -92,6 +92,8 @@ class NvidiaSensors(sensors.Sensors):
             except Refused as refused:
                 if refused.error.code == pynvml.NVML_ERROR_UNKNOWN:
                     found.append(str(refused))
+            except Unavailable:  # this call has crashed before
+                continue
         return found
 
     def health(self) -> sensors.Health:

@@ -19,7 +19,7 @@ def job(request, tmp_path):
 
 @pytest.fixture
 def cards():
-    return [f"cuda/{secrets.token_hex(16)}" for _ in range(4)]
+    return [(f"cuda/{secrets.token_hex(16)}",) for _ in range(4)]
 
 
 def test_it_takes_all_or_nothing(job, cards):
@@ -59,3 +59,14 @@ def test_a_waiting_job_that_is_suspended_loses_its_turn(job, cards, monkeypatch)
     later = time.time() + 11
     monkeypatch.setattr(time, "time", lambda: later)
     assert job().take(cards, 1) == cards[:1]
+
+
+def test_a_device_with_two_names_is_taken_if_either_is(job, cards):
+    both = cards[0] + cards[1]
+    holder = job()
+    assert holder.take([both], 1) == [both]
+    assert job().take(cards[:2], 1) == []
+    holder.close()
+    assert job().take([cards[1]], 1) == [cards[1]]
+    assert job().take([both], 1) == []
+    assert job().take([cards[0]], 1) == [cards[0]]
