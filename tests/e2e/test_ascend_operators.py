@@ -86,7 +86,6 @@ def test_a_peer_that_the_host_tested_is_no_proof_against_wrong_counts(machine):
 
 
 def test_a_burn_in_that_cannot_run_is_shown(machine):
-    run = machine.ascend(on=NO_COMPARISON).run(
-        *BURN_IN[2:], "--level", "deep", "--skip", "fused-reduce,compute-units,matmul,gemm,bandwidth"
-    )
+    others = "fused-reduce,compute-units,matmul,gemm,bandwidth"
+    run = machine.ascend(on=NO_COMPARISON).run(*BURN_IN[2:], "--level", "deep", "--skip", others)
     assert "Skipped on ascend:0: burn-in" in run.words

@@ -111,7 +111,9 @@ def test_unknown_errors_fail_if_no_probe_follows(machine, holder, options):
 @pytest.mark.parametrize("fault", ["crash", "error -8020"])
 def test_an_npu_stays_reserved_for_a_job_whose_dcmi_fails(machine, fault):
     job = ("run", "-d", "ascend", "--count", "1", "--only", "init", "--")
-    with machine.ascend().start(*job, "sh", "-c", "echo; read line", stdin=subprocess.PIPE) as first:
+    with machine.ascend().start(
+        *job, "sh", "-c", "echo; read line", stdin=subprocess.PIPE
+    ) as first:
         first.stdout.readline()
         second = machine.set("ascend", on={"dcmi_init": fault}).command(*job, "true")
         first.communicate("\n")
