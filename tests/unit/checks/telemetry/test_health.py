@@ -24,7 +24,9 @@ def test_a_reading_gets_its_status(reading, status, cause):
 
 
 def test_unknown_health_is_an_error_if_no_probe_follows():
-    assert judge("health", "health", Health("unknown", ("999",)), level="passive").status == "error"
+    finding = judge("health", "health", Health("unknown", ("999",)))
+    assert finding.fails_unless_probed
+    assert finding.as_failure().status == "error"
 
 
 def test_nothing_more_is_tried_on_a_lost_device():
