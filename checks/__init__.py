@@ -2,6 +2,7 @@
 
 A check is the function `run` in a file of its own, and one row here. `core.check_spec` says what
 the fields mean. Each helper below sets the fields that the checks of one folder share.
+Every other name that can appear in a report has a row here too.
 """
 
 import importlib
@@ -13,16 +14,19 @@ from preflight.core.vendors import ACCELERATORS, ALL, BACKENDS, FRAMEWORKS
 
 _CUDA, _ASCEND = ("cuda",), ("ascend",)
 
-_passive = partial(CheckSpec, needs_context=False, level="passive")
-_host = partial(_passive, folder="host", scope="host", column=None, backends=ALL)
-_driver = partial(_passive, folder="driver", scope="driver", column=None, backends=ACCELERATORS)
+_host = partial(CheckSpec, folder="host", scope="host", backends=ALL)
+_driver = partial(CheckSpec, folder="driver", scope="driver", backends=ACCELERATORS)
 _telemetry = partial(
-    _passive, folder="telemetry", scope="device", column="state", backends=ACCELERATORS
+    CheckSpec, folder="telemetry", scope="device", column="state", backends=ACCELERATORS
 )
 _probe = partial(CheckSpec, scope="device", needs_context=True, backends=ALL, shows_skip=ALL)
 _quick = partial(_probe, folder="compute", level="quick")
 _depth = partial(_probe, folder="compute", level="standard", column="depth")
-_copies = partial(_depth, folder="interconnect")
+_large = partial(_depth, uses_memory=True)
+_copies = partial(_large, folder="interconnect")
+_selection = partial(CheckSpec, scope="selection", is_evidence=False)
+_step = partial(CheckSpec, scope="step", column="state", is_evidence=False)
+_added = partial(CheckSpec, scope="added", is_evidence=False)
 
 
 def _framework(name: str) -> CheckSpec:
@@ -42,14 +46,21 @@ FREE_MEMORY = _telemetry(
     shows_skip=ALL,
     cell="free_percent",
 )
-MONITORING = "monitoring"  # the name of the finding for a crash in NVML or DCMI
-MEMORY_SWEEP = _depth("memory-sweep", "a test of most of the free memory passes")
+XID = _telemetry(
+    "xid",
+    "the kernel log has no recent hardware error",
+    backends=_CUDA,
+    again="quick",
+    shows_skip=_CUDA,
+    is_evidence=False,
+)
 ALL_REDUCE = _copies(
     "all-reduce",
     "the devices sum correctly together, through the job's torch",
     scope="group",
     backends=_framework("torch").backends,
     framework="torch",
+    uses_memory=False,
 )
 
 _ROWS = (
@@ -60,35 +71,33 @@ _ROWS = (
     _host("dimms", "the host's memory has had no uncorrected error", again="standard"),
     _host("rdma", "the job's InfiniBand, RoCE or EFA ports are up", again="quick"),
     _host("paths", "the folders in --path answer"),
-    _driver("pci-driver", "each accelerator on the PCI bus has its driver", scope="bus"),
+    _driver(
+        "pci-driver",
+        "each accelerator on the PCI bus has its driver",
+        scope="bus",
+        about_other_devices=True,
+    ),
     _driver("device-nodes", "this user can open the device nodes"),
     _driver("driver-version", "the kernel module matches its library", backends=_CUDA),
     _driver("stub-library", "no link-time stub hides a real library"),
     _driver("visibility", "the driver reads the visibility variable as it was meant"),
     _driver("debug-variables", "no variable attaches a debugger or a profiler", backends=_CUDA),
     _driver("operators", "the toolkit has operator binaries for this chip", backends=_ASCEND),
-    _driver("lost-devices", "the driver offers every device of the host"),
+    _driver("lost-devices", "the driver offers every device of the host", about_other_devices=True),
     INIT,
     FREE_MEMORY,
     _quick("malloc", "a small memory test passes, and copies are exact", column="malloc"),
     _quick("rng-uniform", "uniform random numbers are right", column="rng"),
     _quick("rng-normal", "normal random numbers are right", column="rng"),
     _quick("fused-reduce", "fused and unfused reductions match NumPy", column="reduce"),
-    MEMORY_SWEEP,
+    _large("memory-sweep", "a test of most of the free memory passes"),
     _depth("compute-units", "every SM or core computes correctly in every datatype"),
     _depth("matmul", "every matrix unit multiplies exactly"),
-    _depth("gemm", "a large matrix product is exact, and not slow"),
-    _depth("burn-in", "results stay the same under a long, full load", level="deep", is_load=True),
+    _large("gemm", "a large matrix multiplication is exact, and not slow"),
+    _large("burn-in", "results stay the same under a long, full load", level="deep", is_load=True),
     _copies("bandwidth", "copies in memory and to the host are exact, and not slow"),
     _copies("peer-copy", "copies between the devices are exact, and not slow", scope="group"),
-    _telemetry(
-        "xid",
-        "the kernel log has no recent hardware error",
-        backends=_CUDA,
-        again="quick",
-        shows_skip=_CUDA,
-        is_evidence=False,
-    ),
+    XID,
     _telemetry(
         "health",
         "the driver reports no loss, alarm or needed reset",
@@ -126,7 +135,55 @@ _ROWS = (
     *map(_framework, FRAMEWORKS),
     ALL_REDUCE,
 )
-CHECKS = {check.name: check for check in _ROWS}
+CHECKS = {check.name: check for check in _ROWS}  # those that a plan can include
+
+DISCOVERY = {
+    name: _selection(f"discover-{name}", f"the {name} driver starts, and lists its devices")
+    for name in BACKENDS
+}
+AUTO = _selection("auto", "`--device auto` chose the CPU")
+DEVICE_COUNT = _selection("device-count", "the devices that were asked for are visible")
+LOCK = _step("lock", "no other job has reserved the device")
+LABELS = _step("labels", "the serial number and the firmware version can be read")
+USERS = _step("users", "the processes on the device can be listed, for `--on-busy skip`")
+MONITORING = _step("monitoring", "the monitoring library (NVML or DCMI) does not crash")
+RELEASE = _step("release", "the context can be released, and the worker ends", level="quick")
+EVIDENCE = _step("evidence", "something could be read from the device")
+SOAK = _added("soak", "the deep level ran for all of `--duration`", column="depth")
+RUN = _added("run", "the run could start, and it finished")
+PICK = _added("pick", "enough healthy devices were found for the job")
+_history = partial(_added, column="history")
+REMEMBERED_FAULT = _history("history", "the device has no remembered fault")
+GROWN_COUNTERS = _history("history-counters", "no error counter has grown since the last run")
+LOWER_RATES = _history("history-rates", "no rate is far below its usual value")
+FEWER_LINKS = _history("history-links", "as many links and RDMA ports are up as before")
+FEWER_DEVICES = _added("history-devices", "the host has as many devices as before")
+CHANGED_DRIVER = _added("history-driver", "the driver's version has not changed")
+HISTORY_FILE = _added("history-file", "the history file can be read and written")
+CLUSTER = _added("cluster", "the host can all-reduce with the other hosts")
+NCCL_NETWORK = _selection("nccl-network", "NCCL uses the host's RDMA ports, and not TCP")
+FLEET = _added("fleet", "the host gave a report")
+ODD_DRIVER = _added("odd-driver", "the host has the same driver as most hosts")
+ODD_COUNT = _added("odd-count", "the host has as many devices as most hosts")
+ODD_FIRMWARE = _added("odd-firmware", "the host has the same firmware as most hosts")
+ODD_PORTS = _added("odd-ports", "the host has as many active RDMA ports as most hosts")
+ODD_LINKS = _added("odd-links", "the device has as many links up as those of other hosts")
+SLOW = _added("slow", "the device is not much slower than those of other hosts")
+STALE = _added("stale", "the host's report is recent")
+
+_OTHER_ROWS = (
+    *DISCOVERY.values(),
+    *(AUTO, DEVICE_COUNT, LOCK, LABELS, USERS, MONITORING, RELEASE, EVIDENCE, SOAK, RUN, PICK),
+    *(REMEMBERED_FAULT, GROWN_COUNTERS, LOWER_RATES, FEWER_LINKS, FEWER_DEVICES, CHANGED_DRIVER),
+    *(HISTORY_FILE, CLUSTER, NCCL_NETWORK, FLEET, ODD_DRIVER, ODD_COUNT, ODD_FIRMWARE, ODD_PORTS),
+    *(ODD_LINKS, SLOW, STALE),
+)
+REGISTRY = {row.name: row for row in (*_ROWS, *_OTHER_ROWS)}
+
+
+def row_of(name: str) -> CheckSpec:
+    """Find a name's row. A file from another release may have a name that this one lacks."""
+    return REGISTRY.get(name) or _added(name, "")
 
 
 def load(name: str) -> Any:

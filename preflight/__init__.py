@@ -8,9 +8,10 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from preflight.api import Devices, check, reserve
-    from preflight.core.report import CheckResult, DeviceReport, PreflightError, Report
+    from preflight.core.report import CheckResult, DeviceReport
     from preflight.logs.api import explain
     from preflight.logs.result import Explanation
+    from preflight.results import PreflightError, Report
 
 __version__ = "0.2.0"
 __all__ = [
@@ -34,8 +35,8 @@ _HOMES = {
     "Explanation": "logs.result",
     "CheckResult": "core.report",
     "DeviceReport": "core.report",
-    "PreflightError": "core.report",
-    "Report": "core.report",
+    "PreflightError": "results",
+    "Report": "results",
 }
 
 if not TYPE_CHECKING:

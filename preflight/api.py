@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from preflight.commands import pick
 from preflight.commands import reserve as reserving
 from preflight.core import values
-from preflight.core.options import ROWS
-from preflight.core.report import DeviceReport, Report
+from preflight.core.options import ROWS, Options
+from preflight.core.report import DeviceReport
 from preflight.core.vendors import MAX_DEVICES
 from preflight.host import device_lock
 from preflight.host.reservation import Reservation
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
+from preflight.results import Report, public
 from preflight.runner import plan, session
 from preflight.worker import SERVICE
 
@@ -46,6 +47,7 @@ def check(
     duration: str | float | None = None,
     lock_dir: str | os.PathLike[str] | None = None,
     history: str | os.PathLike[str] | None = None,
+    host_name: str | None = None,
 ) -> Report:
     """Check devices, as the `preflight` command does, and return the report.
 
@@ -54,8 +56,12 @@ def check(
     state, environment, signal handlers and output are left alone.
     """
     options = plan.make_options({**locals(), "device": str(device) if device is None else device})
+    return check_with(options)
+
+
+def check_with(options: Options) -> Report:
     with Launcher(SERVICE) as launcher:
-        return session.run(options, launcher, RunContext(options.timeout))
+        return public(session.run(options, launcher, RunContext(options.timeout)))
 
 
 class Devices(tuple[DeviceReport, ...]):
@@ -88,16 +94,17 @@ def reserve(count: int | None = None, **options: object) -> Iterator[Devices]:
         raise TypeError(f"reserve() got an unexpected keyword argument {unknown[0]!r}")
     needed = None if count is None else values.parse_int("count", count, 1, MAX_DEVICES)
     parsed = plan.make_options(options)
-    pick.refuse_unfit(parsed, chooses=needed is not None, also=("cpu",))
+    pick.validate_options(parsed, chooses=needed is not None, also=("cpu",))
     reservation = Reservation(parsed.lock_dir, "".join(sys.argv[:1]) or "python")
     _open.add(reservation)
     try:
         with Launcher(SERVICE) as launcher:
             context = RunContext(parsed.timeout)
-            report, variables, _ = reserving.reserve(reservation, needed, parsed, launcher, context)
+            picked = reserving.reserve(reservation, needed, parsed, launcher, context)
+        report = public(picked.report)
         report.raise_for_status()
         devices = Devices(device for device in report.devices if device.id in report.picked)
-        devices.report, devices.env = report, {**variables, **reservation.environment()}
+        devices.report, devices.env = report, {**picked.variables, **reservation.environment()}
         device_lock.open_reservations.add(reservation.token)
         yield devices
     finally:

@@ -11,8 +11,8 @@ from typing import Any
 import pytest
 
 from preflight import formats
-from preflight.api import check
-from preflight.checks import CHECKS, INIT
+from preflight.api import check, check_with
+from preflight.commands import recheck
 from preflight.core import text, values
 from preflight.core.causes import USAGE_EXIT_CODE, WRAPPER_EXIT_BASE
 from preflight.core.errors import UsageError
@@ -25,7 +25,6 @@ from preflight.runner import plan
 # After one of these, a process's context never works again. Later errors show as the last one.
 _STICKY = ("kernel-fault", "memory-fault", "link-fault", "device-lost", "driver-error")
 _NOT_THE_DEVICE = ("disk-full", "shm-too-small", "workdir-missing", "library-missing")
-_KEPT = ("device", "expect", "timeout", "xid_window", "ignore_xid", "lock_dir")  # in a recheck
 _MAX_CHAINED = 8
 
 
@@ -115,11 +114,8 @@ class Gate:
 
     def _probe_again(self, cause: str) -> tuple[str, int]:
         """Check again. Returns what to say, and the exit code to stop with, or 0 to go on."""
-        given = self._given
-        kept = {key: given[key] for key in _KEPT if key in given}
-        planned = {INIT.name, *(each.name for each in plan.planned(plan.make_options(given)))}
-        # With no minimum, since the tests hold memory by now.
-        report = check(**kept, skip=sorted(set(CHECKS) - planned), min_free=0)
+        first = plan.make_options(self._given)
+        report = check_with(recheck.options_of(first, is_job_running=True))
         if report.verdict in ("faulty", "environment"):
             return (
                 f"The device or its host is broken.\n\n{report}",

@@ -170,7 +170,7 @@ def _judge(device: Device, options: Options) -> Finding:
         burn_in = _BurnIn(device, load, prepared)
         # Before the sweep takes the memory, since a first repeat may allocate some.
         product_seconds = [burn_in.product_seconds(hot) for hot in prepared]
-        _, wanted = large_memory.bytes_wanted(device.occupancy(), options)
+        _, wanted = large_memory.bytes_wanted(before := device.occupancy(), options)
         chunks = large_memory.allocate(device, arena, wanted)
         burn_in.run(_Memory(device, load, chunks, options.seed), product_seconds, end)
 
@@ -183,7 +183,8 @@ def _judge(device: Device, options: Options) -> Finding:
     finding = finding or passed(summary, bytes=nbytes)
     digests = {} if burn_in.failure else _digests(device, prepared, options.seed)
     metrics = {**burn_in.sensors.metrics(), "loaded_seconds": round(burn_in.seconds, 2)}
-    return replace(finding, metrics=metrics, digests=digests, scores=burn_in.sensors.scores())
+    metrics.update(large_memory.coverage(nbytes, before))
+    return replace(finding, metrics=metrics, digests=digests)
 
 
 def run(device: Device, options: Options) -> Finding:

@@ -14,14 +14,13 @@ from preflight.backends.base.formats import Format, decode, largest_sum
 from preflight.backends.base.products import Product
 from preflight.backends.base.protocol import Array, Device, allocating, fetch
 from preflight.backends.base.sensors import optional
-from preflight.checks.support import checksums, matrices, unit_speeds
-from preflight.core import rates, text
-from preflight.core.finding import Finding, Score, failed
+from preflight.checks.support import checksums, large_memory, matrices, unit_speeds
+from preflight.core import limits, metrics, text
+from preflight.core.finding import Finding, failed
 from preflight.core.options import Options
 
 _TRY_SECONDS, _MAX_TIMES = 0.03, 256
 _TRIES, _MIN_TRIES, _ENOUGH_SECONDS = 5, 2, 0.6
-_MIN_POWER_SHARE = 0.99  # a limit is set in whole watts
 _FIX_SLOW = "Check its cooling, power and clock settings. Results are correct, but jobs run slower."
 
 
@@ -84,19 +83,12 @@ def _measure(device: Device, size: int, seed: int) -> Finding | dict[Format, flo
 
 def _reasons_for_slowness(device: Device, timed: unit_speeds.UnitSpeeds | None) -> Iterator[str]:
     power = optional(device.sensors.power_limit)
-    if power and power.milliwatts < _MIN_POWER_SHARE * power.default_milliwatts:
+    if power and power.milliwatts < limits.MIN_POWER_LIMIT.value * power.default_milliwatts:
         limit, default = (milliwatts / 1000 for milliwatts in power)
         yield f"its power limit is {limit:.0f} W, where the default is {default:.0f} W"
     if timed and timed.slow:
         named = [f"{device.units.noun} {unit} at {share:.0%}" for unit, share in timed.slow.items()]
         yield f"slower than the other {device.units.noun}s: {text.truncated_list(named, 4)}"
-
-
-def _is_shared(device: Device) -> bool:
-    """Tell whether other work may have slowed the products down. On a CPU it always may."""
-    now = device.occupancy()
-    users = sum(not holder.background for holder in now.holders or ())  # one is our own context
-    return now.holders is None or users > 1 or (now.system_memory and not users)
 
 
 def _judge(device: Device, options: Options) -> Finding:
@@ -105,25 +97,21 @@ def _judge(device: Device, options: Options) -> Finding:
     measured = _measure(device, size, options.seed)
     if isinstance(measured, Finding):
         return measured
-    is_shared, timed = _is_shared(device), optional(unit_speeds.measure, device.units)
-    metrics = {
-        **{f"{form}_{rates.ARITHMETIC}": round(rate, 1) for form, rate in measured.items()},
-        rates.SIZE: size,
-        rates.SHARED: int(is_shared),
-        "mhz": timed.mhz if timed else None,
-    }
-    # A small product is not at full speed. If only a slow host kept it small, it says nothing.
+    timed = optional(unit_speeds.measure, device.units)
+    # A small GEMM is not at full speed. If only a slow host kept it small, it says nothing.
     longest_seconds = 2 * size**3 / 1e9 / min(measured.values())
-    is_too_small = size < fitting and matrices.may_double(2 * longest_seconds)
-    scores = {
-        f"GFLOP/s in {form} by {device.products.library}": Score(rate, rates.MIN_ARITHMETIC_SHARE)
-        for form, rate in measured.items()
-        if not (is_shared or is_too_small)
+    values = {
+        **{f"{form}_{metrics.ARITHMETIC}": round(rate, 1) for form, rate in measured.items()},
+        metrics.SIZE: size,
+        metrics.SIZE_CLASS: fitting,  # a slow device gets a smaller size, and is still compared
+        metrics.SHARED: int(large_memory.is_shared(device)),
+        metrics.TOO_SMALL: int(size < fitting and matrices.may_double(2 * longest_seconds)),
+        "mhz": timed.mhz if timed else None,
     }
     speeds = ", ".join(f"{form} {rate:,.0f}" for form, rate in measured.items())
     summary = f"exact at size {size}; GFLOP/s: {speeds}"
     data = {"slow_units": list(timed.slow) if timed else []}
-    finding = Finding("pass", summary, data=data, metrics=metrics, scores=scores)
+    finding = Finding("pass", summary, data=data, metrics=values)
     if reasons := "; ".join(_reasons_for_slowness(device, timed)):
         return replace(finding, status="warn", summary=reasons, cause="degraded", fix=_FIX_SLOW)
     return finding

@@ -10,11 +10,10 @@ from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.memory_errors import MemoryErrors
 from preflight.backends.base.protocol import Device, Tensor, allocating
 from preflight.checks.support import bad_words, large_memory
-from preflight.core import rates, text
+from preflight.core import limits, metrics, text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
-_MIN_COVERAGE = 0.8  # warn if less than this share of the requested memory was tested
 _SAMPLE_WORDS = 512
 
 
@@ -92,7 +91,12 @@ def _judge(device: Device, options: Options) -> Finding:
             f"When the host compared it instead, the {finding.summary}"
         )
         return warned("wrong-result", summary, data=finding.data, fails_if_peer_passes=True)
-    if finding.status == "pass" and covered < _MIN_COVERAGE * asked - large_memory.MIB:
+    if finding.status != "pass":
+        return finding
+    finding = finding.with_metrics(
+        **large_memory.coverage(covered, now), **large_memory.rate_settings(device, covered)
+    )
+    if covered < limits.MIN_MEMORY_COVERAGE.value * asked - large_memory.MIB:
         summary = f"{finding.summary}, but {text.size(asked)} was wanted"
         fix = "Free some of the device's memory, or lower --memory."
         return warned("out-of-memory", summary, fix, data=finding.data, metrics=finding.metrics)
@@ -104,4 +108,4 @@ def run(device: Device, options: Options) -> Finding:
     if finding.cause == "out-of-memory" or (operators := device.sweep_operators()) is None:
         return finding
     # A peer that the host has tested does not show that the vendor's operators can work.
-    return replace(finding, metrics={**finding.metrics, rates.TUNED: int(operators != "missing")})
+    return finding.with_metrics(**{metrics.TUNED: int(operators != "missing")})

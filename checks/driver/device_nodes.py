@@ -12,7 +12,7 @@ import stat
 
 from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.core import text
-from preflight.core.finding import Finding, failed, passed, warned
+from preflight.core.finding import OTHER_DEVICES, Finding, failed, passed, warned
 from preflight.core.options import Options
 from preflight.host.device_nodes import open_error
 
@@ -42,8 +42,10 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     if denied:
         path, error = next(iter(denied.items()))
         summary = f"this user cannot open {text.truncated_list(list(denied))}: {error.strerror}"
-        report = failed if is_locked_out else warned
-        return report("no-permission", summary, _fix(path, error), data=data)
+        fix = _fix(path, error)
+        if is_locked_out:
+            return failed("no-permission", summary, fix, data=data)
+        return warned("no-permission", summary, fix, data=data, applies_to=OTHER_DEVICES)
     absent = [path for path in nodes.shared if isinstance(refusals.get(path), FileNotFoundError)]
     if absent and status.failure_cause:  # some platforms work without these nodes
         fix = "Load all of the driver's kernel modules. In a container, pass these nodes too."

@@ -3,12 +3,11 @@
 import errno
 import os
 
-from preflight.core import text
+from preflight.core import limits, text
 from preflight.core.finding import Finding, failed, most_severe, passed, warned
 from preflight.core.options import Options
 from preflight.host import folders
 
-_LOW_BYTES = 1 << 30
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -24,7 +23,8 @@ def _judge(path: str, role: str, options: Options) -> Finding:
         return (report if role == "kernel cache" else failed)("disk-full", summary)
     free, total = folders.room(path)
     summary, data = f"{what} has {text.size(free)} free", {"path": path, "free_bytes": free}
-    if total and free < (options.min_disk.of(total) if options.min_disk else _LOW_BYTES):
+    minimum = options.min_disk.of(total) if options.min_disk else limits.MIN_DISK.value
+    if total and free < minimum:
         needed = f"; {options.min_disk} is needed" if options.min_disk else ""
         return report("disk-full", summary + needed, data=data)
     return passed(summary, **data)

@@ -1,4 +1,4 @@
-"""Check the RDMA ports that the job would use. NCCL passes over a dead one without a word."""
+"""Check the RDMA ports that the job would use. NCCL silently skips a port that is down."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from preflight.core import text
-from preflight.core.counters import COUNTER
+from preflight.core import limits, text
 from preflight.core.finding import Finding, failed, most_severe, passed, skipped, warned
+from preflight.core.metrics import ACTIVE_PORTS, COUNTER
 from preflight.core.options import Options
-from preflight.core.report import ACTIVE_PORTS
 from preflight.host import device_nodes, nccl_settings, procfs, rdma
 from preflight.host.nccl_settings import HCA, PortFilter
 from preflight.host.rdma import Port
@@ -20,7 +19,6 @@ from preflight.host.rdma import Port
 _CAUSE = "network-port"
 _SWITCHED_OFF = ("Disabled", "Sleep")
 _WAITING = ("INIT", "ARMED")
-_LOW_LOCKED_BYTES = 256 << 20  # the usual defaults are 64 KiB and 8 MiB
 _CAP_IPC_LOCK = 1 << 14
 _FIX_LIST = f"Correct {HCA}. An entry is a prefix, unless the list starts with `=`."
 _FIX_NODE = "Give the job that device node, with the right to read and write it."
@@ -41,7 +39,9 @@ def _odd_among(alike: list[Port]) -> Iterator[str]:
     # Several ports at one lower rate are another network, such as that of the storage.
     rates = [port.gbit_per_s for port in active if port.gbit_per_s]
     usual = max(rates, key=rates.count, default=0)
-    for port in active if 2 * rates.count(usual) > len(rates) else ():
+    if 2 * rates.count(usual) <= len(rates):
+        return
+    for port in active:
         if (rate := port.gbit_per_s) and rate < usual and rates.count(rate) == 1:
             others = f"where {rates.count(usual)} like it run at {usual:g}"
             yield f"{port.name} runs at {rate:g} Gb/s, {others}"
@@ -84,7 +84,7 @@ def _usable(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], list[Fin
 def _locked_memory() -> Iterator[Finding]:
     limit, _ = resource.getrlimit(resource.RLIMIT_MEMLOCK)
     rights = int(procfs.fields("/proc/self/status").get("CapEff", "0"), 16)
-    if 0 <= limit < _LOW_LOCKED_BYTES and not rights & _CAP_IPC_LOCK:
+    if 0 <= limit < limits.MIN_LOCKED_MEMORY.value and not rights & _CAP_IPC_LOCK:
         summary = f"only {text.size(limit)} of memory may be locked, and RDMA needs far more"
         yield warned("resource-limit", summary, _FIX_LOCKED)
 
@@ -105,29 +105,32 @@ def _unmatched(ports: list[Port], chosen: PortFilter) -> Iterator[Finding]:
 
 
 def _judge(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], Finding]:
-    """Return the active ports that the job can use, and what is wrong with the others."""
+    """Return the ports that the job can use, and what is wrong with them."""
     selected = [port for port in ports if chosen.selects(port.card, port.number)]
     is_efa = any(port.link_layer not in ("InfiniBand", "Ethernet") for port in ports)
-    usable, findings = _usable(selected or ports * is_efa, chosen)
+    usable, findings = _usable(ports if is_efa and not selected else selected, chosen)
     active = [port for port in usable if port.is_active]
     findings += [warned(_CAUSE, odd) for odd in _odd_ports(usable, chosen)]
-    findings += [*_unmatched(ports, chosen), *(_locked_memory() if active else ())]
+    findings += _unmatched(ports, chosen)
+    if active:
+        findings += _locked_memory()
     if usable:
         summary = f"{len(active)} of {text.pluralize(len(usable), 'port')} active"
         findings.append(passed(summary))
-    return active, most_severe(findings or [skipped("the job was given none of the RDMA ports")])
+    return usable, most_severe(findings or [skipped("the job was given none of the RDMA ports")])
 
 
 def run(options: Options) -> Finding:
-    ports, active, of_host = rdma.ports(), list[Port](), 0
+    ports, usable, of_host = rdma.ports(), list[Port](), 0
     if not ports:
         finding = skipped("this host has no RDMA card")
     elif nccl_settings.setting(nccl_settings.DISABLE) not in ("", "0"):
         finding = skipped(f"{nccl_settings.DISABLE} is set")
     else:
-        active, finding = _judge(ports, chosen := PortFilter(nccl_settings.setting(HCA)))
+        usable, finding = _judge(ports, chosen := PortFilter(nccl_settings.setting(HCA)))
         # This also counts the ports whose device node a container lacks.
         of_host = sum(port.is_active and chosen.selects(port.card, port.number) for port in ports)
+    active = [port for port in usable if port.is_active]
     if options.min_ports and len(active) < options.min_ports:
         summary = f"{text.pluralize(len(active), 'active port')} of the {options.min_ports} needed"
         details = "" if finding.status == "pass" else f": {finding.summary}"
@@ -135,9 +138,8 @@ def run(options: Options) -> Finding:
     metrics: dict[str, float] = {}
     if ports:
         metrics = {ACTIVE_PORTS: len(active), "active_ports_of_host": max(of_host, len(active))}
-    for port in active:
-        metrics.update(
-            {f"{port.name} {name}{COUNTER}": n for name, n in rdma.counters(port).items()}
-        )
+    for port in usable:  # also those that are down, whose counters show that they went down
+        for name, count in rdma.counters(port).items():
+            metrics[f"{port.name} {name}_{COUNTER}"] = count
     rates = {port.name: port.gbit_per_s for port in active}
     return replace(finding, data={"gbit_per_s_by_port": rates} if ports else {}, metrics=metrics)

@@ -1,12 +1,11 @@
 """Check that /dev/shm is large enough. Otherwise data loaders and collectives fail unclearly."""
 
-from preflight.core import text
+from preflight.core import limits, text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 from preflight.host import cgroup, folders
 
 _PATH = "/dev/shm"
-_LOW_BYTES = 256 << 20  # a container gets 64 MiB by default
 
 
 def run(options: Options) -> Finding:
@@ -20,7 +19,7 @@ def run(options: Options) -> Finding:
         free, total = available, memory
     summary = f"{_PATH} has {text.share(free, total)} free"
     data = {"free_bytes": free, "total_bytes": total}
-    needed = options.min_shm.of(total) if options.min_shm else _LOW_BYTES
+    needed = options.min_shm.of(total) if options.min_shm else limits.MIN_SHM.value
     if free < needed:
         why = f"{options.min_shm} is needed" if options.min_shm else "many jobs need more"
         fix = None if total < needed else f"Delete what ended jobs left in {_PATH}, or enlarge it."

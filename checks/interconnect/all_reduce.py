@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from preflight.checks.support.group import Group
-from preflight.core import rates, text
+from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, skipped
+from preflight.core.metrics import SIZE
 from preflight.core.options import Options
 from preflight.core.vendors import BACKENDS
 from preflight.frameworks import collectives
@@ -49,8 +50,8 @@ def judge(group: Group, team: Ranks, outcome: Outcome, options: Options) -> Find
         fix = None if cause else _fix(group, options)
         return failed(cause or "timeout", summary, fix, data=data)
     rate = collectives.bus_gb_per_s(team.library.nbytes, len(group.ids), outcome.seconds)
-    speed = f", at a bus bandwidth of {rates.figure(rate)} GB/s" if rate else ""
-    metrics = {"bus_gb_per_s": rate, rates.SIZE: len(group.ids)}
+    speed = f", at a bus bandwidth of {text.figure(rate)} GB/s" if rate else ""
+    metrics = {"bus_gb_per_s": rate, SIZE: len(group.ids)}
     return passed(f"{what} is exact{speed}", **data).with_metrics(**metrics)
 
 

@@ -14,8 +14,9 @@ from preflight.backends.base.memory_errors import MemoryErrors
 from preflight.backends.base.protocol import Array, Device, Tensor, allocating
 from preflight.backends.base.sensors import optional
 from preflight.checks.support import bad_words, large_memory
+from preflight.core import limits, metrics
 from preflight.core.errors import Unavailable
-from preflight.core.finding import Finding, Score, warned
+from preflight.core.finding import Finding, warned
 from preflight.core.options import Options
 
 _MIB = 1 << 20
@@ -24,10 +25,6 @@ _SYSTEM_BYTES = 256 * _MIB
 _HOST_BYTES = 32 * _MIB
 _TRIES = 3
 _COPIES = 4  # per try, so that the final wait is a small part of the time
-# The minimum speed, as shares of (the theoretical rate, the other devices' rate). The link's limits
-# are lower, because devices that are checked together share switches and host memory.
-_MEMORY_SHARES = (0.4, 0.7)
-_LINK_SHARES = (0.2, 0.4)
 _LANE_GB_PER_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 
 
@@ -38,7 +35,7 @@ class _Path(NamedTuple):
     gb_per_s: float
     errors: MemoryErrors
     rated: float  # 0 where it is not known
-    shares: tuple[float, float]
+    min_share: limits.Limit  # of `rated`
     cause: str
 
     def __str__(self) -> str:
@@ -72,7 +69,7 @@ def _memory(device: Device, to: Tensor, source: Tensor, written: pattern.Pattern
         lambda: device.sweep([to], written, written.inverse()),
     )
     rated = (device.copies.rated() or 0) / 1e9
-    return _Path("memory", rate, errors, rated, _MEMORY_SHARES, "memory-fault")
+    return _Path("memory", rate, errors, rated, limits.MIN_MEMORY_COPY_OF_RATING, "memory-fault")
 
 
 def _link(
@@ -100,12 +97,13 @@ def _link(
     pcie = optional(device.sensors.pcie)
     rated = pcie.width * _LANE_GB_PER_S.get(pcie.most_generation or 0, 0) if pcie else 0
     return [
-        _Path(name, *tried, rated, _LINK_SHARES, "link-fault")
+        _Path(name, *tried, rated, limits.MIN_HOST_COPY_OF_RATING, "link-fault")
         for name, tried in (("to the host", down), ("from the host", up))
     ]
 
 
-def _measure(device: Device, options: Options) -> list[_Path]:
+def _measure(device: Device, options: Options) -> tuple[list[_Path], int]:
+    """Return the result of each kind of copy, and the size of a copy in device memory."""
     now, written = device.occupancy(), pattern.random(options.seed)
     allowed = large_memory.allowed_bytes(now, options)
     nbytes = min(allowed / 2, _SYSTEM_BYTES if now.system_memory else _DEVICE_BYTES)
@@ -117,18 +115,17 @@ def _measure(device: Device, options: Options) -> list[_Path]:
         words = min(to.size, _HOST_BYTES // 8)
         with contextlib.suppress(Unavailable), device.copies.pinned(words) as host:
             paths += _link(device, to.part(0, words), source.part(0, words), host, written)
-    # Small copies measure the driver's overhead, so their speed is not judged.
-    return paths if nbytes >= _HOST_BYTES else [path._replace(shares=(0, 0)) for path in paths]
+    return paths, to.nbytes
 
 
 def run(device: Device, options: Options) -> Finding:
-    paths = _measure(device, options)
-    rates = {path.name.replace(" ", "_") + "_gb_per_s": round(path.gb_per_s, 2) for path in paths}
+    paths, nbytes = _measure(device, options)
     for path in paths:
         if path.errors:
             return bad_words.finding(path.cause, f"copies, {path.name}", path.errors)
-    if slow := [path for path in paths if path.gb_per_s < path.shares[0] * path.rated]:
-        return warned("degraded", f"copies are slow: {', '.join(map(str, slow))}", metrics=rates)
-    scores = {f"GB/s, {path.name}": Score(path.gb_per_s, path.shares[1]) for path in paths}
-    summary = f"copies are exact: {', '.join(map(str, paths))}"
-    return Finding("pass", summary, metrics=rates, scores=scores)
+    values = {path.name.replace(" ", "_") + "_gb_per_s": round(path.gb_per_s, 2) for path in paths}
+    values.update(large_memory.rate_settings(device, nbytes))
+    slow = [path for path in paths if path.gb_per_s < path.min_share.value * path.rated]
+    if slow and not values[metrics.TOO_SMALL]:
+        return warned("degraded", f"copies are slow: {', '.join(map(str, slow))}", metrics=values)
+    return Finding("pass", f"copies are exact: {', '.join(map(str, paths))}", metrics=values)

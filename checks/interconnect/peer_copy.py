@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from preflight.checks.support.group import Group
-from preflight.core import text
+from preflight.core import limits, text
 from preflight.core.finding import Finding, failed, passed, skipped, warned
 from preflight.core.options import Options
 from preflight.core.severity import severity
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 # Stop after three pairs have hung or crashed. A hang costs two call time-outs, and three are
 # enough to tell one bad device from a host-wide fault.
 _MAX_LOST_PAIRS = 3
-_MIN_SHARE = 0.4  # under half, since healthy hosts mix paths of one link and of two
 _MIN_OTHERS = 3  # two may be a pair on one board
 
 Path = tuple[str, str]  # (sender, receiver)
@@ -57,7 +56,7 @@ def _try_all(group: Group) -> tuple[dict[Path, Finding], dict[str, Finding]]:
 def _culprits(tried: dict[Path, Finding]) -> set[str]:
     """Return the devices that fail with several others, so that the fault is clearly theirs."""
     links = set(map(frozenset, tried))
-    bad = {frozenset(path) for path, finding in tried.items() if finding.verdict() != "healthy"}
+    bad = {frozenset(path) for path, finding in tried.items() if finding.is_failure}
     failures = Counter(end for link in bad for end in link)
     working = {end for link in links - bad for end in link}
     return {
@@ -83,7 +82,8 @@ def _slowness(device: str, tried: dict[Path, Finding]) -> str | None:
     others = {path: finding for path, finding in links.items() if device not in path}
     best = max(_rates(links[path] for path in links if device in path), default=None)
     worst = min(_rates(others.values()), default=0)
-    if best and len(set().union(*others)) >= _MIN_OTHERS and best < _MIN_SHARE * worst:
+    has_enough_others = len(set().union(*others)) >= _MIN_OTHERS
+    if best and has_enough_others and best < limits.MIN_PEER_LINK.value * worst:
         return f"its copies reach {best:.1f} GB/s, where all other links reach {worst:.1f}"
     return None
 
@@ -94,7 +94,7 @@ def _judge(device: str, tried: dict[Path, Finding], culprits: set[str]) -> Findi
     bad = {
         path: finding
         for path, finding in ours.items()
-        if finding.verdict() != "healthy" and (device in culprits or not culprits & set(path))
+        if finding.is_failure and (device in culprits or not culprits & set(path))
     }
     if bad:
         path = max(bad, key=lambda path: severity(bad[path]))

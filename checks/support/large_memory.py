@@ -6,6 +6,7 @@ import numpy as np
 
 from preflight.backends.base.protocol import Arena, Device, Tensor, allocating
 from preflight.backends.base.types import Occupancy
+from preflight.core import metrics
 from preflight.core.errors import DeviceError
 from preflight.core.options import Options
 
@@ -14,6 +15,8 @@ _SHARE = 0.9
 _MAX_SYSTEM_BYTES = 2048 * MIB
 _LARGEST_CHUNK = 4096 * MIB  # makes the launch overhead small, yet meets the call's deadline
 _USUAL_CHUNK = 256 * MIB
+_MIN_TIMED_BYTES = 32 * MIB  # the time of less work is mostly the driver's overhead
+_FULL_SPEED_BYTES = 1024 * MIB  # far more than a GPU's cache, so more does not change the rate
 _HEADROOM = 32 * MIB  # for the sweep's own tallies and the driver
 
 
@@ -32,6 +35,29 @@ def bytes_wanted(now: Occupancy, options: Options) -> tuple[int, int]:
 def allowed_bytes(now: Occupancy, options: Options) -> float:
     """Return how much a check may take that needs only some of the memory."""
     return min(options.memory.of(now.free) if options.memory else now.free, now.free / 2)
+
+
+def coverage(nbytes: int, before: Occupancy) -> dict[str, float]:
+    """Return the metrics that say how much memory a check has tested."""
+    percent = round(100 * nbytes / max(before.free, 1))
+    return {metrics.TESTED_BYTES: nbytes, metrics.TESTED_PERCENT: percent}
+
+
+def is_shared(device: Device) -> bool:
+    """Tell whether other work may have slowed the device down. On a CPU it always may."""
+    now = device.occupancy()
+    users = sum(not holder.background for holder in now.holders or ())  # one is our own context
+    return now.holders is None or users > 1 or (now.system_memory and not users)
+
+
+def rate_settings(device: Device, nbytes: int) -> dict[str, float]:
+    """Return the metrics that decide with which others a rate on this many bytes is compared."""
+    return {
+        metrics.SIZE: nbytes,
+        metrics.SIZE_CLASS: min(1 << nbytes.bit_length() - 1, _FULL_SPEED_BYTES),
+        metrics.SHARED: int(is_shared(device)),
+        metrics.TOO_SMALL: int(nbytes < _MIN_TIMED_BYTES),
+    }
 
 
 def allocate(device: Device, arena: Arena, wanted: int) -> list[Tensor]:

@@ -6,11 +6,8 @@ import statistics
 
 from preflight.backends.base.sensors import Sensors, Thermals, optional
 from preflight.checks.telemetry import thermal
-from preflight.core import text
-from preflight.core.finding import Finding, Score, failed, warned
-
-_MAX_THROTTLED_SHARE = 0.1
-_MIN_CLOCK_SHARE = 0.8  # at one power limit, healthy chips differ by a tenth
+from preflight.core import limits, text
+from preflight.core.finding import Finding, failed, warned
 
 
 class LoadSensors:
@@ -34,23 +31,17 @@ class LoadSensors:
         readings = [now for now, _ in self._readings]
         powers = [(now.milliwatts, now.milliwatt_limit) for now in readings]
         shares = [round(100 * used / limit) for used, limit in powers if used and limit]
+        clocks = [now.mhz for now in readings if now.mhz]
         return {
+            # A power cap is no fault, but a clock far below that of the peers is.
+            "clock_mhz": statistics.median(clocks) if len(clocks) >= thermal.READINGS else None,
             "celsius": max(filter(None, (now.celsius for now in readings)), default=None),
             "peak_watts": max((round(used / 1000) for used, _ in powers if used), default=None),
             "peak_power_percent": max(shares, default=None),
-            "lowest_mhz": min(filter(None, (now.mhz for now in readings)), default=None),
+            "lowest_mhz": min(clocks, default=None),
             # A device that gives no clock does not say why it slows down either.
-            "throttled_seconds": (
-                round(self._throttled_seconds(), 1) if any(now.mhz for now in readings) else None
-            ),
+            "throttled_seconds": round(self._throttled_seconds(), 1) if clocks else None,
         }
-
-    def scores(self) -> dict[str, Score]:
-        """A power cap is no fault, but a clock far under that of the neighbours is."""
-        clocks = [now.mhz for now, _ in self._readings if now.mhz]
-        if len(clocks) < thermal.READINGS:
-            return {}
-        return {"MHz under load": Score(statistics.median(clocks), _MIN_CLOCK_SHARE)}
 
     def alarm(self) -> Finding | None:
         """Return a failure if the latest readings all show the hardware protecting itself."""
@@ -63,7 +54,7 @@ class LoadSensors:
     def warning(self) -> Finding | None:
         slowed = [(*now.forced, *now.slowdowns) for now, _ in self._readings]
         share = self._throttled_seconds() / (sum(seconds for _, seconds in self._readings) or 1)
-        if sum(map(bool, slowed)) < thermal.READINGS or share < _MAX_THROTTLED_SHARE:
+        if sum(map(bool, slowed)) < thermal.READINGS or share < limits.MAX_THROTTLED.value:
             return None
         reasons = text.listed(sorted({reason for each in slowed for reason in each}))
         return warned("degraded", f"{reasons} for {share:.0%} of the load", thermal.FIX)

@@ -15,7 +15,7 @@ from preflight.backends.base.products import Product
 from preflight.backends.base.protocol import Arena, Array, Device, Tensor, allocating
 from preflight.backends.base.types import Occupancy
 from preflight.checks.support import large_memory
-from preflight.core import rates
+from preflight.core import metrics
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding
 from preflight.core.options import Options
@@ -137,9 +137,9 @@ def with_library(device: Device, finding: Finding) -> Finding:
     finding = replace(
         finding,
         data={**finding.data, "library": library},
-        metrics={**finding.metrics, rates.TUNED: int(products.is_tuned)},
+        metrics={**finding.metrics, metrics.TUNED: int(products.is_tuned)},
     )
-    if products.library_error and finding.verdict() == "healthy":
+    if products.library_error and not finding.is_failure:
         summary = f"{products.library_error}; with {products.library} instead: {finding.summary}"
         if finding.status == "warn":
             return replace(finding, summary=summary)

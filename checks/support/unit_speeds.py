@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from preflight.backends.base.units import Units
+from preflight.core import limits
 
-MIN_SHARE = 0.9
 _LAUNCHES = 3
 _SHORTEST_NANOSECONDS = 50_000  # the timer is too coarse for less
 
@@ -31,6 +31,5 @@ def measure(units: Units) -> UnitSpeeds:
         for unit, nanoseconds in best.items():
             shares[unit] = max(shares.get(unit, 0), float(usual / max(nanoseconds, 1)))
         mhz = round(float(np.median(1000 * timed[:, 1] / np.fmax(timed[:, 0], 1))))
-    return UnitSpeeds(
-        mhz, {unit: share for unit, share in sorted(shares.items()) if share < MIN_SHARE}
-    )
+    minimum = limits.MIN_UNIT_SPEED.value
+    return UnitSpeeds(mhz, {unit: each for unit, each in sorted(shares.items()) if each < minimum})

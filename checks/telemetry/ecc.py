@@ -2,12 +2,11 @@
 
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Ecc
-from preflight.core import text
+from preflight.core import limits, text
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
-_MANY_CORRECTED = 20_000_000  # the limit in Azure's node health checks
 _WATCH = "The device works for now. Plan to have its memory tested."
 
 
@@ -21,7 +20,7 @@ def _judge(ecc: Ecc) -> Finding:
         summary = "its lifetime count of SRAM errors is past the vendor's limit"
         fix = "Take the device out of service, and ask the vendor to replace it."
         return failed("memory-fault", summary, fix, data=data)
-    if (ecc.correctable or 0) > _MANY_CORRECTED:
+    if (ecc.correctable or 0) > limits.MAX_CORRECTED_ECC.value:
         summary = f"{ecc.correctable} corrected ECC errors since the driver started"
         return warned("memory-fault", summary, _WATCH, data=data)
     earlier = (

@@ -10,14 +10,14 @@ from typing import Any
 from preflight.backends.base import occupancy
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.types import Occupancy
-from preflight.core import text
+from preflight.core import limits, text
 from preflight.core.errors import ContextNeeded, Unavailable
 from preflight.core.finding import Finding, failed, warned
 from preflight.core.options import Options
 from preflight.core.values import Amount
 from preflight.host import processes
 
-_DEFAULT_MINIMUM = Amount(50, is_percent=True)
+_DEFAULT_MINIMUM = Amount(100 * limits.MIN_FREE_MEMORY.value, is_percent=True)
 _HOLDERS_NAMED = 3
 _CHECK_FIRST = "Run the check before the job first uses the device."
 
@@ -45,7 +45,7 @@ def _who(now: Occupancy, holders: list[dict[str, Any]], used: int) -> list[str]:
     """Return sentences that say who holds the memory."""
     sentences = [_name(holder) for holder in holders[:_HOLDERS_NAMED]]
     if len(holders) > _HOLDERS_NAMED:
-        sentences.append(f"So do {len(holders) - _HOLDERS_NAMED} more")
+        sentences.append(f"{len(holders) - _HOLDERS_NAMED} more processes use the device")
     if used and now.holders is None:
         sentences.append(f"{now.source} cannot list who holds the rest")
     elif used and not holders:
@@ -68,11 +68,11 @@ def run(device: Device, options: Options) -> Finding:
     if not now.measured:
         raise Unavailable(f"{now.source} does not say how much is free")
     users, used = occupancy.other_users(now)
-    own, strangers, is_unsure = occupancy.ownership(now, users)
-    holders = [_describe(user) for user in strangers]
+    own, others, is_unsure = occupancy.ownership(now, users)
+    holders = [_describe(user) for user in others]
     held = [user.held_bytes for user in own]
-    # Where the driver gives no sizes, all that is used is the job's, unless a stranger is there.
-    own_bytes = used if None in held and not strangers else sum(filter(None, held))
+    # Where the driver gives no sizes, all that is used is the job's, unless another process is there.
+    own_bytes = used if None in held and not others else sum(filter(None, held))
     if own:
         used = used - own_bytes if used - own_bytes >= occupancy.SMALLEST_CONTEXT else 0
     minimum = options.min_free or (None if now.system_memory else _DEFAULT_MINIMUM)
@@ -80,6 +80,7 @@ def run(device: Device, options: Options) -> Finding:
     shared: dict[str, Any] = {
         "data": {"source": now.source, "holders": holders},
         "metrics": {**sizes, "free_percent": 100 * now.free // now.total},
+        "holder": holders[0]["pid"] if holders else None,
         "in_use": bool(holders or used) if own else occupancy.in_use(now),
     }
     free = f"{text.share(now.free, now.total)} free"

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Links
-from preflight.core import text
-from preflight.core.finding import Finding, Score, warned
+from preflight.core import limits, text
+from preflight.core.finding import Finding, passed, warned
 from preflight.core.options import Options
-from preflight.core.report import LINKS_UP
 
-_MAX_NEW_CORRECTED = 1000
 _FIX = "Only jobs that span devices need it. Have its bridge, cable and switch port checked."
 _FIX_PORT = "Check its cable and its switch port."
 
@@ -21,7 +19,7 @@ def _errors(links: Links) -> str | None:
         return (
             f"a link was retrained {text.pluralize(links.new_recoveries, 'time')} during this run"
         )
-    if (links.new_corrected or 0) > _MAX_NEW_CORRECTED:
+    if (links.new_corrected or 0) > limits.MAX_NEW_LINK_ERRORS.value:
         return f"{links.new_corrected} corrected errors during this run"
     return None
 
@@ -31,30 +29,29 @@ def _judge(links: Links, spans_hosts: bool) -> Finding:
     if links.broken:
         summary = f"the {links.kind} link is down: {links.broken}"
         return warned("link-fault", summary, _FIX, data=data)
-    # Some cards have inactive links by design, so compare with other devices of the same model.
-    notes, scores = [], {}
+    notes = []
     if links.total:
         notes.append(f"{links.up} of {links.total} {links.kind} links are up")
-        if links.comparable:
-            scores[f"{links.kind} links up"] = Score(links.up, 1)
     if errors := _errors(links):
         return warned("link-fault", "; ".join([errors, *notes]), _FIX, data=data)
     if spans_hosts and links.has_carrier is False:
         return warned("network-port", "its RoCE port is down", _FIX_PORT, data=data)
     if links.up and links.failures is None and links.new_corrected is None:
         notes.append("their error counts are unknown")
-    if links.has_carrier is not None:  # a host that works alone may have no cable in any port
-        notes += [] if links.has_carrier else ["its RoCE port is down"]
-        scores["RoCE ports up"] = Score(int(links.has_carrier), 1)
+    if links.has_carrier is False:  # a host that works alone may have no cable in any port
+        notes.append("its RoCE port is down")
     if links.ping_answered is not None:
         notes.append(f"its network port's ping is {'' if links.ping_answered else 'not '}answered")
-        scores["answers to its network port's ping"] = Score(links.ping_answered, 1)
     summary = "; ".join(notes) or "the driver reports no link fault"
-    return Finding("pass", summary, data=data, scores=scores)
+    return passed(summary, **data)
 
 
 def run(device: Device, options: Options) -> Finding:
     links = device.sensors.links()
-    up = links.up if links.total and links.comparable else None
-    finding = _judge(links, options.spans_hosts)
-    return finding.with_metrics(**{LINKS_UP: up}, failures_total=links.failures)
+    # Some cards have inactive links by design, so these counts are compared with the peers.
+    return _judge(links, options.spans_hosts).with_metrics(
+        links_up=links.up if links.total and links.comparable else None,
+        roce_ports_up=None if links.has_carrier is None else int(links.has_carrier),
+        pings_answered=None if links.ping_answered is None else int(links.ping_answered),
+        failures_total=links.failures,
+    )

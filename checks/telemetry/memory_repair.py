@@ -2,11 +2,11 @@
 
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Repairs
-from preflight.core import text
+from preflight.core import limits, text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
-_FEW_SPARES_AT = {"row": 512, "page": 60}
+_FEW_SPARES_AT = {"row": limits.RETIRED_ROWS, "page": limits.RETIRED_PAGES}
 
 
 def _judge(repairs: Repairs) -> Finding:
@@ -18,7 +18,7 @@ def _judge(repairs: Repairs) -> Finding:
         summary = f"a bad {text.listed(repairs.pending)} is waiting for a reset to be retired{done}"
         fix = "Reset the device or reboot, and check again."
         return failed("memory-fault", summary, fix, data=data)
-    if (repairs.done or 0) >= _FEW_SPARES_AT[repairs.unit]:
+    if (repairs.done or 0) >= _FEW_SPARES_AT[repairs.unit].value:
         fix = "The device works for now. Plan to replace it."
         return warned("memory-fault", f"few spares are left{done}", fix, data=data)
     return passed(f"no repair is waiting{done}", **data)

@@ -2,12 +2,10 @@
 
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Pcie
-from preflight.core.finding import Finding, Score, warned
+from preflight.core import comparison, metrics
+from preflight.core.finding import Finding, passed, warned
 from preflight.core.options import Options
 
-# DCGM's limits: for one test run, and for a PCIe Gen5 x16 link.
-_MAX_NEW_REPLAYS = 80
-_MAX_REPLAYS_PER_MINUTE = 31
 _FIX = "Reseat the card and its riser. Copies are still correct, but are slower."
 
 
@@ -19,15 +17,13 @@ def _judge(link: Pcie) -> Finding:
     # An idle link may narrow, and a cloud host may wire a card with fewer lanes on purpose.
     if link.active and link.slot_known and link.width < link.most_width:
         return warned("degraded", f"the link has lost lanes: {summary}", _FIX, data=data)
-    if link.new_replays > max(
-        _MAX_NEW_REPLAYS, _MAX_REPLAYS_PER_MINUTE * link.watched_seconds / 60
-    ):
+    replays = metrics.declaration("pcie", "replays_total")
+    if comparison.is_too_much_growth(replays, link.new_replays, link.watched_seconds):
         summary = f"{link.new_replays} packets were sent again during this run; {summary}"
         return warned("degraded", summary, _FIX, data=data)
-    scores = {"PCIe lanes": Score(link.width, 1)} if link.active and not link.slot_known else {}
-    return Finding(
-        "pass", summary + ("" if link.active else ", while idle"), data=data, scores=scores
-    )
+    finding = passed(summary + ("" if link.active else ", while idle"), **data)
+    # If the slot's width is hidden, only the peers show how many lanes the link should have.
+    return finding.with_metrics(lanes=link.width if link.active and not link.slot_known else None)
 
 
 def run(device: Device, options: Options) -> Finding:

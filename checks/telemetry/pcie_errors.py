@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from preflight.backends.base.protocol import Device
-from preflight.core import counters, text
+from preflight.core import comparison, text
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, passed, warned
+from preflight.core.metrics import declaration
 from preflight.core.options import Options
 from preflight.host import pci
 
@@ -20,7 +21,8 @@ def run(device: Device, options: Options) -> Finding:
     for place, counts in errors.items():
         for kind, now in counts._asdict().items():
             new = growth.of(f"{place} {kind}", now) or 0
-            if counters.growth(f"pcie-errors {kind}", now - new, now, growth.seconds()):
+            counter = declaration("pcie-errors", f"{kind}_total")
+            if comparison.is_too_much_growth(counter, new, growth.seconds()):
                 notes.append(f"{text.pluralize(new, f'{kind} error')} at {place}")
     corrected, uncorrected = map(sum, zip(*errors.values()))
     metrics = {"corrected_total": corrected, "uncorrected_total": uncorrected}

@@ -4,11 +4,10 @@ import time
 
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Sensors, Thermals
-from preflight.core import text
+from preflight.core import limits, text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
-_HOT = 95  # degrees, for a device that does not give its own limit
 READINGS, _PAUSE = 5, 0.2  # a slowdown has to show in all of them to count as lasting
 FIX = "Check its airflow, fans and power cables. Results are correct, but jobs run slower."
 FIX_FORCED = (
@@ -30,7 +29,7 @@ def _lasting(sensors: Sensors, first: Thermals) -> set[str]:
 
 def run(device: Device, options: Options) -> Finding:
     now = device.sensors.thermals()
-    limit, lasting = now.slows_at or _HOT, _lasting(device.sensors, now)
+    limit, lasting = now.slows_at or limits.HOT.value, _lasting(device.sensors, now)
     slowdowns = [*now.forced, *(name for name in now.slowdowns if name in lasting)]
     data = {"celsius": now.celsius, "limit": limit, "slowdowns": slowdowns, **(now.more or {})}
     data.update(milliwatts=now.milliwatts, milliwatt_limit=now.milliwatt_limit)

@@ -13,22 +13,26 @@ from typing import Any
 from preflight.core import selector, text, values
 from preflight.core.causes import EXIT_CODES
 from preflight.core.history import SLOTS, Change, History, Record
-from preflight.core.report import NOT_CHECKED, stamp_of
+from preflight.core.report import HOST, NOT_CHECKED, stamp_of
 from preflight.history import store
-from preflight.history.state import GONE, HEALTHY, DeviceState, State
-from preflight.history.store import HOST_NUMBER
+from preflight.history.state import CLEARED, HEALTHY, MISSING, REPLACED, DeviceState, HostState, State
 
 _KEPT_CHANGES = 50
 _VERDICTS = {code: verdict for verdict, code in EXIT_CODES.items()}
 _Records = dict[int, Record]  # by the device's number in the file
 _SlotOf = Callable[[float], int]
-# In a time line a pass hides being busy, since a card that is in use is no news.
+# In a time line a pass hides being busy, since it is normal that a device is in use.
 _RANKS = [None, NOT_CHECKED, "busy", "healthy", "error", "environment", "faulty"]
 
 
-def _record(key: str, device: DeviceState) -> Record:
-    labels = (device.uuid, device.pci, device.serial)
-    return Record(device.id, device.name, device.outcome, key, *labels, device.last_probed)
+def _device_record(name: str, device: DeviceState) -> Record:
+    labels = (name, device.uuid, device.pci, device.serial)
+    return Record(device.id, device.name, device.outcome, *labels, device.last_probed, device.host)
+
+
+def _host_record(name: str, host: HostState) -> Record:
+    outcomes = [HEALTHY, *(view.outcome for view in host.views.values())]
+    return Record(HOST, name, outcomes[-1], host=name)
 
 
 def _stretches(slots: dict[int, int]) -> Iterator[tuple[int, int, int]]:
@@ -88,10 +92,12 @@ def _average_samples(
 
 def _summary(database: sqlite3.Connection, start: float) -> History:
     state = store.load(database)
-    outcomes = list(state.outcomes.values())
-    records = {HOST_NUMBER: Record("host", state.host, outcomes[-1] if outcomes else HEALTHY)}
-    for key, number in store.numbers(database).items():
-        records[number] = _record(key, state.devices[key])
+    hosts = {store.host_key(name): _host_record(name, host) for name, host in state.hosts.items()}
+    devices = {name: _device_record(name, device) for name, device in state.devices.items()}
+    # The rows of a host that was forgotten, or of a record that was merged, are not shown.
+    records: _Records = defaultdict(lambda: Record("", "", ""))
+    for key, number in store.numbers(database, state).items():
+        records[number] = hosts.get(key) or devices.get(key) or records[number]
     times = dict(database.execute("SELECT run, time FROM runs WHERE time >= ? ORDER BY 1", [start]))
     first, last = min(times.values(), default=0), max(times.values(), default=0)
 
@@ -107,11 +113,12 @@ def _summary(database: sqlite3.Connection, start: float) -> History:
         if len((record := records[number]).changes) < _KEPT_CHANGES:
             record.changes.append(Change(stamp_of(moment), str(words)))
             record.last_change = record.changes[0]
-    host = records.pop(HOST_NUMBER)
-    devices = [each for each in records.values() if each.runs or each.state != HEALTHY]
-    devices.sort(key=lambda each: (each.id.partition(":")[0], len(each.id), each.id))
+    shown = [each for each in devices.values() if each.runs or each.state not in (HEALTHY, REPLACED)]
+    shown.sort(key=lambda each: (each.host, each.id.partition(":")[0], len(each.id), each.id))
+    *others, latest = hosts.values() or [Record(HOST, "", HEALTHY)]
+    others = [each for each in others if each.failed or each.changes or each.state != HEALTHY]
     since, until = (stamp_of(moment) if times else None for moment in (first, last))
-    return History(len(times), since, until, host, devices)
+    return History(len(times), since, until, latest, shown, [*others, latest])
 
 
 def _refuse_absent(path: str) -> None:
@@ -121,49 +128,75 @@ def _refuse_absent(path: str) -> None:
 
 def summarise(path: str, since: float | None) -> History:
     _refuse_absent(path)
-    with store.opened(path) as database:
-        try:
-            return _summary(database, 0 if since is None else time.time() - since)
-        except (LookupError, TypeError, ArithmeticError):
-            raise ValueError("it is damaged") from None
+    with store.opened(path) as database, store.as_damage():
+        return _summary(database, 0 if since is None else time.time() - since)
 
 
-def _named(state: State, name: str) -> list[str]:
-    """Find the devices of this id, UUID, PCI address, serial number or key."""
-    if exact := [key for key, device in state.devices.items() if name in (key, device.serial)]:
+def _most_likely(found: dict[str, DeviceState]) -> list[str]:
+    """Several records have one id if a card dropped out, or was replaced."""
+    current = [name for name, device in found.items() if device.outcome != REPLACED] or [*found]
+    return [n for n in current if found[n].faults or found[n].outcome == MISSING] or current
+
+
+def _named(devices: dict[str, DeviceState], name: str) -> list[str]:
+    """Find the records of this id, UUID, PCI address, serial number or record name."""
+    if name in devices:
+        return [name]
+    if exact := [record for record, device in devices.items() if name == device.serial]:
         return exact
-    keys = []
+    records = []
     for want in selector.parse("--clear", name).wants:
-        found = [
-            key
-            for key, device in state.devices.items()
+        found = {
+            record: device
+            for record, device in devices.items()
             for backend, _, index in [device.id.partition(":")]
             if want.matches(backend, int(index), device.uuid, device.pci)
-        ]
-        if want.is_one_device and len(found) > 1:  # an id passes to another card if one drops out
-            bad = (k for k in found if state.devices[k].faults or state.devices[k].outcome == GONE)
-            found = list(bad) or found
-        if want.is_one_device and len(found) > 1:
-            raise values.usage_error("--clear", name, f"it could be {text.listed(found, 'or')}")
-        keys += found
-    if not keys:
+        }
+        chosen = _most_likely(found) if want.is_one_device else [*found]
+        if want.is_one_device and len(chosen) > 1:
+            which = text.listed((f"{each} on {found[each].host}" for each in chosen[:4]), "or")
+            raise values.usage_error("--clear", name, f"it could be {which}")
+        records += chosen
+    if not records:
         raise values.usage_error("--clear", name, "the history has no such device")
-    return keys
+    return records
 
 
-def clear(path: str, names: list[str]) -> list[str]:
-    """Forget these devices' faults and usual rates, and stop expecting them. Returns their ids."""
+def _clear_device(state: State, record: str) -> None:
+    device = state.devices[record]
+    device.faults, device.problems, device.rates, device.counts = [], {}, {}, {}
+    device.outcome = CLEARED
+    for host in state.hosts.values():
+        for view in host.views.values():
+            view.devices = [each for each in view.devices if each != record]
+
+
+def clear(path: str, names: list[str], host_name: str | None = None) -> list[str]:
+    """Forget the faults and usual values of these devices, or of `host`. Returns their ids.
+
+    `host_name` narrows the search, for a file that several hosts share.
+    """
     _refuse_absent(path)
     with store.opened(path, write=True) as database:
         state = store.load(database)
-        keys = list(dict.fromkeys(key for name in names for key in _named(state, name)))
-        for key in keys:
-            device = state.devices[key]
-            device.faults, device.problems, device.rates, device.outcome = {}, {}, {}, "cleared"
-        state.views = {view: [k for k in has if k not in keys] for view, has in state.views.items()}
+        hosts = {name: host for name, host in state.hosts.items() if host_name in (None, name)}
+        devices = {name: each for name, each in state.devices.items() if host_name in (None, each.host)}
+        if not hosts:
+            raise values.usage_error("--host-name", host_name, "the history has no such host")
+        cleared = {}
+        for name in names:
+            if name != HOST:
+                cleared.update({record: devices[record].id for record in _named(devices, name)})
+        for record in cleared:
+            _clear_device(state, record)
+        if HOST in names:
+            for name, host in hosts.items():
+                cleared[store.host_key(name)] = HOST
+                for view in host.views.values():
+                    view.problems, view.counts, view.outcome = {}, {}, CLEARED
         store.save(database, state)
-        for key in keys:
-            store.note(
-                database, int(time.time()), store.numbers(database)[key], ["cleared by a user"]
-            )
-    return [state.devices[key].id for key in keys]
+        with store.as_damage():
+            numbers = store.numbers(database, state)
+            for key in cleared:
+                store.note(database, int(time.time()), numbers[key], ["cleared by a user"])
+    return list(dict.fromkeys(cleared.values()))

@@ -1,28 +1,35 @@
-"""After a command has failed, finds out whether its devices are to blame."""
+"""After a command or a test has failed, finds out whether its devices are to blame."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from preflight.checks import INIT
+from preflight.core import options as option_rows
 from preflight.core.options import Options
 from preflight.core.report import Report
 from preflight.formats import summary
-from preflight.process.launcher import Launcher
-from preflight.process.run_context import RunContext
-from preflight.runner import plan, session
+from preflight.runner import plan
 
 
-def recheck(
-    ids: Sequence[str], options: Options, launcher: Launcher, context: RunContext
-) -> Report:
-    """Repeat the checks. What the command left running may still hold memory, so allow that."""
-    changes = {"device": list(ids), "min_free": 0, "seed": None}
-    given = {**options.given, **dict.fromkeys(("expect", "wait", "on_busy")), **changes}
-    if options.level == "deep":
-        given.update(level="standard", duration=None)
-    again = replace(plan.make_options(given), reservations=options.reservations)
-    return session.run(again, launcher, context, is_for_job=True)
+def options_of(first: Options, ids: Sequence[str] = (), is_job_running: bool = False) -> Options:
+    """Derive the options of the new check from those of the first. `ids` narrows the devices.
+
+    It repeats the same checks and `init`, but no long load, and it does not wait. The job may still
+    hold memory, so no free memory is needed, and a warning blames nothing. While the job is running
+    it stays at the quick level, since a memory test would take the job's memory.
+    """
+    repeated = {INIT.name, *(check.name for check in plan.planned(first))}
+    given = {**first.given, "min_free": 0, "level": "standard"}
+    given.update(dict.fromkeys(("wait", "on_busy", "seed", "duration", "only", "skip", "strict")))
+    if is_job_running or not first.reaches("standard"):
+        given.update(level="quick", memory=None)
+    if ids:
+        given.update(device=list(ids), expect=None)
+    added = {check.name for check in plan.planned(option_rows.parse(given))} - repeated
+    again = option_rows.parse({**given, "skip": sorted(added)})
+    return replace(again, reservations=first.reservations, is_for_job=True)
 
 
 def conclusion(ids: Sequence[str], report: Report) -> str:

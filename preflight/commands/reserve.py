@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from preflight.checks import INIT
+from preflight.checks import LOCK
 from preflight.commands import pick
+from preflight.core import verdict
+from preflight.core.finding import OTHER_DEVICES
 from preflight.core.options import Options
 from preflight.host.reservation import LockNames, Reservation
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import TICK, RunContext
 from preflight.process.stopwatch import Stopwatch
-from preflight.runner import device_session, peer_comparison, session
+from preflight.runner import device_session, session
 from preflight.runner.device_result import DeviceResult
-from preflight.runner.device_runner import check_device
 from preflight.runner.discovery import Target
-from preflight.runner.group_runner import check_groups
+from preflight.runner.session import Run
 from preflight.runner.worker_pool import WorkerPool
 
 _BUSY_PAUSE = 1.0  # before a device that some process was using is looked at again
@@ -30,121 +32,160 @@ def _key(target: Target) -> LockNames:
     return target.identity.lock_names or (target.id,)
 
 
-def _is_shared(result: DeviceResult) -> bool:
-    return any(finding.cause == "device-occupied" for finding in result.findings.values())
-
-
-def _used_by(result: DeviceResult) -> str:
-    holders = (each for f in result.findings.values() for each in f.data.get("holders", ()))
-    who = next((f"pid {each['pid']}" for each in holders), "a process")
-    return f"in use by {who}, which has not reserved it"
-
-
 class _Search:
-    """Looks for `count` healthy devices among the candidates, and keeps them reserved."""
+    """Looks for healthy devices among those of a run, and keeps them reserved."""
 
     def __init__(
-        self,
-        pool: WorkerPool,
-        reservation: Reservation,
-        candidates: list[Target],
-        count: int,
-        options: Options,
+        self, run: Run, reservation: Reservation, count: int | None, on_wait: OnWait
     ) -> None:
-        self._pool, self._reservation, self._count = pool, reservation, count
-        self._wait = options.wait
-        self._options = replace(options, wait=0)
-        self._hopeful = {_key(target): target for target in candidates}
-        # Such as the CPU, which every job shares.
-        self._unlockable = [_key(target) for target in candidates if not target.identity.key]
+        self._run, self._reservation, self._on_wait = run, reservation, on_wait
+        self._needs_all = count is None
+        self._candidates: dict[LockNames, Target] = {}
         self._busy_until: dict[LockNames, float] = {}
-        self.results: dict[LockNames, DeviceResult] = {}
+        self.count = count or 1
+        self.usable: list[Target] = []  # those that the job could have, even if they are too few
+
+    def _result(self, key: LockNames) -> DeviceResult:
+        return self._run.results[self._candidates[key].id]
+
+    def _is_shared(self, key: LockNames) -> bool:
+        return any(each.cause == "device-occupied" for each in self._result(key).findings.values())
 
     def _take(self, keys: list[LockNames], count: int) -> list[LockNames]:
-        free = [key for key in keys if key in self._unlockable][:count]
-        rest = self._reservation.take([k for k in keys if k not in free], count - len(free))
+        # Some devices need no lock, such as the CPU, which every job shares.
+        free = [key for key in keys if not self._candidates[key].identity.key][:count]
+        rest = self._reservation.take([key for key in keys if key not in free], count - len(free))
         return [*free, *rest] if len(free) + len(rest) == count else []
 
     def _check(self, keys: list[LockNames]) -> None:
-        def check(key: LockNames) -> None:
-            self.results[key] = check_device(self._pool, self._hopeful[key], self._options)
+        targets = [self._candidates[key] for key in keys]
+        self._run.context.parallel_map(lambda target: self._run.check(target, wait=False), targets)
 
-        self._pool.context.parallel_map(check, keys)
+    def _healthy(self, keys: list[LockNames]) -> list[LockNames]:
+        """Return those that are healthy, also when compared with their peers and their history."""
+        if not keys:
+            return []
+        healthy = pick.healthy_targets(self._run, self._run.preview(self._run.options.strict))
+        return [key for key in keys if self._candidates[key] in healthy]
 
-    def _passed(self, keys: list[LockNames]) -> list[LockNames]:
-        """Return the devices that are healthy. Give up the others, for now or for good."""
-        passed = [key for key in keys if pick.is_healthy(self.results[key], self._options)]
+    def _drop_unhealthy(self, keys: list[LockNames], healthy: list[LockNames]) -> None:
+        """Give up the devices that are not healthy. A busy one is looked at again later."""
         for key in keys:
             self._busy_until.pop(key, None)
-            if key not in passed and self.results[key].may_pass_later():
+            if key not in healthy and self._result(key).may_pass_later():
                 self._busy_until[key] = time.monotonic() + _BUSY_PAUSE
-            elif key not in passed:
-                del self._hopeful[key]
-        return passed
+            elif key not in healthy:
+                del self._candidates[key]
 
-    def _attempt(self) -> list[LockNames]:
-        """Reserve and check devices until enough have passed, or no more can be had right now."""
-        # A busy device is looked at without a reservation, so that the job holds none as it waits.
+    def _look_at_busy_devices(self) -> None:
+        """This takes no reservation, so that the job holds none while it waits."""
         due = [key for key, until in self._busy_until.items() if until <= time.monotonic()]
-        self._check(due := list(self._reservation.available(due).free) if due else [])
-        self._passed(due)
-        untried = [key for key in self._hopeful if key not in self._busy_until]
-        passed: list[LockNames] = []
-        # A device that another process shares is used only if there is no idle one.
-        while (missing := self._count - sum(not _is_shared(self.results[k]) for k in passed)) > 0:
-            if not self._pool.context.remaining() or not (taken := self._take(untried, missing)):
+        if due:
+            self._check(due := list(self._reservation.available(due).free))
+            self._drop_unhealthy(due, self._healthy(due))
+
+    def _reserve_enough(self) -> tuple[list[LockNames], list[LockNames]]:
+        """Reserve and check devices until enough are healthy, or no more can be had right now.
+
+        Returns the reserved devices, and the healthy ones among them. A device that another
+        process shares is given back while an untried one is free, and is tried again last.
+        """
+        untried = [key for key in self._candidates if key not in self._busy_until]
+        held, healthy, given_back = list[LockNames](), list[LockNames](), list[LockNames]()
+        while len(healthy) < self.count and self._run.context.remaining():
+            if not (taken := self._take([*untried, *given_back], self.count - len(healthy))):
                 break
             untried = [key for key in untried if key not in taken]
+            given_back = [key for key in given_back if key not in taken]
             self._check(taken)
-            passed += self._passed(taken)
-        chosen = sorted(passed, key=lambda key: _is_shared(self.results[key]))[: self._count]
-        if len(chosen) < self._count:
+            held += taken
+            healthy = self._healthy(held)
+            if shared := [key for key in healthy if self._is_shared(key)]:
+                shared = shared[: len(self._reservation.available(untried).free)]
+                self._reservation.release(shared)
+                given_back += shared
+                held = [key for key in held if key not in shared]
+                healthy = [key for key in healthy if key not in shared]
+        return held, healthy
+
+    def _attempt(self) -> list[LockNames]:
+        self._look_at_busy_devices()
+        held, healthy = self._reserve_enough()
+        self._drop_unhealthy(held, healthy)
+        if len(chosen := healthy[: self.count]) < self.count:
             return []
-        self._reservation.release(set(self.results) - set(chosen))
-        check_groups(self._pool, [self.results[key] for key in chosen], self._options)
-        for key in chosen:
-            session.account_for(self.results[key], self._options)
-        return chosen if self._passed(chosen) == chosen else []
+        self._reservation.release(set(held) - set(chosen))
+        self._run.check_together([self._candidates[key] for key in chosen])
+        self._drop_unhealthy(chosen, healthy := self._healthy(chosen))
+        return chosen if healthy == chosen else []
 
     def _obstacles(self) -> dict[LockNames, str]:
-        """Say why each device that may still do cannot be had."""
-        in_use = {key: _used_by(self.results[key]) for key in self._busy_until}
-        return {**in_use, **self._reservation.available(list(self._hopeful)).reasons}
+        """Say why each remaining candidate cannot be had."""
+        in_use = {key: _used_by(self._result(key)) for key in self._busy_until}
+        return {**in_use, **self._reservation.available(list(self._candidates)).reasons}
 
-    def run(self, on_wait: OnWait) -> list[Target]:
+    def _is_worth_waiting(self) -> bool:
+        """Waiting does not help if the host's own findings will refuse the job."""
+        run, ids = self._run, [target.id for target in self._candidates.values()]
+        if self._needs_all:
+            ids.append(OTHER_DEVICES)
+        report = run.preview(run.options.strict)
+        return pick.has_expected_devices(run) and verdict.allows(report, run.options.strict, ids)
+
+    def _wait_for_devices(self) -> list[Target]:
         """Return the devices, or nothing if the wait is over or too few are left."""
-        context, end, watch = self._pool.context, time.monotonic() + self._wait, Stopwatch()
-        while len(self._hopeful) >= self._count:
+        context, watch = self._run.context, Stopwatch()
+        end = time.monotonic() + self._run.options.wait
+        is_worth_waiting = functools.cache(self._is_worth_waiting)
+        while len(self._candidates) >= self.count:
             if chosen := self._attempt():
-                return [self._hopeful[key] for key in chosen]
-            self._reservation.wait_for(list(self._hopeful), self._count, self._busy_until)
+                return [self._candidates[key] for key in chosen]
+            self._reservation.wait_for(list(self._candidates), self.count, self._busy_until)
             obstacles = self._obstacles()
             # Another preflight's probe ends soon, so that is waited for even without --wait.
-            is_brief = len(self._hopeful) - len(obstacles) >= self._count
+            is_brief = len(self._candidates) - len(obstacles) >= self.count
             watch.advance()
             may_wait = time.monotonic() < end or (
                 is_brief and watch.counted < device_session.LOCK_DEADLINE
             )
-            if not may_wait or context.remaining() < _LAST_SECONDS:
+            if not may_wait or context.remaining() < _LAST_SECONDS or not is_worth_waiting():
                 break
-            if len(self._hopeful) >= self._count and not is_brief:
-                on_wait({self._hopeful[key].id: why for key, why in obstacles.items()})
+            if len(self._candidates) >= self.count and not is_brief:
+                self._on_wait({self._candidates[key].id: why for key, why in obstacles.items()})
             context.pause("the job", "waiting for devices", TICK)
         return []
 
-    def give_up(self) -> int:
-        """Record which devices could not be had. Returns how many could."""
-        if len(self._hopeful) < self._count:  # waiting would not have helped
-            return len(self._hopeful)
+    def _give_up(self) -> list[Target]:
+        """Record which devices could not be had. Returns those that could."""
+        if len(self._candidates) < self.count:  # waiting would not have helped
+            return list(self._candidates.values())
         obstacles = self._obstacles()
-        if len(self._hopeful) - len(obstacles) >= self._count:
-            obstacles = dict.fromkeys(self._hopeful, device_session.IN_USE_BY_PREFLIGHT)
+        if len(self._candidates) - len(obstacles) >= self.count:
+            obstacles = dict.fromkeys(self._candidates, device_session.IN_USE_BY_PREFLIGHT)
         for key in set(obstacles) - set(self._busy_until):
-            refusal = device_session.unavailable(obstacles[key])
-            self.results[key] = DeviceResult(
-                self._hopeful[key], {"lock": refusal}, halt_reason=f"not run: {refusal.summary}"
+            target, refusal = self._candidates[key], device_session.unavailable(obstacles[key])
+            self._run.results[target.id] = DeviceResult(
+                target, {LOCK.name: refusal}, halt_reason=f"not run: {refusal.summary}"
             )
-        return len(self._hopeful) - len(obstacles)
+        return [target for key, target in self._candidates.items() if key not in obstacles]
+
+    def choose(self, run: Run) -> Sequence[Target]:
+        if self._needs_all:
+            targets, self.count = run.targets, max(len(run.targets), 1)
+        else:
+            cpu = [target for target in run.targets if target.backend == "cpu"]  # one device
+            targets = pick.of_one_vendor(run.targets) or cpu
+        self._candidates = {_key(target): target for target in targets}
+        chosen = self._wait_for_devices()
+        self.usable = chosen or self._give_up()
+        # A job that takes every device is judged like the gate, so no finding is left out.
+        return chosen if pick.has_expected_devices(run) and not self._needs_all else ()
+
+
+def _used_by(result: DeviceResult) -> str:
+    pids = (finding.holder for finding in result.findings.values() if finding.holder)
+    who = next((f"pid {pid}" for pid in pids), "a process")
+    return f"in use by {who}, which has not reserved it"
 
 
 def reserve(
@@ -156,32 +197,17 @@ def reserve(
     on_wait: OnWait = lambda _: None,
 ) -> pick.Pick:
     """Reserve `count` healthy devices, or all selected ones. On a failure nothing stays held."""
-    if (refusal := session.refusal_of(launcher)) is not None:
+    if (refusal := session.refusal_of(launcher, options)) is not None:
         return pick.Pick(refusal, reason=str(launcher.refusal))
-    options = replace(options, reservations=reservation.tokens)
     with WorkerPool(launcher, context) as pool:
-        host, targets = session.survey(pool, options)
-        cpu = [target for target in targets if target.backend == "cpu"]  # it counts as one device
-        candidates = (pick.of_one_vendor(targets) or cpu) if count else targets
-        needed = count or max(len(targets), 1)
-        is_fit = pick.is_host_fit(host, len(targets), options) and (
-            bool(count) or all(each.verdict(options.strict) == "healthy" for each in host.values())
-        )
-        search = _Search(pool, reservation, candidates, needed, options)
-        chosen = search.run(on_wait) if is_fit else []
-        found = len(chosen) or (search.give_up() if is_fit else len(candidates))
-    broken = {_key(t): DeviceResult(t, {INIT.name: t.failure}) for t in targets if t.failure}
-    tried = {**broken, **search.results}
-    devices = [tried[_key(target)] for target in targets if _key(target) in tried]
-    for device in devices:
-        if device.target not in chosen:
-            device.halt_reason = device.halt_reason or "not run, since the job does not get it"
-        session.account_for(device, options)
-    peer_comparison.compare(devices)
-    report = session.Results(host, devices, is_for_job=True).report(options, context)
-    healthy = {device.id for device in report.devices if device.verdict == "healthy"}
-    unfit = [target for target in chosen if target.id not in healthy]
-    if not chosen or unfit or context.interrupted or not (count or report.ok):
+        run = Run(pool, replace(options, reservations=reservation.tokens, is_for_job=True))
+        search = _Search(run, reservation, count, on_wait)
+        report = run.execute(search.choose)
+    if count is None and len(search.usable) == search.count:
+        report = verdict.judge(report, options.strict, [target.id for target in search.usable])
+    failed = {device.id for device in report.devices if device.verdict != "healthy"}
+    found = sum(target.id not in failed for target in search.usable)
+    picked = pick.conclude(run, report, found, search.count)
+    if not picked.report.ok:
         reservation.close()
-        return pick.refused(report, found - len(unfit), needed, options.wait, context)
-    return pick.granted(report, chosen)
+    return picked

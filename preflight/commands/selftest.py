@@ -1,8 +1,10 @@
 """Runs the checks with no fault, which has to pass, and then with each fault on each device."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from preflight.checks import CHECKS, FREE_MEMORY, INIT
+from preflight.commands import pick
 from preflight.core.finding import Finding
 from preflight.core.options import Options
 from preflight.core.selftest import FAULTS, Fault, Selftest, Trial
@@ -19,7 +21,7 @@ FIXED_OPTIONS = {"level": "standard", "memory": "64MiB", "skip": sorted(set(CHEC
 
 def judge(fault: Fault, finding: Finding) -> Literal["caught", "missed", "skipped"]:
     """A fault is caught only if the finding has the right cause, and names the right place."""
-    if not finding.ran and finding.verdict() == "healthy":
+    if not finding.ran and not finding.is_failure:
         return "skipped"
     is_located = finding.metrics.get("located", str(finding.subject).startswith("the planted"))
     return "caught" if finding.cause in fault.causes and is_located else "missed"
@@ -48,8 +50,15 @@ def _trials(pool: WorkerPool, target: Target, options: Options) -> list[Trial]:
 
 
 def run(options: Options, launcher: Launcher, context: RunContext) -> Selftest:
+    trials: list[Trial] = []
+
+    def check_and_inject(control: session.Run) -> Sequence[Target]:
+        session.check_every_device(control)
+        healthy = pick.healthy_targets(control, control.preview(strict=False))
+        targets = [target for target in control.targets if target in healthy]
+        for each in context.parallel_map(lambda target: _trials(pool, target, options), targets):
+            trials.extend(each)
+        return ()
+
     with WorkerPool(launcher, context) as pool:
-        control = session.check_all(pool, options)
-        healthy = [device.target for device in control.devices if device.verdict() == "healthy"]
-        trials = context.parallel_map(lambda target: _trials(pool, target, options), healthy)
-    return Selftest(control.report(options, context), [trial for each in trials for trial in each])
+        return Selftest(session.Run(pool, options).execute(check_and_inject), trials)

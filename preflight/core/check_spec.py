@@ -13,7 +13,11 @@ LEVELS = ("passive", "quick", "standard", "deep")
 #   device     for each device: the device
 #   framework  for each device, once our own context is gone: the check's name, back end, identity
 #   group      for each vendor, in the supervisor: its healthy devices, as a `Group`
-Scope = Literal["host", "bus", "driver", "device", "framework", "group"]
+# The other scopes are for names that no plan includes, and that have no file:
+#   selection  the choice of devices, which every run makes
+#   step       a step of the runner on a device. A report names it only if it went wrong.
+#   added      a finding that the history, `pick`, `fleet` or `cluster` adds
+Scope = Literal["host", "bus", "driver", "device", "framework", "group", "selection", "step", "added"]
 HOST_SCOPES = ("host", "bus", "driver")
 
 
@@ -22,17 +26,19 @@ class CheckSpec(NamedTuple):
 
     name: str
     about: str
-    folder: str  # in `checks/`; the file has the name of the check
     scope: Scope
-    needs_context: bool  # it does work on the device, so it is a probe and takes the lock
-    level: str  # the lowest that includes it
-    column: str | None  # in the table of devices
-    backends: tuple[str, ...]  # on the others it is skipped
+    folder: str = ""  # in `checks/`; the file has the name of the check
+    needs_context: bool = False  # it does work on the device, so it is a probe and takes the lock
+    level: str = "passive"  # the lowest that includes it
+    column: str | None = None  # in the table of devices
+    backends: tuple[str, ...] = ()  # on the others it is skipped
     again: str | None = None  # the lowest level at which it is read again after the probes
     only_warns: bool = False  # no job needs its reading, so a stall in it blames no device
     is_evidence: bool = True  # if False, its pass alone does not show that the device is healthy
     halts: bool = False  # if it fails, nothing more is tried on the device
     is_load: bool = False  # it runs for `--duration`, between the rounds of the deep level
+    uses_memory: bool = False  # a larger `--memory` makes it more thorough
+    about_other_devices: bool = False  # it says nothing about the devices that work
     shows_skip: tuple[str, ...] = ()  # the back ends on which the table says why it was skipped
     framework: str | None = None  # it runs in that framework, and only if --framework names it
     cell: str | None = None  # a metric, in percent, that the table shows in place of "ok"

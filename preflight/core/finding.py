@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from preflight.core.causes import CAUSES, Verdict
 from preflight.core.severity import Status, severity, verdict_of
@@ -13,12 +13,7 @@ from preflight.core.severity import Status, severity, verdict_of
 if TYPE_CHECKING:
     from preflight.core.report import CheckResult
 
-
-class Score(NamedTuple):
-    """A figure that should be about the same on all devices of one model."""
-
-    value: float
-    min_share: float  # of the other devices' median; below it, the device gets a warning
+OTHER_DEVICES = "other-devices"  # in `applies_to`: it concerns no device that works
 
 
 @dataclass(frozen=True)
@@ -38,6 +33,7 @@ class Finding:
     ran: bool = True  # False when the check could not do its work, whatever its status
     # For a skip: the options ask for it, or the check cannot apply to this hardware.
     expected_skip: bool = False
+    applies_to: str | None = None  # as in `CheckResult`
     halts: bool = False  # nothing more should be tried on this device
     # Equal on two devices when they failed a computation in the same way.
     signature: str | None = None
@@ -47,12 +43,16 @@ class Finding:
     fails_unless_probed: bool = False
     # Whether anyone else is using the device; None when that is not known.
     in_use: bool | None = None
-    scores: dict[str, Score] = field(default_factory=dict)
+    holder: int | None = None  # the id of one process that is using it
     # Digests of results that the host cannot check, but that every device of a model should share.
     digests: dict[str, str] = field(default_factory=dict)
 
-    def verdict(self, strict: bool = False) -> Verdict:
-        return verdict_of(self, strict)
+    def verdict(self) -> Verdict:
+        return verdict_of(self)
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status in ("fail", "error")
 
     @property
     def is_temporary(self) -> bool:
@@ -63,7 +63,7 @@ class Finding:
         return replace(self, status=_status_of_failure(self.cause or "internal"))
 
     def with_metrics(self, **metrics: float | None) -> Finding:
-        return replace(self, metrics=metrics)
+        return replace(self, metrics={**self.metrics, **metrics})
 
     def result(self, name: str) -> CheckResult:
         """Convert this to the form that a report holds."""
@@ -83,6 +83,7 @@ class Finding:
             self.subject,
             metrics,
             self.expected_skip and self.status == "skip",
+            self.applies_to,
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -25,12 +26,13 @@ class Record:
 
     id: str
     name: str
-    state: str  # its verdict and causes when it was last checked, or `missing`
+    state: str  # its verdict and causes when it was last checked, `missing` or `replaced`
     key: str | None = None
     uuid: str | None = None
     pci: str | None = None
     serial: str | None = None
     last_probed: str | None = None
+    host: str | None = None  # the name of the host that saw it last
     runs: int = 0
     probes: int = 0
     failures: dict[str, int] = field(default_factory=dict)  # by cause
@@ -53,8 +55,17 @@ class History:
     runs: int
     first: str | None
     last: str | None
-    host: Record
+    host: Record  # that of the latest run
     devices: list[Record]
+    hosts: list[Record]  # the latest, and each other one that has a failure or a change
+
+    @functools.cached_property
+    def _has_several_hosts(self) -> bool:
+        return len({record.host for record in (*self.devices, *self.hosts)}) > 1
+
+    def label(self, record: Record) -> str:
+        """Name a device or a host. The host's name is added if the history has several."""
+        return f"{record.host} {record.id}" if self._has_several_hosts else record.id
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, "version": __version__, **asdict(self)}

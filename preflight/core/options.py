@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -87,7 +88,13 @@ def _paths(flag: str, value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_path(flag, each) for each in several))
 
 
-_PATHS = Kind(_paths, "DIR", True)
+def _host_name(flag: str, value: object) -> str:
+    if not re.fullmatch(r"[!-~]{1,253}", name := str(value).strip()):
+        raise values.usage_error(flag, value, "give a name such as gpu01")
+    return name
+
+
+_PATHS, _NAME = Kind(_paths, "DIR", True), Kind(_host_name, "NAME")
 _AMOUNT, _TIME = Kind(values.amount, "AMOUNT"), Kind(values.duration, "TIME")
 _SWITCH, _PYTHON = Kind(values.parse_bool, None), Kind(_interpreter, "PATH")
 _DEVICES, _CHECKS = Kind(selector.parse, "DEVICES", True), _set_of(_check_name, "CHECKS")
@@ -101,7 +108,7 @@ class Options:
     device: selector.Selector = _row(_DEVICES, "all", f"{selector.FORMS}.", "-d")
     level: str = _row(_choice("LEVEL", *LEVELS), "quick", f"{text.listed(LEVELS, 'or')}.")
     expect: int = _row(_int(1, 65536), 1, "Fail with fewer than N devices.")
-    min_free: Amount | None = _row(_AMOUNT, None, "With less free, a device is busy; usually 50%.")
+    min_free: Amount | None = _row(_AMOUNT, None, "Minimum free device memory. Default: 50%.")
     wait: float = _row(_TIME, 0, "Wait this long for a busy device.")
     on_busy: str = _row(_choice("ACTION", "fail", "skip"), "fail", "fail, or skip a device in use.")
     timeout: float | None = _row(_TIME, None, "A limit on the whole run, as in 2m.")
@@ -117,15 +124,18 @@ class Options:
     ignore_xid: frozenset[int] = _row(_XIDS, (), "Leave these Xid numbers out.")
     framework: frozenset[str] = _row(_FRAMEWORKS, (), f"Also try {text.listed(FRAMEWORKS, 'or')}.")
     python: str | None = _row(_PYTHON, None, "The job's Python, with its framework.")
-    memory: Amount | None = _row(_AMOUNT, None, "How much to sweep; usually 90% of what is free.")
+    memory: Amount | None = _row(_AMOUNT, None, "Memory to test. Default: 90% of what is free.")
     duration: float = _row(_TIME, "10m", "How long --level deep lasts.")
     lock_dir: str | None = _row(Kind(_path, "DIR"), None, "Share locks with other containers here.")
     history: str | None = _row(
         Kind(_path, "FILE"), None, "Record the run, and compare with the past."
     )
+    host_name: str | None = _row(_NAME, None, "The host's name in the report and the history.")
     reservations: frozenset[str] = frozenset()  # the tokens of those that this run is inside
     spans_hosts: bool = False  # the job needs the network, as it does under `cluster`
     for_bundle: bool = False  # the report is for a repair ticket, so slow labels are read too
+    is_for_job: bool = False  # the run chooses devices for a job, so its report may omit some
+    only_changes: bool = False  # it reports the changes that other runs have recorded, too
     given: Mapping[str, object] = field(default_factory=dict)  # the values before they were parsed
 
     def reaches(self, level: str) -> bool:

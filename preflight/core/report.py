@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import time
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Optional
+from typing import Any, Literal, Optional, TypeVar
 
 from preflight import __version__
 from preflight.core import text
 from preflight.core.causes import CAUSES, Verdict
-from preflight.core.rates import TRANSFER
+from preflight.core.metrics import LINKS_UP, TRANSFER
 from preflight.core.severity import HasVerdict, Status
 from preflight.core.vendors import MAX_DEVICES
 
@@ -20,8 +21,7 @@ SCHEMA = 1
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 HOST = "host"  # the owner of the checks that are about no single device
 NOT_CHECKED = "not checked"
-LINKS_UP = "links_up"  # a metric that should be the same on every device of a model
-ACTIVE_PORTS = "active_ports"  # the metric of the RDMA ports that a job can use
+_Report = TypeVar("_Report", bound="Report")
 _WAIT_ADVICE = re.compile(r"pass --wait \w+")
 
 
@@ -40,6 +40,9 @@ class CheckResult:
     metrics: dict[str, float] = field(default_factory=dict)
     # The options left the check out, or it is a probe that cannot apply to this hardware.
     expected_skip: bool = False
+    # For a finding about the host: the back end whose devices it concerns, or `other-devices` if
+    # it concerns no device that works. None means that it concerns every job.
+    applies_to: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class DeviceReport:
     # False if the options left it unchecked. It is then not healthy, yet does not fail the run.
     checked: bool = True
     last_probed: Optional[str] = None  # with a history, when a probe last ran on it
+    # Its verdict if it has no failure, when the options kept it from being checked.
+    skipped_as: Optional[Verdict] = None
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,10 @@ class AllReduce:
 
 @dataclass(frozen=True)
 class Report(HasVerdict):
-    """One run. Its own `checks` are about the host and discovery."""
+    """One run. Its own `checks` are about the host and discovery.
+
+    Callers get the subclass `preflight.Report`, which can also show itself.
+    """
 
     version: str
     verdict: Verdict
@@ -116,7 +124,7 @@ class Report(HasVerdict):
         return document
 
     @classmethod
-    def from_dict(cls, document: object) -> Report:
+    def from_dict(cls: type[_Report], document: object) -> _Report:
         """Read a JSON report of this or an earlier release. Raises ValueError if it is none."""
         import msgspec
 
@@ -132,38 +140,13 @@ class Report(HasVerdict):
             raise ValueError(f"it has a missing or wrong field: {error}") from None
         if "versions" not in document:
             _copy_from_data(report)
-        return report if "checked" in document else _with_unchecked_devices(report)
-
-    def raise_for_status(self) -> None:
-        """Raise `PreflightError` unless the verdict is healthy."""
-        if not self.ok:
-            raise PreflightError(self)
+        if not all(map(math.isfinite, _numbers(report))):
+            raise ValueError("it has a number that is too large, or is not a number")
+        return _with_skipped_devices(report, knows_checked="checked" in document)
 
     def __bool__(self) -> bool:
         # Otherwise `if preflight.check():` would always be true.
         return self.ok
-
-    def __str__(self) -> str:
-        from preflight.formats import table
-
-        return table.render(self).rstrip("\n")
-
-    def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        """IPython calls this in a terminal, and `_repr_html_` in a notebook."""
-        printer.text(str(self))
-
-    def _repr_html_(self) -> str:
-        from preflight.formats import notebook
-
-        return notebook.render(self)
-
-
-class PreflightError(RuntimeError):
-    """Raised by `Report.raise_for_status`. Its message is the table."""
-
-    def __init__(self, report: Report) -> None:
-        super().__init__(report)
-        self.report = report
 
 
 def _copy_from_data(report: Report) -> None:
@@ -181,10 +164,29 @@ def _copy_from_data(report: Report) -> None:
                 check.metrics[LINKS_UP] = float(check.data["up"])
 
 
-def _with_unchecked_devices(report: Report) -> Report:
-    """Fill in `checked`. In release 0.1.0, such a device was a busy one in a healthy report."""
-    devices = (replace(d, checked=not (report.ok and d.verdict == "busy")) for d in report.devices)
+def _numbers(report: Report) -> list[float]:
+    measured = [value for _, check in all_checks(report) for value in check.metrics.values()]
+    return [report.seconds, *measured, *(each.gb_per_s or 0 for each in report.all_reduces)]
+
+
+def _with_skipped_devices(report: _Report, knows_checked: bool) -> _Report:
+    """Fill in `checked` and `skipped_as`, which earlier releases did not write.
+
+    In release 0.1.0, a device that was not checked was a busy one in a healthy report.
+    """
+    devices = []
+    for device in report.devices:
+        if not knows_checked and report.ok and device.verdict == "busy":
+            device = replace(device, checked=False)
+        if not device.checked and not device.skipped_as:
+            device = replace(device, skipped_as="busy" if device.verdict == "busy" else "error")
+        devices.append(device)
     return replace(report, devices=tuple(devices))
+
+
+def with_checks(report: Report, *checks: CheckResult) -> Report:
+    """Add findings about the host. `verdict.judge` then makes them count."""
+    return replace(report, checks=(*report.checks, *checks))
 
 
 def with_wait_advice(report: Report, wait: float) -> Report:

@@ -25,6 +25,10 @@ def clip(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10_000 else f"{value:.4g}"
+
+
 def _unit(count: int) -> tuple[int, str]:
     power = min(max(count.bit_length() - 1, 0) // 10, 4)
     return 1024**power, ("bytes", "KiB", "MiB", "GiB", "TiB")[power]

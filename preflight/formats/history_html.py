@@ -44,7 +44,7 @@ def render(history: History, style: Style = PLAIN) -> str:
     names = sorted({name for record in history.devices for name in record.series})
     first, last = (seconds_of(stamp) if stamp else 0 for stamp in (history.first, history.last))
     starts = [stamp_of(first + (last - first) * slot / SLOTS) for slot in range(SLOTS + 1)]
-    changes = [(c, each) for each in (*history.devices, history.host) for c in each.changes]
+    changes = [(c, each) for each in (*history.devices, *history.hosts) for c in each.changes]
     return html.page(
         "history.html",
         (card, failures, headline),

@@ -23,43 +23,49 @@ def headline(history: History) -> str:
     if not history.runs:
         return "No run was recorded in this period."
     words = f"{text.pluralize(history.runs, 'run')} from {history.first} to {history.last}."
+    current = [each for each in history.devices if each.state != "replaced"]
     groups = {
-        "Flapping": [each.id for each in history.devices if each.flapping],
-        "Failed": [each.id for each in history.devices if each.failed and not each.flapping],
-        "Missing": [each.id for each in history.devices if each.state == "missing"],
+        "Flapping": [each for each in current if each.flapping],
+        "Failed": [each for each in current if each.failed and not each.flapping],
+        "Missing": [each for each in current if each.state == "missing"],
+        "Replaced": [each for each in history.devices if each.state == "replaced"],
     }
-    found = [f"{title}: {', '.join(ids)}." for title, ids in groups.items() if ids]
+    found = [
+        f"{title}: {', '.join(map(history.label, records))}."
+        for title, records in groups.items()
+        if records
+    ]
     return " ".join([words, *(found or ["No device has failed."])])
 
 
-def _row(record: Record) -> list[str]:
+def _row(label: str, record: Record) -> list[str]:
     name, now = table.short_name(record.name, _NAME_WIDTH), record.state.partition(" ")[0]
     counts = map(str, (record.runs, record.probes, record.failed))
-    cells = [record.id, name, *counts, "yes" if record.flapping else "no", now]
+    cells = [label, name, *counts, "yes" if record.flapping else "no", now]
     return list(map(text.escape_ci_commands, cells))
 
 
-def _story(record: Record, style: Style) -> list[str]:
+def _story(label: str, record: Record, style: Style) -> list[str]:
     if not (record.failed or record.changes):
         return []
-    title = f"{record.id} is {record.state}" + (f"; {card(record)}" if card(record) else "")
+    title = f"{label} is {record.state}" + (f"; {card(record)}" if card(record) else "")
     lines = [paint(line, "bold", style) for line in paragraph(title, "", "  ")]
     if record.failed:
         words = (
             f"Failed {record.failed} of {text.pluralize(record.runs, 'run')}: {failures(record)}."
         )
-        words += (
-            f" It passed in between, and failed {record.episodes} separate times." * record.flapping
-        )
+        if record.flapping:
+            words += f" It passed in between, and failed {record.episodes} separate times."
         lines += paragraph(words, "  ")
     for change in record.changes if style.verbose else record.changes[:1]:
-        label = "" if style.verbose else "Last change: "
-        lines += paragraph(f"{label}{change.time}, {change.change}", "  ", "    ")
+        lead = "" if style.verbose else "Last change: "
+        lines += paragraph(f"{lead}{change.time}, {change.change}", "  ", "    ")
     return lines
 
 
 def render(history: History, style: Style = PLAIN) -> str:
     heads = ["device", "name", "runs", "probed", "failed", "flapping", "now"]
-    rows = columns(heads, [_row(each) for each in history.devices]) if history.devices else []
-    stories = (_story(record, style) for record in (*history.devices, history.host))
+    cells = [_row(history.label(each), each) for each in history.devices]
+    rows = columns(heads, cells) if cells else []
+    stories = (_story(history.label(r), r, style) for r in (*history.devices, *history.hosts))
     return table.join([rows, *stories, paragraph(headline(history), "", "  ")])

@@ -32,10 +32,13 @@ def render(report: Report, style: Style = PLAIN) -> str:
         for who, check in (all_checks(report) if style.verbose else shown)
     ]
     lines += _table(("Where", "Check", "Status", "Cause", "Evidence", "Fix"), rows)
-    if not report.ok and report.replay:
+    excuses = {summary.why_excused(report, problem) for problem in summary.problems(report)}
+    for excuse in filter(None, excuses):
+        lines += ["", _escape(excuse)]
+    if not report.ok and (command := summary.replay(report)):
         lines += [
             "",
             *(_escape(f"{title}: {words}") for title, words in summary.ticket(report, [])),
         ]
-        lines += ["", f"Replay: {_escape(report.replay)}"]
+        lines += ["", f"Replay: {_escape(command)}"]
     return "\n".join(lines) + "\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from preflight.core import rates, text
+from preflight.core import text
 from preflight.core.fleet import Fleet, name_order, problems_of
 from preflight.core.report import (
     NOT_CHECKED,
@@ -102,8 +102,19 @@ def details(report: Report, owners: list[str], check: CheckResult) -> list[str]:
     """Return the ticket's lines and the replay command, if the check is a failure."""
     if not blocks(report, check):
         return []
-    replay = [("Replay", report.replay)] if report.replay else []
-    return [f"{title}: {words}" for title, words in (*ticket(report, owners), *replay)]
+    lines = [f"{title}: {words}" for title, words in ticket(report, owners)]
+    command = replay(report, check)
+    return [*lines, f"Replay: {command}"] if command else lines
+
+
+def replay(report: Report, check: CheckResult | None = None) -> str | None:
+    """Return the command that shows this failure again, or else the most severe one.
+
+    A remembered fault comes from an earlier run, so it has a command of its own.
+    """
+    check = check or next((problem.check for problem in problems(report)), None)
+    command = check.data.get("replay", report.replay) if check else report.replay
+    return str(command) if command else None
 
 
 def headline(report: Report) -> str:
@@ -156,12 +167,19 @@ def all_reduce_hosts(each: AllReduce) -> str:
 
 
 def all_reduce_rate(each: AllReduce) -> str:
-    return "-" if each.gb_per_s is None else rates.figure(each.gb_per_s)
+    return "-" if each.gb_per_s is None else text.figure(each.gb_per_s)
 
 
 def blocks(report: Report, check: CheckResult) -> bool:
     """Whether a check fails the run. A device that `pick` passed over does not."""
     return check.status in ("fail", "error") and not report.ok
+
+
+def why_excused(report: Report, problem: Problem) -> str | None:
+    """Say why a failure does not change the verdict. Only a job's report can have such a one."""
+    if not report.ok or problem.check.status == "warn":
+        return None
+    return f"The job gets only {fold_ids(report.picked)}, so a failure elsewhere does not count."
 
 
 def brief(report: Report) -> str:

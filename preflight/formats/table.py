@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from preflight.checks import CHECKS
+from preflight.checks import AUTO, DEVICE_COUNT, DISCOVERY, REGISTRY, row_of
 from preflight.core import text
 from preflight.core.report import CheckResult, DeviceReport, Report, state_of
 from preflight.core.severity import severity
@@ -25,12 +25,12 @@ _DETAILS = re.compile(r" \((?![A-Z_]+\)).*")  # which -v has; the name of an err
 
 
 def _column(check: CheckResult) -> str | None:
-    return CHECKS[check.name].column if check.name in CHECKS else None
+    return row_of(check.name).column
 
 
 def _is_skip_shown(device: DeviceReport, check: CheckResult) -> bool:
     """Whether the table shows that a check was skipped, since that leaves some faults unseen."""
-    return check.name not in CHECKS or device.id.partition(":")[0] in CHECKS[check.name].shows_skip
+    return device.id.partition(":")[0] in row_of(check.name).shows_skip
 
 
 def _cell(checks: list[CheckResult], style: Style) -> str:
@@ -38,7 +38,7 @@ def _cell(checks: list[CheckResult], style: Style) -> str:
         return paint(*MARKS["skip"], style)
     check = max(checks, key=severity)
     mark, colour = MARKS[check.status]
-    percent = check.metrics.get(CHECKS[check.name].cell or "") if check.status == "pass" else None
+    percent = check.metrics.get(row_of(check.name).cell or "") if check.status == "pass" else None
     return paint(mark if percent is None else f"{percent:.0f}%", colour, style)
 
 
@@ -50,7 +50,7 @@ def _verdict(verdict: str, is_fine: bool, style: Style) -> str:
 def headings(report: Report) -> list[str]:
     checks = ((device, check) for device in report.devices for check in device.checks)
     shown = {_column(c) for d, c in checks if c.status != "skip" or _is_skip_shown(d, c)}
-    return list(dict.fromkeys(c.column for c in CHECKS.values() if c.column and c.column in shown))
+    return list(dict.fromkeys(c.column for c in REGISTRY.values() if c.column and c.column in shown))
 
 
 def cells(device: DeviceReport, heads: list[str], style: Style = PLAIN) -> list[str]:
@@ -90,21 +90,25 @@ def _problem(problem: summary.Problem, report: Report, style: Style) -> list[str
     title = paragraph(f"{mark} {problem.who}, {check.name}: {check.cause}", "", "  ")
     lines = [paint(line, colour, style) for line in title]
     lines += paragraph(_sentence(check.summary), "  ")
-    for label, words in summary.ticket(report, problem.owners) if check.status != "warn" else ():
-        lines += paragraph(words, f"  {label}: ", " " * 8)
+    if excuse := summary.why_excused(report, problem):
+        lines += paragraph(excuse, "  ")
+    if check.status != "warn":
+        for label, words in summary.ticket(report, problem.owners):
+            lines += paragraph(words, f"  {label}: ", " " * 8)
     return lines + layout.fix(check.fix)
 
 
 def _replay(report: Report) -> list[str]:
-    if report.ok or not report.replay or not report.devices:
+    if report.ok or not report.devices or not (command := summary.replay(report)):
         return []
-    return layout.command(report.replay, "Replay:", " ")
+    return layout.command(command, "Replay:", " ")
 
 
 def _absent_vendors(report: Report) -> list[CheckResult]:
     """Return the searches that found nothing, if no other finding says why there is no device."""
-    checks = [c for c in report.checks if c.name.startswith("discover-") and c.status == "skip"]
-    counts = [c.summary for c in report.checks if c.name == "device-count" and c.status == "fail"]
+    searches = {row.name for row in DISCOVERY.values()}
+    checks = [c for c in report.checks if c.name in searches and c.status == "skip"]
+    counts = [c.summary for c in report.checks if c.name == DEVICE_COUNT.name and c.status == "fail"]
     repeats_one = any(check.summary in counts for check in checks)  # as when Slurm gave no GPU
     return checks if counts and not repeats_one and not report.devices else []
 
@@ -118,7 +122,7 @@ def _notes(report: Report) -> list[str]:
                 reason = _DETAILS.sub("", check.summary)
                 reasons.setdefault(reason, {}).setdefault(device.id, []).append(check.name)
     lines = []
-    for check in (*(c for c in report.checks if c.name == "auto"), *_absent_vendors(report)):
+    for check in (*(c for c in report.checks if c.name == AUTO.name), *_absent_vendors(report)):
         lines += paragraph(_sentence(f"{check.name}: {check.summary}"), "", "  ")
     for reason, owners in reasons.items():
         names = dict.fromkeys(name for names in owners.values() for name in names)

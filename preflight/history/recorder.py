@@ -1,159 +1,93 @@
-"""Adds what the past says to a report, and records the run."""
+"""Adds what the history says to a report, and records the run. The file can never block a run."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Sequence
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
 
-from preflight.checks import CHECKS, MONITORING
-from preflight.core import rates, text
-from preflight.core.causes import EXIT_CODES, Verdict
+from preflight.backends.base.types import Identity
+from preflight.checks import HISTORY_FILE
+from preflight.core import text
 from preflight.core.errors import HistoryError
 from preflight.core.finding import warned
 from preflight.core.options import Options
-from preflight.core.report import CheckResult, DeviceReport, Report, seconds_of, time_stamp
-from preflight.core.severity import is_problem, severity, verdict_of, worst
-from preflight.history import device_rules, host_rules, store
-from preflight.history.state import HEALTHY, DeviceState, Problem, State
-from preflight.history.store import Entry
+from preflight.core.report import Report, seconds_of, with_checks
+from preflight.history import store
+from preflight.history.rules import Comparison
+from preflight.process.run_context import TICK, RunContext
+from preflight.process.stopwatch import Stopwatch
 
-_IN_USE, _MAX_UNTOLD = "device-occupied", 50
-CELSIUS = "temperature"
-# Each of these is news once. That it is gone in the next run is no news.
-_EVENTS = (device_rules.GROWN, host_rules.DRIVER)
+DEADLINE = store.LOCK_SECONDS + 10.0
+# A run that has timed out, or was interrupted, may have found a fault. It gets this long to store it.
+GRACE = 2.0
 
-
-def _keys(report: Report, state: State, view: str) -> list[str]:
-    """A card that no longer says who it is goes by its place, if all others have kept theirs."""
-    before = state.views.get(view, [])
-    now = [None if device_rules.has_lost_key(device) else device.key for device in report.devices]
-    if len(before) == len(now) and all(key in (None, old) for key, old in zip(now, before)):
-        return before
-    return [device.key or device.id for device in report.devices]
+_Work = Callable[[threading.Event], Report]  # the event is set if its result comes too late
 
 
-def _lasting(checks: Sequence[CheckResult]) -> dict[str, Problem]:
-    return {
-        check.name: Problem(check.status, check.cause)
-        for check in checks
-        if is_problem(check) and check.name not in _EVENTS
-    }
+class Recorder:
+    """The history file of one run."""
 
+    def __init__(self, options: Options, context: RunContext) -> None:
+        self._path, self._options, self._context = str(options.history), options, context
+        self._deadline = DEADLINE
 
-def _was_looked_at(name: str, device: DeviceReport) -> bool:
-    """Tell whether this run would have shown the problem that a check had."""
-    if name in CHECKS:
-        return any(check.name == name and check.status != "skip" for check in device.checks)
-    if name == device_rules.SLOWER:
-        return any(rates.of(device))
-    return device.probed or name == MONITORING
+    def _in_time(self, work: _Work) -> Report:
+        """Do the work in a thread that can be left behind, as on a network mount that is dead."""
+        outcome, is_late = Future[Report](), threading.Event()
 
+        def attempt() -> None:
+            try:
+                outcome.set_result(work(is_late))
+            except Exception as error:
+                outcome.set_exception(error)
 
-def _outcome(problems: Collection[Problem]) -> str:
-    """Put a verdict and its causes into words, as in `faulty (wrong-result)`."""
-    verdict = worst(map(verdict_of, problems))
-    # Jobs come and go, so being in use counts only where it decides the verdict.
-    causes = {str(p.cause) for p in problems if p.cause != _IN_USE or verdict == "busy"}
-    if verdict == "faulty":  # a remembered fault has only its own cause
-        causes = {str(each.cause) for each in problems if verdict_of(each) == "faulty"}
-    return f"{verdict} ({', '.join(sorted(causes))})" if causes else verdict
+        thread, watch = threading.Thread(target=attempt, name="preflight", daemon=True), Stopwatch()
+        try:
+            thread.start()
+        except RuntimeError:  # the limit on processes allows no more threads
+            attempt()
+        while not outcome.done():
+            if watch.counted > (self._deadline if self._context.remaining() else GRACE):
+                is_late.set()
+                self._deadline = GRACE
+                why = f"it is locked, or did not answer within {text.duration(round(watch.counted))}"
+                raise HistoryError(f"cannot use the history {self._path}: {why}")
+            thread.join(TICK)
+            watch.advance()
+        return outcome.result()
 
+    def preview(self, report: Report, identities: Mapping[str, Identity]) -> Report:
+        """Add the history's findings, and store nothing."""
 
-def _changes(before: str, now: str, checks: Sequence[CheckResult]) -> list[str]:
-    events = [text.printable(check.summary) for check in checks if check.name in _EVENTS]
-    return [*([f"{before} -> {now}"] if now != before else []), *events]
+        def read(_: threading.Event) -> Report:
+            with store.opened(self._path) as database:
+                state = store.load(database)
+            return Comparison(report, identities, state, self._options).run()
 
+        with contextlib.suppress(HistoryError):
+            return self._in_time(read)
+        return report
 
-def _failure(checks: Sequence[CheckResult]) -> str | None:
-    """Return the cause of this run's own failure. Being busy or interrupted is none."""
-    failures = (c for c in checks if verdict_of(c) not in ("healthy", "busy"))
-    own = [c for c in failures if c.name != device_rules.REMEMBERED and c.cause != "interrupted"]
-    return max(own, key=severity).cause if own else None
+    def record(self, report: Report, identities: Mapping[str, Identity]) -> Report:
+        """If the file cannot be written, what can be read from it still counts."""
 
+        def write(is_late: threading.Event) -> Report:
+            with store.opened(self._path, write=True) as database:
+                state = store.load(database)
+                comparison = Comparison(report, identities, state, self._options)
+                compared = comparison.run()
+                store.save(database, state)
+                store.append(database, state, seconds_of(report.started), comparison.entries)
+                if is_late.is_set():  # the report has said that this run is not in the file
+                    raise HistoryError
+            return compared
 
-def _entry(device: DeviceReport, key: str, past: DeviceState) -> Entry:
-    """A problem that this run did not look for is not over. Faults have their own rule."""
-    kept = {name: each for name, each in past.problems.items() if not _was_looked_at(name, device)}
-    problems, before = {**kept, **_lasting(device.checks)}, past.outcome
-    if device.checked:
-        past.outcome = _outcome(problems.values())
-        past.problems = {
-            name: each
-            for name, each in problems.items()
-            if verdict_of(each) != "faulty" and each.cause not in (_IN_USE, "interrupted")
-        }
-    samples = [(f"{rate.name}, {rate.unit}", rate.value) for rate in rates.of(device)]
-    if temperatures := device_rules.metrics_of(device, "celsius").values():
-        samples.append((CELSIUS, max(temperatures)))
-    verdict = worst([device.verdict, *map(verdict_of, kept.values())])
-    code = EXIT_CODES[verdict] if device.checked else None
-    changes = _changes(before, past.outcome, device.checks)
-    return Entry(key, code, _failure(device.checks), device.probed, samples, changes)
-
-
-def compare(
-    report: Report, state: State, options: Options, is_for_job: bool = False
-) -> tuple[Report, list[Entry]]:
-    """Return the report with what the past adds, and the rows to store. Updates `state`."""
-    devices, entries, view = [], [], host_rules.view_of(options)
-    for device, key in zip(report.devices, _keys(report, state, view)):
-        past = state.devices.setdefault(key, DeviceState())
-        if key != (device.key or device.id):
-            device = replace(device, name=past.name, uuid=past.uuid, pci=past.pci)
-        devices.append(device_rules.judge(device, past, options, report.started))
-        entries.append(_entry(devices[-1], key, past))
-    found = host_rules.judge(report, state, options, is_for_job)
-    checks = (*report.checks, *(finding.result(name) for name, finding in found.items()))
-    own: Verdict = worst(verdict_of(check, options.strict) for check in checks)
-    before, state.outcomes[view] = (
-        state.outcomes.pop(view, HEALTHY),
-        _outcome(_lasting(checks).values()),
-    )
-    changes = _changes(before, state.outcomes[view], checks)
-    entries.append(Entry(None, EXIT_CODES[own], _failure(checks), changes=changes))
-    owners = [*(device.id for device in devices), "host"]
-    news = [f"{who}: {change}" for who, entry in zip(owners, entries) for change in entry.changes]
-    # What a job's own check finds lands in that job's log, so the next plain run says it again.
-    if is_for_job:
-        state.untold = [*state.untold, *(f"{each}, at {report.started}" for each in news)][
-            -_MAX_UNTOLD:
-        ]
-    else:
-        news, state.untold = [*state.untold, *news], []
-    return replace(
-        report,
-        verdict=worst([report.verdict, own, *(d.verdict for d in devices if d.checked)]),
-        checks=checks,
-        devices=tuple(devices),
-        changes=tuple(news),
-    ), entries
-
-
-def record(path: str, report: Report, options: Options, is_for_job: bool) -> Report:
-    """If the file cannot be written, what can be read from it still counts."""
-    try:
-        with store.opened(path, write=True) as database:
-            judged, entries = compare(report, state := store.load(database), options, is_for_job)
-            store.save(database, state)
-            store.append(database, seconds_of(report.started), entries)
-        return judged
-    except HistoryError as error:
-        problem = warned("bad-history", f"{error}; it is unchanged, and this run is not in it")
-    with contextlib.suppress(HistoryError), store.opened(path) as database:
-        report, _ = compare(report, store.load(database), options, is_for_job)
-    return replace(
-        report,
-        verdict=worst([report.verdict, problem.verdict(options.strict)]),
-        checks=(*report.checks, problem.result("history-file")),
-        changes=(*report.changes, "host: the history cannot be kept"),
-    )
-
-
-def preview(path: str, device: DeviceReport, options: Options) -> DeviceReport:
-    """Judge one device by its past, and store nothing."""
-    with contextlib.suppress(HistoryError), store.opened(path) as database:
-        state = store.load(database)
-        past = state.devices.get(device.key or device.id, DeviceState())
-        return device_rules.judge(device, past, options, time_stamp())
-    return device
+        try:
+            return self._in_time(write)
+        except HistoryError as error:
+            problem = warned("bad-history", f"{error}; it is unchanged, and this run is not in it")
+        compared = with_checks(self.preview(report, identities), problem.result(HISTORY_FILE.name))
+        return replace(compared, changes=(*compared.changes, "host: the history cannot be kept"))

@@ -5,19 +5,33 @@ from typing import Optional
 
 from preflight.core.severity import Status
 
-HEALTHY, GONE = "healthy", "missing"
+# The outcomes that are not a verdict with its causes.
+HEALTHY, MISSING, REPLACED, CLEARED = "healthy", "missing", "replaced", "cleared"
+
+
+@dataclass
+class Depth:
+    """How thorough a run was for one check. Fields that do not affect that check are empty."""
+
+    level: str
+    memory: Optional[tuple[float, bool]] = None  # `--memory`, and whether it is a percentage
+    duration: float = 0  # `--duration`, at the deep level
+    xid_window: float = 0
+    ignored_xids: Optional[list[int]] = None
+    settings: dict[str, float] = field(default_factory=dict)  # metrics of which more is better
+    probes: list[str] = field(default_factory=list)  # the load before a reading
 
 
 @dataclass
 class Fault:
-    """A check that found a device faulty, and has not passed since."""
+    """A check that found a device faulty, and has not passed as thoroughly since."""
 
+    check: str
     cause: str
     summary: str
     started: str  # of the last run in which it failed
-    level: str  # of that run
-    memory: Optional[tuple[float, bool]] = None  # `--memory` in that run, and if it is a percentage
-    duration: float = 0  # `--duration`, at the deep level
+    depth: Depth
+    replay: Optional[str] = None  # the command of that run
 
 
 @dataclass
@@ -29,32 +43,64 @@ class Problem:
 
 
 @dataclass
-class DeviceState:
+class UnreportedChange:
+    """A change that no run with `--only-changes` has printed yet."""
+
+    text: str
+    only_a_job_saw_it: bool
+
+
+@dataclass
+class Subject:
+    """What is kept both of a device and of a host."""
+
+    outcome: str = HEALTHY  # its verdict and causes when it was last checked
+    problems: dict[str, Problem] = field(default_factory=dict)  # by check, without the faults
+    counts: dict[str, tuple[float, float]] = field(default_factory=dict)  # the highest and the last
+
+
+@dataclass
+class DeviceState(Subject):
     """One device."""
 
-    id: str = ""  # as of the last run that saw it
+    host: str = ""  # these fields are as of the last run that saw it
+    id: str = ""
+    key: Optional[str] = None
     name: str = ""
     uuid: Optional[str] = None
     pci: Optional[str] = None
     serial: Optional[str] = None
+    chip: int = 0
     last_seen: str = ""
     last_probed: Optional[str] = None
-    outcome: str = HEALTHY  # its verdict and causes when it was last checked
-    faults: dict[str, Fault] = field(default_factory=dict)  # by check
-    problems: dict[str, Problem] = field(default_factory=dict)  # the others, also by check
+    faults: list[Fault] = field(default_factory=list)  # the latest is last
     counters: dict[str, tuple[float, int]] = field(default_factory=dict)  # value and Unix time
     rates: dict[str, list[float]] = field(default_factory=dict)  # the latest that were normal
+    unreported: list[UnreportedChange] = field(default_factory=list)
+
+
+@dataclass
+class View(Subject):
+    """One way to see a host, such as one `--device` under one visibility variable."""
+
+    devices: list[str] = field(default_factory=list)  # the records that it should have
+
+
+@dataclass
+class HostState:
+    """Everything that is kept for one host name."""
+
+    driver: dict[str, str] = field(default_factory=dict)  # the version, by back end
+    views: dict[str, View] = field(default_factory=dict)  # the latest is last
+    places: dict[str, str] = field(default_factory=dict)  # the record last seen at an address
+    counters: dict[str, tuple[float, int]] = field(default_factory=dict)  # as a device has them
+    unreported: list[UnreportedChange] = field(default_factory=list)
 
 
 @dataclass
 class State:
-    """The host, and its devices by their keys."""
+    """The whole file. A device belongs to no host, since it may be seen under several names."""
 
-    host: str = ""
-    driver: dict[str, str] = field(default_factory=dict)  # the version, by back end
-    # A view is a way to see the host, such as one `--device` in one container.
-    outcomes: dict[str, str] = field(default_factory=dict)  # of the host's own checks, by view
-    views: dict[str, list[str]] = field(default_factory=dict)  # the keys that each should have
-    counters: dict[str, tuple[float, int]] = field(default_factory=dict)  # as a device has them
-    untold: list[str] = field(default_factory=list)  # changes that only `pick` or `run` has seen
-    devices: dict[str, DeviceState] = field(default_factory=dict)
+    hosts: dict[str, HostState] = field(default_factory=dict)  # the latest is last
+    devices: dict[str, DeviceState] = field(default_factory=dict)  # by the name of the record
+    migrated_host: Optional[str] = None  # the only host of format 1, whose rows have the number 0

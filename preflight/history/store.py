@@ -5,22 +5,24 @@ from __future__ import annotations
 import contextlib
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from preflight.core.errors import HistoryError, UsageError
+from preflight.history import migration
 from preflight.history.state import State
 
 APPLICATION_ID = int.from_bytes(b"PFLT", "big")
-VERSION = 1
+VERSION = 2
 KEPT_RUNS = 60_000  # by count and not by age, so that a wrong clock deletes nothing
 SAMPLED_RUNS, DAY = 1100, 86400
-HOST_NUMBER = 0  # in place of a device's
-_LOCK_SECONDS = 20
+LOCK_SECONDS = 20
 _TABLES = (
-    "state (json TEXT NOT NULL)",
+    "state (json TEXT NOT NULL, checksum INTEGER)",
+    # Each device's record and each host has a number, by which the other tables name it.
     "devices (number INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE)",
     "runs (run INTEGER PRIMARY KEY, time INTEGER NOT NULL)",
     # `code` is the verdict's exit code, and NULL if the device was not checked.
@@ -39,12 +41,17 @@ _TABLES = (
 class Entry(NamedTuple):
     """What one run adds for one device, or for the host."""
 
-    key: str | None  # None for the host
+    key: str  # the name of a device's record, or a `host_key`
     code: int | None = None
     cause: str | None = None
     probed: bool = False
     samples: Sequence[tuple[str, float]] = ()
     changes: Sequence[str] = ()
+    is_present: bool = True  # if False, the run did not see the device, and only `changes` counts
+
+
+def host_key(name: str) -> str:
+    return f"host/{name}"
 
 
 def _is_new(database: sqlite3.Connection) -> bool:
@@ -55,7 +62,7 @@ def _is_new(database: sqlite3.Connection) -> bool:
         if owner or version or database.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise ValueError("it is a database of another program")
         return True
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise ValueError(f"a newer preflight wrote it (format {version}; this one knows {VERSION})")
     return False
 
@@ -74,37 +81,58 @@ def opened(path: str, write: bool = False) -> Iterator[sqlite3.Connection]:
         if size == 1:
             raise ValueError("file is not a database")
         target = whole if write or size else ":memory:"
-        with contextlib.closing(sqlite3.connect(target, _LOCK_SECONDS, 0, None)) as database:
+        with contextlib.closing(sqlite3.connect(target, LOCK_SECONDS, 0, None)) as database:
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             if _is_new(database):
                 for table in _TABLES:
                     database.execute(f"CREATE TABLE {table}")
-                database.execute("INSERT INTO state VALUES ('{}')")
+                database.execute("INSERT INTO state VALUES ('{}', ?)", [zlib.crc32(b"{}")])
                 database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 database.execute(f"PRAGMA user_version = {VERSION}")
             yield database
             database.execute("COMMIT" if write else "ROLLBACK")
     except UsageError:
         raise
-    except (OSError, sqlite3.Error, ValueError) as error:
+    except (OSError, sqlite3.Error, ValueError, MemoryError) as error:
         reason = getattr(error, "strerror", None) or error
         raise HistoryError(f"cannot use the history {path}: {reason}") from None
 
 
-def load(database: sqlite3.Connection) -> State:
-    [(stored,)] = database.execute("SELECT CAST(json AS BLOB) FROM state")
+@contextlib.contextmanager
+def as_damage() -> Iterator[None]:
+    """SQLite does not notice every damaged row. Such a row has a wrong type, or is missing."""
     try:
+        yield
+    except (LookupError, TypeError, AttributeError, ArithmeticError, msgspec.MsgspecError):
+        raise ValueError("it is damaged") from None
+
+
+def _is_format_1(database: sqlite3.Connection) -> bool:
+    return len(database.execute("PRAGMA table_info(state)").fetchall()) == 1
+
+
+def load(database: sqlite3.Connection) -> State:
+    """Read the state. That of format 1 is converted here, and `save` then changes the file."""
+    with as_damage():
+        stored, *rest = database.execute("SELECT CAST(json AS BLOB), * FROM state").fetchall()[0]
+        if _is_format_1(database):
+            return msgspec.convert(migration.from_format_1(msgspec.json.decode(stored)), State)
+        if zlib.crc32(stored) != rest[-1]:
+            raise ValueError("it is damaged")
         return msgspec.json.decode(stored, type=State)
-    except msgspec.MsgspecError as error:
-        raise ValueError(f"it is damaged ({error})") from None
 
 
 def save(database: sqlite3.Connection, state: State) -> None:
-    database.execute("UPDATE state SET json = ?", [msgspec.json.encode(state).decode()])
+    if _is_format_1(database):
+        database.execute("ALTER TABLE state ADD COLUMN checksum INTEGER")
+        database.execute(f"PRAGMA user_version = {VERSION}")
+    stored = msgspec.json.encode(state)
+    database.execute("UPDATE state SET json = ?, checksum = ?", [stored.decode(), zlib.crc32(stored)])
 
 
-def numbers(database: sqlite3.Connection) -> dict[str, int]:
-    return dict(database.execute("SELECT key, number FROM devices"))
+def numbers(database: sqlite3.Connection, state: State) -> dict[str, int]:
+    known = dict(database.execute("SELECT key, number FROM devices"))
+    return known if state.migrated_host is None else {**known, host_key(state.migrated_host): 0}
 
 
 def note(database: sqlite3.Connection, time: int, device: int, changes: Sequence[str]) -> None:
@@ -113,16 +141,17 @@ def note(database: sqlite3.Connection, time: int, device: int, changes: Sequence
         database.execute("DELETE FROM changes WHERE rowid <= ?", [(row.lastrowid or 0) - KEPT_RUNS])
 
 
-def append(database: sqlite3.Connection, time: int, entries: Sequence[Entry]) -> None:
+@as_damage()
+def append(database: sqlite3.Connection, state: State, time: int, entries: Sequence[Entry]) -> None:
     """Add a run, and drop the oldest if there are too many."""
     run = database.execute("INSERT INTO runs (time) VALUES (?)", [time]).lastrowid or 0
-    keys = [[entry.key] for entry in entries if entry.key]
+    keys = [[entry.key] for entry in entries]
     database.executemany("INSERT OR IGNORE INTO devices (key) VALUES (?)", keys)
-    known = numbers(database)
-    for key, code, cause, probed, samples, changes in entries:
-        device = known[key] if key else HOST_NUMBER
-        row = (run, device, code, cause, probed)
-        database.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)", row)
+    known = numbers(database, state)
+    for key, code, cause, probed, samples, changes, is_present in entries:
+        row = (run, device := known[key], code, cause, probed)
+        if is_present:
+            database.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)", row)
         note(database, time, device, changes)
         for series, value in samples:  # without an upsert, which older SQLite lacks
             sample, place = (run, device, series, value), (time // DAY, device, series)

@@ -1,15 +1,16 @@
-"""What the checks found on one device, and the verdict that follows from it."""
+"""What the checks found on one device."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
 from preflight.backends.base.sensors import Labels
-from preflight.checks import CHECKS
+from preflight.checks import EVIDENCE, MONITORING, REGISTRY
 from preflight.core.causes import Verdict
-from preflight.core.finding import Finding
+from preflight.core.finding import Finding, failed
+from preflight.core.options import Options
 from preflight.core.report import DeviceReport
-from preflight.core.severity import worst
+from preflight.runner import failures, plan
 from preflight.runner.discovery import Target
 
 
@@ -26,56 +27,67 @@ class DeviceResult:
     labels: Labels = field(default_factory=Labels)
 
     def _checks_that_ran(self) -> list[str]:
-        return [name for name, finding in self.findings.items() if finding.ran and name in CHECKS]
+        return [name for name, finding in self.findings.items() if finding.ran]
 
     @property
-    def has_evidence(self) -> bool:
-        return any(
-            CHECKS[name].is_evidence or name in self.named for name in self._checks_that_ran()
-        )
-
-    @property
-    def probed(self) -> bool:
+    def _has_evidence(self) -> bool:
         ran = self._checks_that_ran()
-        return not self.skip_reason and any(CHECKS[name].needs_context for name in ran)
+        return any(REGISTRY[name].is_evidence or name in self.named for name in ran)
 
-    def verdict_for_run(self, strict: bool = False) -> Verdict:
-        """Return what the device adds to the run's verdict. Being skipped as busy adds nothing."""
-        return worst(
-            finding.verdict(strict)
-            for finding in self.findings.values()
-            if not self._is_excused(finding)
-        )
+    @property
+    def _probed(self) -> bool:
+        ran = self._checks_that_ran()
+        return not self.skip_reason and any(REGISTRY[name].needs_context for name in ran)
 
-    def _is_excused(self, finding: Finding) -> bool:
-        return self.is_busy and finding.cause == "device-occupied"
+    def _as_reported(self, finding: Finding) -> Finding:
+        """Being in use is no failure if the user asked to skip such a device."""
+        if self.is_busy and finding.cause == "device-occupied":
+            return replace(finding, status="warn")
+        return finding
 
-    def verdict(self, strict: bool = False) -> Verdict:
-        """Return the device's own verdict. It is healthy only if something was read from it."""
-        is_known = self.has_evidence and not self.skip_reason
-        unless: Verdict = "busy" if self.is_busy else "healthy" if is_known else "error"
-        return worst([self.verdict_for_run(strict), unless])
+    @property
+    def has_failed(self) -> bool:
+        return any(self._as_reported(each).is_failure for each in self.findings.values())
 
     def may_pass_later(self) -> bool:
-        failing = [finding for finding in self.findings.values() if finding.verdict() != "healthy"]
+        failing = [finding for finding in self.findings.values() if finding.is_failure]
         return bool(failing or self.is_busy) and all(each.is_temporary for each in failing)
 
-    def report(self, strict: bool) -> DeviceReport:
+    def completed(self, options: Options) -> DeviceResult:
+        """Return a copy in which each check has a result. It fails if nothing was read from it."""
+        findings = plan.complete(self.findings, options, self.target.backend, self.halt_reason)
+        device = replace(self, findings=findings)
+        if crashes := self.target.monitoring_crashes:
+            findings[MONITORING.name] = failures.monitoring_warning(crashes[0])
+        if not device._probed and not device.has_failed:
+            for name, finding in findings.items():
+                if finding.fails_unless_probed:
+                    findings[name] = finding.as_failure()
+        planned = [check for check in plan.planned(options) if not check.on_host]
+        if planned and not (device._has_evidence or device.has_failed or self.skip_reason):
+            summary = f"nothing could be read from the device: {findings[planned[0].name].summary}"
+            findings[EVIDENCE.name] = failed("not-checked", summary)
+        return device
+
+    def _skipped_as(self) -> Verdict | None:
+        if self.is_busy:
+            return "busy"
+        is_known = self.has_failed or (self._has_evidence and not self.skip_reason)
+        return None if is_known else "error"
+
+    def report(self) -> DeviceReport:
+        """Convert this to the form that a report holds. `verdict.judge` then sets the verdict."""
         identity, labels = self.target.identity, self.labels
-        shown = {
-            name: replace(finding, status="warn") if self._is_excused(finding) else finding
-            for name, finding in self.findings.items()
-        }
         return DeviceReport(
             self.target.id,
             identity.name,
             identity.uuid,
             identity.pci,
-            self.verdict(strict),
-            self.probed,
-            tuple(finding.result(name) for name, finding in shown.items()),
+            "healthy",
+            self._probed,
+            tuple(self._as_reported(each).result(name) for name, each in self.findings.items()),
             key=identity.key,
-            checked=self.verdict() == "healthy" or self.verdict_for_run() != "healthy",
+            skipped_as=self._skipped_as(),
             serial=labels.serial,
             board=labels.board,
             firmware=labels.firmware,

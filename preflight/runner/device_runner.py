@@ -3,7 +3,8 @@
 import time
 from dataclasses import replace
 
-from preflight.checks import CHECKS, FREE_MEMORY, INIT
+from preflight.checks import FREE_MEMORY, INIT, LABELS, LOCK, REGISTRY, RELEASE, SOAK, USERS
+from preflight.core import comparison
 from preflight.core.check_spec import CheckSpec
 from preflight.core.errors import ContextNeeded
 from preflight.core.finding import Finding, failed, passed, skipped, warned
@@ -43,6 +44,15 @@ def _release(worker: Worker) -> Finding:
     return passed("released")
 
 
+def _lowest_rates(check: CheckSpec, *findings: Finding) -> dict[str, float]:
+    lowest: dict[str, float] = {}
+    for finding in findings:
+        for sample in comparison.samples_of(check.name, finding.metrics):
+            if sample.metric.kind == "rate":
+                lowest[sample.name] = min(sample.value, lowest.get(sample.name, sample.value))
+    return lowest
+
+
 class _DeviceRun:
     def __init__(self, pool: WorkerPool, target: Target, options: Options) -> None:
         self._options = options
@@ -69,7 +79,7 @@ class _DeviceRun:
         deferred = [c for c in on_device if not c.needs_context and not self._read_passively(c)]
         if self._options.on_busy == "skip" and self._plan and not self._result.halt_reason:
             self._skip_if_used(is_locked=bool(refusal))
-        if refusal and (name := first_user.name if first_user else "lock") not in self._findings:
+        if refusal and (name := first_user.name if first_user else LOCK.name) not in self._findings:
             self._record(name, refusal)
         self._halt_if_busy()
         if self._options.level != "passive":
@@ -84,7 +94,7 @@ class _DeviceRun:
     def _stop_worker(self) -> None:
         if not self._session.stop_worker():
             summary = "the worker cannot be killed, so it is stuck in the driver"
-            self._record("release", failed("hang", summary, halts=True))
+            self._record(RELEASE.name, failed("hang", summary, halts=True))
 
     def _read_labels(self) -> None:
         """Read the serial number first, since a device that fails a check may stop answering."""
@@ -96,8 +106,8 @@ class _DeviceRun:
         if self._plan and not self._result.halt_reason:
             finding = self._session.call(read, only_warns=True)
             if finding.status == "warn":
-                self._record("labels", finding)
-            elif finding.verdict() != "healthy":  # the first check would have failed in this way
+                self._record(LABELS.name, finding)
+            elif finding.is_failure:  # the first check would have failed in this way
                 self._record(min(self._plan, key=lambda check: check.needs_context).name, finding)
 
     def _read_firmware(self, worker: Worker) -> Finding:
@@ -114,7 +124,7 @@ class _DeviceRun:
         if self._result.labels.is_firmware_slow and has_failed and answers:
             finding = self._session.call(self._read_firmware, only_warns=True)
             if is_problem(finding):
-                self._findings["labels"] = replace(finding, status="warn")
+                self._findings[LABELS.name] = replace(finding, status="warn")
 
     def _call(self, check: CheckSpec, options: Options, with_context: bool) -> Finding:
         return self._session.call(
@@ -137,9 +147,7 @@ class _DeviceRun:
 
     def _record(self, name: str, finding: Finding) -> None:
         self._findings[name] = finding
-        if finding.halts or (
-            name in CHECKS and CHECKS[name].halts and finding.verdict() != "healthy"
-        ):
+        if finding.halts or (REGISTRY[name].halts and finding.is_failure):
             self._result.halt_reason = f"not run, since {name} found {finding.cause}"
         if self._options.on_busy == "skip" and finding.cause == "device-occupied":
             self._skip_as_busy()
@@ -150,7 +158,7 @@ class _DeviceRun:
     def _skip_if_used(self, is_locked: bool) -> None:
         if self._session.in_use is None and not self._result.skip_reason:
             look = self._session.call(lambda w: Finding("pass", "", in_use=w.service.in_use()))
-            if look.verdict() != "healthy":
+            if look.is_failure:
                 self._record(FREE_MEMORY.name, look)
                 return
         if is_locked or self._session.in_use or self._result.skip_reason:
@@ -158,7 +166,7 @@ class _DeviceRun:
         elif self._session.in_use is None and any(check.needs_context for check in self._plan):
             self._result.skip_reason = f"{_SKIPPED}: its users cannot be listed"
             fix = "Repair the monitoring library (NVML or DCMI), or leave out --on-busy skip."
-            self._findings["users"] = warned("not-checked", self._result.skip_reason, fix)
+            self._findings[USERS.name] = warned("not-checked", self._result.skip_reason, fix)
 
     def _halt_if_busy(self) -> None:
         found = self._findings.items()
@@ -181,28 +189,27 @@ class _DeviceRun:
             for check in loads:
                 self._findings.setdefault(check.name, skipped("the device has failed already"))
             released = self._session.call(_release)
-            if released.verdict() != "healthy":
-                self._record("release", released)
+            if released.is_failure:
+                self._record(RELEASE.name, released)
 
     def _may_go_on(self) -> bool:
-        return not self._result.halt_reason and self._result.verdict_for_run() == "healthy"
+        return not self._result.halt_reason and not self._result.has_failed
 
     def _repeat(self, check: CheckSpec, options: Options, when: str) -> Finding:
         """Run a check again. The more severe finding stays, so a retry never hides a failure."""
         finding, earlier = self._call(check, options, True), self._findings.get(check.name)
         if finding.cause == "interrupted" and options.level == "deep":
-            self._record("soak", finding)  # what the check found before is still true
+            self._record(SOAK.name, finding)  # what the check found before is still true
         elif earlier is None:
             self._record(check.name, finding)
         elif severity(finding) > severity(earlier):
             self._record(check.name, replace(finding, summary=f"{when}: {finding.summary}"))
         elif not check.needs_context and finding.status == earlier.status == "pass":
             self._record(check.name, finding)  # a reading after the load says more than an idle one
-        if earlier and check.is_load:  # twins are compared on every digest, and the worst score
+        if earlier and check.is_load:  # peers are compared on every digest, and on the lowest rate
+            kept = self._findings[check.name].with_metrics(**_lowest_rates(check, earlier, finding))
             digests = {**earlier.digests, **finding.digests}
-            scores = dict(sorted([*earlier.scores.items(), *finding.scores.items()], reverse=True))
-            kept = self._findings[check.name]
-            self._findings[check.name] = replace(kept, digests=digests, scores=scores)
+            self._findings[check.name] = replace(kept, digests=digests)
         return finding
 
     def _read_again(self) -> list[Finding]:
@@ -235,7 +242,7 @@ class _DeviceRun:
                     if check.level != "quick" or check is checks[-1]:  # after each real load
                         soak.note(self._read_again())
             self._load(soak, loads)
-        self._findings["soak"] = soak.finding(self._findings.get("soak"))
+        self._findings[SOAK.name] = soak.finding(self._findings.get(SOAK.name))
 
     def _try_frameworks(self) -> None:
         """Run the frameworks from a new worker, because a device may allow only one context.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from preflight.backends.base.types import Driver, Identity, PresenceHints
+from preflight.backends.base.types import UNIDENTIFIED, Driver, Identity, PresenceHints
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, skipped, warned
 from preflight.core.vendors import BACKENDS, OTHER_GPUS
@@ -49,6 +49,7 @@ class Vendor:
     worker: Worker | None = None
     withheld: bool = False  # the scheduler gave the job none of its devices
     absent: bool = False  # it has nothing here, and that is no fault
+    lacks_local_device: bool = False  # the local rank is beyond its devices, for no known reason
 
 
 def without_monitoring(
@@ -164,7 +165,7 @@ def _identify(pool: WorkerPool, target: Target, worker: Worker) -> Identity:
 
 def _identify_all(pool: WorkerPool, backend: str, worker: Worker, count: int) -> list[Target]:
     def identify(ordinal: int, using: Worker | None = None) -> Target:
-        target = Target(backend, ordinal, Identity("unknown"))
+        target = Target(backend, ordinal, UNIDENTIFIED)
         try:
             if using is None:
                 using = target.worker = pool.spawn(target.id, backend)

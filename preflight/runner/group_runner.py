@@ -6,6 +6,7 @@ from preflight import checks
 from preflight.checks.support.group import Group, Work
 from preflight.core.check_spec import CheckSpec
 from preflight.core.finding import Finding, passed, skipped
+from preflight.core.metrics import DEVICES
 from preflight.core.options import Options
 from preflight.runner import plan
 from preflight.runner.device_result import DeviceResult
@@ -53,7 +54,7 @@ def _run(
         group.session.call(_start_opening)
     found = dict.fromkeys(group.ids, refusal) if refusal else run(group, options)
     group.session.close()
-    return found
+    return {name: each.with_metrics(**{DEVICES: len(targets)}) for name, each in found.items()}
 
 
 def check_groups(pool: WorkerPool, results: list[DeviceResult], options: Options) -> None:
@@ -62,7 +63,7 @@ def check_groups(pool: WorkerPool, results: list[DeviceResult], options: Options
         members = [r for r in results if r.target.backend == backend and not r.halt_reason]
         has_peers = sum(result.target.backend == backend for result in results) > 1
         for check in (check for check in plan.planned(options, backend) if check.scope == "group"):
-            healthy = [r.target for r in members if r.verdict_for_run() == "healthy"]
+            healthy = [r.target for r in members if not r.has_failed]
             found = _run(pool, check, healthy, has_peers, options)
             for result in members:
                 if result.target not in healthy:

@@ -11,9 +11,9 @@ from dataclasses import replace
 from functools import partial
 
 from preflight.backends.base.installation import DriverStatus
-from preflight.core import counters
+from preflight.core import comparison
 from preflight.core.check_spec import CheckSpec
-from preflight.core.finding import Finding, most_severe, skipped, warned
+from preflight.core.finding import OTHER_DEVICES, Finding, most_severe, skipped, warned
 from preflight.core.options import Options
 from preflight.core.severity import is_problem
 from preflight.process.worker import WorkerLost
@@ -52,13 +52,11 @@ def check_host(pool: WorkerPool, options: Options) -> dict[str, Finding]:
     return _check_each(pool, options, names)
 
 
-def _growth(first: Finding, second: Finding, seconds: float) -> str:
+def _growth(check: str, first: Finding, second: Finding, seconds: float) -> str:
     notes = (
-        counters.growth(name.removesuffix(counters.COUNTER), before, now, seconds)
-        for name, now in second.metrics.items()
-        if name.endswith(counters.COUNTER)
-        and now
-        and (before := first.metrics.get(name)) is not None
+        comparison.growth(sample, before, seconds)
+        for sample in comparison.samples_of(check, second.metrics)
+        if sample.metric.kind == "counter" and (before := first.metrics.get(sample.name)) is not None
     )
     return "; ".join(filter(None, notes))
 
@@ -70,13 +68,13 @@ def check_host_again(pool: WorkerPool, options: Options, found: dict[str, Findin
     if not pool.context.remaining():
         return
     for name, second in _check_each(pool, options, names).items():
-        first, news = found[name], []
-        if grown := _growth(first, second, pool.context.elapsed()):
-            news.append(warned("degraded", grown, _FIX_GROWN))
+        first, changes = found[name], []
+        if grown := _growth(name, first, second, pool.context.elapsed()):
+            changes.append(warned("degraded", grown, _FIX_GROWN))
         if is_problem(second) and second.summary != first.summary:
-            news.insert(0, second)
-        news = [replace(each, summary=f"during the run: {each.summary}") for each in news]
-        found[name] = replace(most_severe([first, *news]), metrics=second.metrics or first.metrics)
+            changes.insert(0, second)
+        changes = [replace(each, summary=f"during the run: {each.summary}") for each in changes]
+        found[name] = replace(most_severe([first, *changes]), metrics=second.metrics or first.metrics)
 
 
 def _status(vendor: Vendor, options: Options, others_work: bool) -> DriverStatus:
@@ -85,9 +83,17 @@ def _status(vendor: Vendor, options: Options, others_work: bool) -> DriverStatus
     return DriverStatus(
         tuple(target.identity for target in vendor.targets),
         None if is_fine else vendor.finding.cause,
-        not all(want.is_one_device for want in wants),
+        vendor.lacks_local_device or not all(want.is_one_device for want in wants),
         tuple(want.slot for want in wants if want.slot),
     )
+
+
+def _applies_to(check: CheckSpec, by_backend: dict[str, Finding]) -> str | None:
+    """Say whose devices the problems of a check concern. None means those of every vendor."""
+    if check.about_other_devices:
+        return OTHER_DEVICES
+    concerned = {each.applies_to or name for name, each in by_backend.items() if is_problem(each)}
+    return concerned.pop() if len(concerned) == 1 else None
 
 
 def check_vendors(
@@ -112,7 +118,9 @@ def check_vendors(
     def run_for_all(check: CheckSpec) -> Finding:
         asked = [v for v in vendors if v.backend in check.backends and not v.withheld]
         asked = [vendor for vendor in asked if check.scope == "bus" or not vendor.absent]
-        found = [_timed(pool, partial(run, check.name, vendor)) for vendor in asked]
-        return most_severe(found or [skipped("not for any driver that is in use")])
+        if not asked:
+            return skipped("not for any driver that is in use")
+        found = {v.backend: _timed(pool, partial(run, check.name, v)) for v in asked}
+        return replace(most_severe(list(found.values())), applies_to=_applies_to(check, found))
 
     return {c.name: run_for_all(c) for c in plan.planned(options) if c.scope in ("bus", "driver")}

@@ -1,4 +1,4 @@
-"""Judges each device against its neighbours, which share its software."""
+"""Compares each device with its peers: the devices of the same model, with the same software."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from preflight.core import rates, text
+from preflight.core import comparison, text
 from preflight.core.finding import Finding
+from preflight.core.metrics import DEVICES, TUNED
 from preflight.runner.device_result import DeviceResult
 
 _FIX = (
@@ -30,9 +31,9 @@ def _all_peer_findings(
 
 def _peer_findings(result: DeviceResult, name: str, results: list[DeviceResult]) -> list[Finding]:
     """Return the peers' findings, except those that were computed with another library."""
-    own = result.findings[name].metrics.get(rates.TUNED)
+    own = result.findings[name].metrics.get(TUNED)
     found = _all_peer_findings(result, name, results)
-    return [each for each in found if own is None or each.metrics.get(rates.TUNED, own) == own]
+    return [each for each in found if own is None or each.metrics.get(TUNED, own) == own]
 
 
 def compare(results: list[DeviceResult]) -> None:
@@ -40,7 +41,7 @@ def compare(results: list[DeviceResult]) -> None:
     _blame_if_peer_passes(results)
     _compare_digests(results)
     _flag_fallbacks(results)
-    _flag_outliers([result for result in results if not _is_used(result)])
+    _flag_shortfalls(results)
 
 
 def _blame_if_peer_passes(results: list[DeviceResult]) -> None:
@@ -53,7 +54,7 @@ def _blame_if_peer_passes(results: list[DeviceResult]) -> None:
                 summary = f"{finding.summary}. Another device of its model gets it right"
                 result.findings[name] = replace(finding, status="fail", summary=summary, fix=None)
             else:
-                summary = f"{finding.summary}. No other device shows that the software can work"
+                summary = f"{finding.summary}. No device of this model passed, so this may be a software bug"
                 result.findings[name] = replace(finding, summary=summary, fix=finding.fix or _FIX)
 
 
@@ -79,14 +80,14 @@ def _downgrade_common_failures(results: list[DeviceResult]) -> None:
 
 
 def _disagreement(finding: Finding, peers: list[Finding]) -> Finding | None:
-    """Fail a device that most of its twins contradict. With no majority, nobody is blamed."""
+    """Fail a device that most of its peers contradict. With no majority, nobody is blamed."""
     undecided = None
     for what, own in finding.digests.items():
         votes = Counter(each.digests[what] for each in (finding, *peers) if what in each.digests)
         [(usual, most)], total = votes.most_common(1), sum(votes.values())
         if 2 * most <= total:
             summary = f"{what} differs among {total} devices of its model, with no majority"
-            fix = "Run it again beside more devices of the model, to see which one differs."
+            fix = "Run it again with more devices of the model, to see which one differs."
             undecided = replace(
                 finding, status="error", summary=summary, cause="wrong-result", fix=fix
             )
@@ -99,8 +100,10 @@ def _disagreement(finding: Finding, peers: list[Finding]) -> Finding | None:
 def _compare_digests(results: list[DeviceResult]) -> None:
     for result in results:
         for name, finding in result.findings.items():
-            if finding.digests and finding.verdict() == "healthy":
+            if finding.digests and not finding.is_failure:
                 peers = _peer_findings(result, name, results)
+                compared = 1 + sum(bool(peer.digests) for peer in peers)
+                finding = finding.with_metrics(**{DEVICES: compared})
                 result.findings[name] = _disagreement(finding, peers) or finding
 
 
@@ -108,34 +111,31 @@ def _flag_fallbacks(results: list[DeviceResult]) -> None:
     """Warn if the vendor's library did not start on a device, although it does on a peer."""
     for result in results:
         for name, finding in result.findings.items():
-            if finding.status != "pass" or finding.metrics.get(rates.TUNED) != 0:
+            if finding.status != "pass" or finding.metrics.get(TUNED) != 0:
                 continue
-            if any(p.metrics.get(rates.TUNED) for p in _all_peer_findings(result, name, results)):
+            if any(p.metrics.get(TUNED) for p in _all_peer_findings(result, name, results)):
                 summary = f"the vendor's library starts on a peer, but not here; {finding.summary}"
                 result.findings[name] = replace(
                     finding, status="warn", cause="driver-error", summary=summary
                 )
 
 
-def _is_used(result: DeviceResult) -> bool:
-    """Tell whether another process was on the device, and so may have slowed it down."""
-    return any(finding.in_use for finding in result.findings.values())
-
-
-def _shortfalls(result: DeviceResult, name: str, results: list[DeviceResult]) -> Iterator[str]:
-    peers = _peer_findings(result, name, results)
-    for what, score in result.findings[name].scores.items():
-        theirs = sorted(peer.scores[what].value for peer in peers if what in peer.scores)
-        if theirs and score.value < score.min_share * (usual := theirs[(len(theirs) - 1) // 2]):
-            own, others = rates.figure(score.value), rates.figure(usual)
-            yield f"{what}: {own}, where its neighbours have {others}"
-
-
-def _flag_outliers(results: list[DeviceResult]) -> None:
-    for result in results:
-        for name, finding in result.findings.items():
-            if finding.status == "pass" and (behind := list(_shortfalls(result, name, results))):
-                summary = "; ".join(behind)
-                result.findings[name] = replace(
-                    finding, status="warn", cause="degraded", summary=summary
-                )
+def _flag_shortfalls(results: list[DeviceResult]) -> None:
+    """Warn about a device that is slower than its peers, or has fewer links."""
+    members = {}
+    for index, result in enumerate(results):
+        in_use = any(finding.in_use for finding in result.findings.values())
+        samples = [
+            sample
+            for name, finding in result.findings.items()
+            for sample in comparison.samples_of(name, finding.metrics, in_use)
+        ]
+        members[index] = comparison.Member(index, _model(result), samples)
+    notes: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for index, (sample, usual, _) in comparison.shortfalls(members, "peers"):
+        notes[index, sample.check].append(f"{sample}, where its peers have {text.figure(usual)}")
+    for (index, name), lines in notes.items():
+        findings = results[index].findings
+        if findings[name].status == "pass":
+            summary = "; ".join(lines)
+            findings[name] = replace(findings[name], status="warn", cause="degraded", summary=summary)

@@ -143,7 +143,7 @@ def complete(
             finding = replace(finding, expected_skip=True)
         finding = finding or failed("internal", "it was planned, but gave no result", ran=False)
         is_required = check.name in required and not halt_reason and not why_not(check, options)
-        if is_required and not finding.ran and finding.verdict() == "healthy":
+        if is_required and not finding.ran and not finding.is_failure:
             finding = replace(finding, status="fail", cause=finding.cause or "check-unavailable")
         ordered[check.name] = finding
     return {**ordered, **{name: findings[name] for name in findings if name not in ordered}}

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+from preflight.checks import AUTO, DEVICE_COUNT, DISCOVERY
 from preflight.core import text
 from preflight.core.errors import UsageError
-from preflight.core.finding import Finding, failed, passed, skipped, warned
+from preflight.core.finding import OTHER_DEVICES, Finding, failed, passed, skipped, warned
 from preflight.core.options import Options
 from preflight.core.selector import Want
-from preflight.core.vendors import VARIABLES
+from preflight.core.vendors import BACKENDS, VARIABLES
 from preflight.runner import discovery
 from preflight.runner.discovery import Target, Vendor
 from preflight.runner.host_runner import check_vendors
@@ -68,11 +69,28 @@ def _count(options: Options, chosen: int, unmet: list[Want], visible: list[Targe
             text.truncated_list([t.id for t in visible]),
         )
         fix = "Choose among those: indices count from 0 after the visibility variables."
-        return failed("no-device", f"{wanted} not found; the job sees {seen}", fix, data=data)
+        summary = f"{wanted} not found; the job sees {seen}"
+        return failed("no-device", summary, fix, data=data, applies_to=OTHER_DEVICES)
     if chosen < options.expect:
         fix = "Check what the job was given, and the kernel log for a device that dropped out."
         return failed("no-device", f"{selected}; {options.expect} expected", fix, data=data)
     return passed(selected, **data)
+
+
+def _warn_about_rank(want: Want, vendors: list[Vendor]) -> Finding | None:
+    """Warn if a rank above 0 gets the only device, though no variable has hidden the others."""
+    [vendor] = (each for each in vendors if each.targets and want.applies_to(each.backend))
+    variables = vendor.hints.variables if vendor.hints else {}
+    is_narrowed = any(value != "all" for value in variables.values())
+    if not want.ordinal or is_narrowed or not BACKENDS[vendor.backend].accelerator:
+        return None
+    vendor.lacks_local_device = True
+    summary = (
+        f"the local rank is {want.ordinal}, but the host has only {vendor.targets[0].id}, and no "
+        "visibility variable hides other devices"
+    )
+    fix = "Look for a lost device in the kernel log. If the ranks share one device, name it."
+    return warned("no-device", summary, fix)
 
 
 def _vendor_finding(vendor: Vendor, is_named: bool, others_work: bool) -> Finding:
@@ -101,9 +119,10 @@ def _widen_for_auto(
             summary += ", which OpenCL does not offer"
             summary += f" ({others.finding.summary})"
             fix = "Install the GPU's OpenCL driver, or name the devices to check in --device."
-            findings[f"discover-{others.backend}"] = warned("library-missing", summary, fix)
+            warning = warned("library-missing", summary, fix, applies_to=OTHER_DEVICES)
+            findings[DISCOVERY[others.backend].name] = warning
     if not wants:
-        findings["auto"] = passed(f"{why}, so the CPU is checked instead")
+        findings[AUTO.name] = passed(f"{why}, so the CPU is checked instead")
         vendors += discovery.discover(pool, ["cpu"])
     return tuple(wants) or (Want("cpu"),)
 
@@ -119,10 +138,11 @@ def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
 
     visible = [target for vendor in vendors for target in vendor.targets]
     chosen: set[str] = set()
-    unmet = []
+    unmet, rank_warning = [], None
     for want in wants:
         # The launcher may have left each rank only its own device.
         if want.is_local and sum(want.applies_to(target.backend) for target in visible) == 1:
+            rank_warning = _warn_about_rank(want, vendors) or rank_warning
             want = want._replace(ordinal=0)
         found = [
             t
@@ -137,16 +157,18 @@ def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
         is_named = any(want.backend == vendor.backend for want in wants)
         others_work = bool(chosen) and all(want.backend for want in unmet)
         finding = _vendor_finding(vendor, is_named, others_work)
-        findings[f"discover-{vendor.backend}"], vendor.absent = finding, finding.status == "skip"
-    findings = (
-        {**check_vendors(pool, vendors, options, bool(chosen)), **findings} if judge else findings
-    )
-    explained = any(finding.verdict() != "healthy" for finding in findings.values())
+        findings[DISCOVERY[vendor.backend].name] = replace(finding, applies_to=vendor.backend)
+        vendor.absent = finding.status == "skip"
+    if judge:
+        findings = {**check_vendors(pool, vendors, options, bool(chosen)), **findings}
+    explained = any(finding.is_failure for finding in findings.values())
     count = _count(options, len(chosen), unmet, visible)
     if is_withheld and count.cause and unmet:
         count = replace(count, summary=discovery.WITHHELD, fix=_ASK_SLURM)
     # If a driver did not start, that is the finding, and the missing devices only follow from it.
-    findings["device-count"] = skipped(count.summary) if explained and count.cause else count
+    if explained and count.cause:
+        count = skipped(count.summary)
+    findings[DEVICE_COUNT.name] = rank_warning if rank_warning and not count.cause else count
 
     targets = [target for target in visible if target.id in chosen]
     _hand_over_workers(vendors, chosen)

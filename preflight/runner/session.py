@@ -1,16 +1,22 @@
-"""One run, from options to report."""
+"""The one pipeline, from options to report. A command supplies only its way of choosing devices.
+
+choose and check devices -> compare with peers -> compare with the history -> verdict
+"""
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from preflight import __version__
-from preflight.checks import INIT, MONITORING
-from preflight.core.causes import Verdict
-from preflight.core.finding import Finding, failed
+from preflight.checks import INIT, RUN
+from preflight.core import verdict
+from preflight.core.finding import Finding
 from preflight.core.listing import Listing
 from preflight.core.options import Options
 from preflight.core.report import (
@@ -21,10 +27,9 @@ from preflight.core.report import (
     time_stamp,
     with_wait_advice,
 )
-from preflight.core.severity import worst
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
-from preflight.runner import failures, peer_comparison, plan, selection
+from preflight.runner import peer_comparison, plan, selection
 from preflight.runner.device_result import DeviceResult
 from preflight.runner.device_runner import check_device
 from preflight.runner.discovery import Target
@@ -32,125 +37,143 @@ from preflight.runner.group_runner import check_groups
 from preflight.runner.host_runner import check_host, check_host_again
 from preflight.runner.worker_pool import WorkerPool
 
-_Result = TypeVar("_Result")
+if TYPE_CHECKING:
+    from preflight.history.recorder import Recorder
+
 _log = logging.getLogger(__name__)
 
+# Checks devices of a run, and returns those that a job is to get. If it returns none, the verdict
+# is about all of them.
+Chooser = Callable[["Run"], Sequence[Target]]
 
-class Results(NamedTuple):
-    """Everything that a run found."""
 
-    host: dict[str, Finding]
-    devices: list[DeviceResult]
-    is_for_job: bool = False  # the run chooses devices, so it may leave out some that it saw
+def check_every_device(run: Run) -> Sequence[Target]:
+    """The gate's way: check all selected devices, and choose none."""
+    run.context.parallel_map(run.check, run.targets)
+    run.check_together(run.targets)
+    return ()
 
-    def verdict(self, strict: bool = False) -> Verdict:
-        verdicts = [finding.verdict(strict) for finding in self.host.values()]
-        return worst([*verdicts, *(device.verdict_for_run(strict) for device in self.devices)])
 
-    def report(self, options: Options, context: RunContext) -> Report:
-        """Make the report. With `--history`, this also records the run."""
-        versions = (pair for finding in self.host.values() for pair in finding.versions.items())
-        report = Report(
-            version=__version__,
-            verdict=self.verdict(options.strict),
-            host=host_name(),
-            started=time_stamp(context.elapsed()),
-            seconds=round(context.elapsed(), 3),
-            level=options.level,
-            seed=options.seed,
-            checks=tuple(finding.result(name) for name, finding in self.host.items()),
-            devices=tuple(device.report(options.strict) for device in self.devices),
-            kernel=os.uname().release,
-            replay=options.replay_command(),
-            versions={name: version for name, version in versions if version},
-        )
-        report = with_wait_advice(report, options.wait)
-        if options.history:
-            from preflight.history import recorder
+class Run:
+    """What a run has found so far."""
 
-            report = recorder.record(options.history, report, options, self.is_for_job)
+    def __init__(self, pool: WorkerPool, options: Options) -> None:
+        self.pool, self.context, self.options = pool, pool.context, options
+        self.targets: list[Target] = []  # the selected devices
+        self.findings: dict[str, Finding] = {}  # about the drivers and the selection
+        self.results: dict[str, DeviceResult] = {}  # of the devices that were checked, by id
+        self._grouped: set[str] = set()  # the ids of those that had the checks of a group too
+        self._host: dict[str, Finding] | None = None
+        self._host_lock = threading.Lock()
+
+    @functools.cached_property
+    def _history(self) -> Recorder:
+        from preflight.history.recorder import Recorder
+
+        return Recorder(self.options, self.context)
+
+    def host_findings(self) -> dict[str, Finding]:
+        """Return the findings about the host. The first thread that asks runs the checks."""
+        with self._host_lock:
+            if self._host is None:
+                self._host = check_host(self.pool, self.options)
+            return self._host
+
+    def check(self, target: Target, wait: bool = True) -> None:
+        """Check one device. With `wait`, a busy device is waited for as `--wait` says."""
+        options = self.options if wait else replace(self.options, wait=0)
+        self.results[target.id] = check_device(self.pool, target, options)
+        self._grouped.discard(target.id)
+
+    def check_together(self, targets: Sequence[Target]) -> None:
+        """Run the checks that need several devices, on devices that were checked alone before."""
+        check_groups(self.pool, [self.results[target.id] for target in targets], self.options)
+        self._grouped.update(target.id for target in targets)
+
+    def _devices(self) -> list[DeviceResult]:
+        """Return complete copies of the results, after their comparison with each other."""
+        has_groups = any(check.scope == "group" for check in plan.planned(self.options))
+        devices = []
+        for target in self.targets:
+            result = self.results.get(target.id)
+            if result is None and target.failure:
+                result = DeviceResult(target, {INIT.name: target.failure})
+            if result is None:
+                continue
+            if target.id not in self._grouped and (has_groups or target.failure):
+                reason = result.halt_reason or "not run, since the job does not get it"
+                result = replace(result, halt_reason=reason)
+            devices.append(result.completed(self.options))
+        peer_comparison.compare(devices)
+        return devices
+
+    def _all_findings(self, is_final: bool) -> Report:
+        """Make the report, without its verdicts. Only a final one is stored in the history."""
+        host = plan.complete({**self.host_findings(), **self.findings}, self.options)
+        devices = self._devices()
+        report = _report(host, devices, self.options, self.context)
+        if not self.options.history:
+            return report
+        identities = {device.target.id: device.target.identity for device in devices}
+        compare = self._history.record if is_final else self._history.preview
+        return compare(report, identities)
+
+    def preview(self, strict: bool) -> Report:
+        """Return the report as it would be if the run ended now."""
+        return verdict.judge(self._all_findings(is_final=False), strict)
+
+    def execute(self, choose: Chooser = check_every_device) -> Report:
+        chosen: list[Target] = []
+
+        def check_devices() -> None:
+            self.targets, self.findings = selection.select(self.pool, self.options)
+            chosen.extend(choose(self))
+
+        # The calling thread takes the first step, which selection needs.
+        self.context.parallel_map(lambda step: step(), [check_devices, self.host_findings])
+        check_host_again(self.pool, self.options, self.host_findings())
+        ids = [target.id for target in self.targets if target in chosen]
+        report = verdict.judge(self._all_findings(is_final=True), self.options.strict, ids)
         for owner, check in all_checks(report):
             _log.debug("%s: %s", owner, check)
         return report
 
 
-def account_for(device: DeviceResult, options: Options) -> None:
-    """Give each check of a device a result, and fail the device if none was read from it."""
-    on_devices = [check for check in plan.planned(options) if not check.on_host]
-    device.findings = plan.complete(
-        device.findings, options, device.target.backend, device.halt_reason
+def _report(
+    host: dict[str, Finding], devices: list[DeviceResult], options: Options, context: RunContext
+) -> Report:
+    versions = (pair for finding in host.values() for pair in finding.versions.items())
+    report = Report(
+        version=__version__,
+        verdict="healthy",
+        host=options.host_name or host_name(),
+        started=time_stamp(context.elapsed()),
+        seconds=round(context.elapsed(), 3),
+        level=options.level,
+        seed=options.seed,
+        checks=tuple(finding.result(name) for name, finding in host.items()),
+        devices=tuple(device.report() for device in devices),
+        kernel=os.uname().release,
+        replay=options.replay_command(),
+        versions={name: version for name, version in versions if version},
     )
-    if crashes := device.target.monitoring_crashes:
-        device.findings.setdefault(MONITORING, failures.monitoring_warning(crashes[0]))
-    if not device.probed and device.verdict_for_run() == "healthy":
-        for name, finding in device.findings.items():
-            if finding.fails_unless_probed:
-                device.findings[name] = finding.as_failure()
-    is_green = device.verdict_for_run() == "healthy" and not device.skip_reason
-    if on_devices and is_green and not device.has_evidence:
-        reason = device.findings[on_devices[0].name].summary
-        summary = f"nothing could be read from the device: {reason}"
-        device.findings["evidence"] = failed("not-checked", summary)
+    return with_wait_advice(report, options.wait)
 
 
-def _beside_host_checks(
-    pool: WorkerPool, options: Options, work: Callable[[WorkerPool, Options], _Result]
-) -> tuple[_Result, dict[str, Finding]]:
-    """Do the work in this thread, as selection needs, while another checks the host."""
-    steps: list[Callable[[WorkerPool, Options], Any]] = [work, check_host]
-    result, host = pool.context.parallel_map(lambda step: step(pool, options), steps)
-    return result, host
-
-
-def survey(pool: WorkerPool, options: Options) -> tuple[dict[str, Finding], list[Target]]:
-    """Check the host and the drivers, and find the selected devices."""
-    (targets, discovered), host = _beside_host_checks(pool, options, selection.select)
-    return plan.complete({**host, **discovered}, options), targets
-
-
-def check_all(
-    pool: WorkerPool,
-    options: Options,
-    is_enough: Callable[[list[DeviceResult]], bool] = lambda _: False,
-) -> Results:
-    """Run every check. Once the finished devices are enough, no busy one is waited for."""
-    finished: list[DeviceResult] = []
-
-    def check(target: Target) -> DeviceResult:
-        finished.append(result := check_device(pool, target, options))
-        if is_enough(finished.copy()):
-            pool.context.has_enough = True
-        return result
-
-    def check_devices(pool: WorkerPool, options: Options) -> Results:
-        targets, discovered = selection.select(pool, options)
-        return Results(discovered, pool.context.parallel_map(check, targets))
-
-    (discovered, devices, _), of_host = _beside_host_checks(pool, options, check_devices)
-    pool.context.has_enough = False  # the checks of a group need every lock
-    check_groups(pool, devices, options)
-    for device in devices:
-        account_for(device, options)
-    peer_comparison.compare(devices)
-    check_host_again(pool, options, of_host)
-    return Results(plan.complete({**of_host, **discovered}, options), devices)
-
-
-def refusal_of(launcher: Launcher) -> Report | None:
+def refusal_of(launcher: Launcher, options: Options) -> Report | None:
     """Return the report of a run that cannot start any worker."""
     if launcher.refusal is None:
         return None
-    return error_report(host_name(), "run", "no-interpreter", launcher.refusal, time_stamp())
+    name = options.host_name or host_name()
+    return error_report(name, RUN.name, "no-interpreter", launcher.refusal, time_stamp())
 
 
-def run(
-    options: Options, launcher: Launcher, context: RunContext, is_for_job: bool = False
-) -> Report:
-    if (refusal := refusal_of(launcher)) is not None:
+def run(options: Options, launcher: Launcher, context: RunContext) -> Report:
+    """Run the gate."""
+    if (refusal := refusal_of(launcher, options)) is not None:
         return refusal
     with WorkerPool(launcher, context) as pool:
-        results = check_all(pool, options)
-    return results._replace(is_for_job=is_for_job).report(options, context)
+        return Run(pool, options).execute()
 
 
 def list_devices(options: Options, launcher: Launcher, context: RunContext) -> Listing:
@@ -158,4 +181,5 @@ def list_devices(options: Options, launcher: Launcher, context: RunContext) -> L
     with WorkerPool(launcher, context) as pool:
         targets, discovered = selection.select(pool, options, judge=False)
     devices = [DeviceResult(t, {INIT.name: t.failure} if t.failure else {}) for t in targets]
-    return Listing(Results(discovered, devices).report(options, context), plan.planned(options))
+    report = verdict.judge(_report(discovered, devices, options, context), options.strict)
+    return Listing(report, plan.planned(options))

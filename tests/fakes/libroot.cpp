@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -42,9 +43,10 @@ static const char *laid_over(const char *path) {
 
 #define NEXT(Result, name, ...) ((Result(*)(...))dlsym(RTLD_NEXT, #name))(__VA_ARGS__)
 
-// An NPU's node is a plain file here, so its inode serves as its device number.
+// An NPU's node is a plain file here, so its inode serves as the major number.
 static int with_device_number(int result, const char *path, struct stat64 *out) {
-    if (!result && starts(path, {"/dev/davinci"})) out->st_rdev = out->st_ino;
+    if (!result && starts(path, {"/dev/davinci"}))
+        out->st_rdev = makedev(out->st_ino, atoi(path + strlen("/dev/davinci")));
     return result;
 }
 

@@ -41,13 +41,12 @@ def _explain(error: DeviceError, nodes: list[str]) -> None:
     dcmi.blame_other_container(error)
 
 
-def _node_lock(node: str) -> str | None:
-    """Name a lock after the node's device number, which stays if a container renames the node."""
+def _device_number(node: str) -> int:
+    """Return the node's device number, which stays if a container renames the node, or 0."""
     try:
-        number = os.stat(node).st_rdev
+        return os.stat(node).st_rdev
     except OSError:
-        return None
-    return f"ascend/node/{number:x}" if number else None
+        return 0
 
 
 class AscendBackend(Backend):
@@ -90,12 +89,20 @@ class AscendBackend(Backend):
         telemetry = Telemetry(logic_id)
         # A node's name has the physical id. Unlike a logic id, it is the same in every container.
         node = nodes[logic_id] if logic_id < len(nodes) else logic_id
-        pci, key = optional(telemetry.pci), optional(telemetry.key) or f"ascend/{node}"
-        name = self._acl.text("aclrtGetSocName") or "Ascend NPU"
-        digits = str(node).rpartition("davinci")[2]
-        physical_id = int(digits) if digits.isdecimal() else None
-        visible_as, lock = (VARIABLE, str(logic_id)), _node_lock(str(node))
-        return Identity(name, None, pci, key, visible_as, physical_id=physical_id, node_lock=lock)
+        number, digits = _device_number(str(node)), str(node).rpartition("davinci")[2]
+        # The minor number is the physical id too. The major number may change at a reboot.
+        node_key = f"ascend//dev/davinci{os.minor(number)}" if number else f"ascend/{node}"
+        place = optional(lambda: telemetry.place) or ()
+        return Identity(
+            self._acl.text("aclrtGetSocName") or "Ascend NPU",
+            pci=optional(telemetry.pci),
+            key=optional(telemetry.key) or node_key,
+            visible_as=(VARIABLE, str(logic_id)),
+            physical_id=int(digits) if digits.isdecimal() else None,
+            node_lock=f"ascend/node/{number:x}" if number else None,
+            node_key=node_key,
+            chip=place[1] if len(place) > 1 else 0,
+        )
 
     def device(self, ordinal: int, identity: Identity) -> Device:
         device = AscendDevice(self._acl, ordinal, identity.name, Telemetry(self._logic_id(ordinal)))

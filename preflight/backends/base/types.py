@@ -40,11 +40,18 @@ class Identity(NamedTuple):
     physical_id: int | None = None  # the number in the name of its device node
     # A further lock, for a device whose key depends on whether a monitoring library answers.
     node_lock: str | None = None
+    node_key: str | None = None  # the key that such a device has if the library does not answer
+    has_unique_key: bool = False  # no device of another host has this key, as with a UUID
+    chip: int = 0  # the chips of one card share its serial number, and this tells them apart
+    is_partition: bool = False  # it is a part of a card, and an administrator may change the parts
 
     @property
     def lock_names(self) -> tuple[str, ...]:
         """Return the names of the device's locks. The first is the same in every process."""
         return tuple(filter(None, (self.node_lock, self.key)))
+
+
+UNIDENTIFIED = Identity("unknown")  # stands for a device that did not answer
 
 
 class Holder(NamedTuple):

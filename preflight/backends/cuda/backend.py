@@ -45,9 +45,15 @@ class CudaBackend(Backend):
         name, uuid, pci = self._cuda.text("cuDeviceGetName", handle), self._cuda.uuid(handle), None
         with contextlib.suppress(DeviceError):  # not every GPU is on a bus
             pci = self._cuda.text("cuDeviceGetPCIBusId", handle).lower()
-        kind = "MIG" if " MIG " in name else "GPU"
+        is_partition = " MIG " in name
         return Identity(
-            name, f"{kind}-{uuid}", pci, f"cuda/{uuid}", read_visibility().entry(ordinal)
+            name,
+            f"MIG-{uuid}" if is_partition else f"GPU-{uuid}",
+            pci,
+            f"cuda/{uuid}",
+            read_visibility().entry(ordinal),
+            has_unique_key=True,
+            is_partition=is_partition,
         )
 
     def device(self, ordinal: int, identity: Identity) -> Device:

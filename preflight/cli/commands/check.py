@@ -55,6 +55,7 @@ def command(
     options, outputs = plan.make_options(given), Outputs("report", format, report, verbose, quiet)
     if only_changes and not options.history:
         raise UsageError("it needs the earlier runs; pass --history FILE too", "--only-changes")
+    options = replace(options, only_changes=only_changes)
     if bundle is not None:
         options = replace(options, for_bundle=True)
         outputs.attach("--bundle", bundle, _start_bundle(options, cli.obj))

@@ -8,7 +8,7 @@ import typer
 from preflight.cli import console, flags, progress, signals
 from preflight.cli.outputs import Outputs
 from preflight.cli.picks import show_pick
-from preflight.commands.pick import pick, refuse_unfit
+from preflight.commands.pick import pick, validate_options
 from preflight.core import values
 from preflight.core.report import unfinished
 from preflight.process.run_context import RunContext
@@ -27,7 +27,7 @@ def command(
     """Check, then print the visibility variable for N healthy devices, for `eval`."""
     needed, options = values.parse_int("N", count, 1, 4096), plan.make_options(given)
     outputs = Outputs("report", "table", report, verbose, quiet)
-    refuse_unfit(options)
+    validate_options(options)
     outputs.protect(options.history, "the history")
     signals.stop_run(context := RunContext(options.timeout))
     outputs.begin(unfinished())

@@ -24,7 +24,7 @@ from preflight.formats.summary import fold_ids
 from preflight.host.reservation import Reservation
 from preflight.process import foreground
 from preflight.process.run_context import RunContext
-from preflight.runner import plan
+from preflight.runner import plan, session
 
 _COUNT = flags.option("count", "N", "How many devices the command needs; all selected by default.")
 _REPEAT_SECONDS = 2.0
@@ -60,7 +60,7 @@ def _explain_failure(
     """Check the devices again. Nothing that goes wrong here may change the exit code."""
     ending = f"the command {text.describe_exit(code)}"
     try:
-        report = recheck.recheck(ids, options, launcher, RunContext(options.timeout))
+        report = session.run(recheck.options_of(options, ids), launcher, RunContext(options.timeout))
         failures = [] if report.ok else outputs.store(report)
         console.complain("; ".join([ending, recheck.conclusion(ids, report), *failures]))
     except Exception as error:
@@ -85,7 +85,7 @@ def command(
     needed = None if count is None else values.parse_int("--count", count, 1, MAX_DEVICES)
     options, outputs = plan.make_options(given), Outputs("report", "table", report, verbose, quiet)
     outputs.exit_base = WRAPPER_EXIT_BASE
-    pick.refuse_unfit(options, chooses=needed is not None, also=("cpu",))
+    pick.validate_options(options, chooses=needed is not None, also=("cpu",))
     _refuse_bad_command(words := words or [])
     outputs.protect(options.history, "the history")
     signals.stop_run(context := RunContext(options.timeout))

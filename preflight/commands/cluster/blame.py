@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from preflight.commands.cluster.evidence import Evidence, Trial
-from preflight.core import rates, text
+from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, warned
 
 _FIX_WRONG = "Take the host out of service, and have its devices and network cards tested."
@@ -19,7 +19,7 @@ _FIX_ALL_SLOW = "Check the rates of the ports, and that the job uses RDMA and no
 
 
 def _rate(value: float | None) -> str:
-    return f"{rates.figure(value or 0)} GB/s"
+    return f"{text.figure(value or 0)} GB/s"
 
 
 class _Judge:

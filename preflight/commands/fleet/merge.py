@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from preflight.checks import FLEET
 from preflight.commands.fleet import outliers
+from preflight.core import verdict
 from preflight.core.fleet import Diagnosis, Fleet, name_order, problems_of
-from preflight.core.report import HOST, CheckResult, Report, error_report
-from preflight.core.severity import severity, verdict_of, worst
+from preflight.core.report import HOST, CheckResult, Report, error_report, with_checks
+from preflight.core.severity import severity, worst
 
 
 def _with_unique_names(reports: Sequence[Report]) -> list[Report]:
@@ -25,26 +27,18 @@ def _with_unique_names(reports: Sequence[Report]) -> list[Report]:
 
 def _with_check(report: Report, owner: str, check: CheckResult) -> Report:
     if owner == HOST:
-        return replace(report, checks=(*report.checks, check))
+        return with_checks(report, check)
     devices = (
         replace(d, checks=(*d.checks, check)) if d.id == owner else d for d in report.devices
     )
     return replace(report, devices=tuple(devices))
 
 
-def _judged_strictly(report: Report) -> Report:
-    """Let warnings count, but not the one about a device that was skipped as busy."""
-    busy = {(device.id, "device-occupied") for device in report.devices if not device.checked}
-    counted = (check for owner, check in problems_of(report) if (owner, check.cause) not in busy)
-    verdicts = (verdict_of(check, strict=True) for check in counted if check.status == "warn")
-    return replace(report, verdict=worst([report.verdict, *verdicts]))
-
-
 def missing(reports: Sequence[Report], expected: Sequence[str]) -> list[Report]:
     """Make an error report for each expected host that has no report."""
     heard = {name for report in reports for name in (report.host, report.host.partition(".")[0])}
     silent = (name for name in expected if name not in heard)
-    return [error_report(name, "fleet", "unreachable", "no file has its report") for name in silent]
+    return [error_report(name, FLEET.name, "unreachable", "no file has its report") for name in silent]
 
 
 def merge(
@@ -56,7 +50,7 @@ def merge(
     hosts = _with_unique_names(reports)
     for index, owner, warning in list(outliers.find(hosts, max_age)):
         hosts[index] = _with_check(hosts[index], owner, warning)
-    hosts = list(map(_judged_strictly, hosts)) if strict else hosts
+    hosts = [verdict.judge(host, strict) for host in hosts]
     hosts.sort(key=lambda h: (-h.exit_code, h.checked, not problems_of(h), name_order(h.host)))
     diagnoses: dict[object, Diagnosis] = {}
     for report in hosts:

@@ -1,0 +1,194 @@
+"""Every limit on a measured value, with its name and its source.
+
+A limit that is our own estimate may only cause a warning. `scripts/generated_pages.py` writes the
+manual's table from these rows.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+Source = Literal["vendor", "published", "estimate"]
+Unit = Literal["share", "bytes", "count", "per minute", "celsius", "seconds"]
+
+
+class Limit(NamedTuple):
+    """One limit. `origin` says where a figure comes from, or why we chose it."""
+
+    name: str
+    value: float
+    unit: Unit
+    meaning: str
+    source: Source = "estimate"
+    origin: str = ""
+
+
+LIMITS: dict[str, Limit] = {}
+_MIB, _GIB, _DAY = 1 << 20, 1 << 30, 86400
+
+
+def _limit(
+    name: str, value: float, unit: Unit, meaning: str, source: Source = "estimate", origin: str = ""
+) -> Limit:
+    LIMITS[name] = Limit(name, value, unit, meaning, source, origin)
+    return LIMITS[name]
+
+
+MIN_DISK = _limit("disk.min_free", _GIB, "bytes", "Free space in each folder that a job writes to.")
+MIN_SHM = _limit(
+    "shm.min_free",
+    256 * _MIB,
+    "bytes",
+    "Free space in /dev/shm.",
+    origin="a container gets 64 MiB by default",
+)
+MIN_HOST_MEMORY = _limit("host-memory.min_available", _GIB, "bytes", "Available host memory.")
+MIN_LOCKED_MEMORY = _limit(
+    "rdma.min_locked_memory",
+    256 * _MIB,
+    "bytes",
+    "Memory that the user may lock, on a host with an active RDMA port.",
+    origin="the usual defaults are 64 KiB and 8 MiB",
+)
+MIN_FREE_MEMORY = _limit(
+    "free-memory.min_share",
+    0.5,
+    "share",
+    "Free device memory, unless `--min-free` is given. With less, the device is busy.",
+    "published",
+    "a framework's own start-up check on Ascend",
+)
+MAX_CORRECTED_ECC = _limit(
+    "ecc.max_corrected_errors",
+    20_000_000,
+    "count",
+    "Corrected ECC errors since the driver started.",
+    "published",
+    "Azure's node health checks",
+)
+RETIRED_ROWS = _limit(
+    "memory-repair.retired_rows",
+    512,
+    "count",
+    "With this many retired rows, few spare rows are left.",
+    "vendor",
+    "NVIDIA DCGM",
+)
+RETIRED_PAGES = _limit(
+    "memory-repair.retired_pages",
+    60,
+    "count",
+    "With this many retired pages, few spare pages are left.",
+    origin="NVIDIA DCGM fails a device at 63",
+)
+HOT = _limit(
+    "thermal.hot_celsius",
+    95,
+    "celsius",
+    "A device that reports no limit of its own is too hot at this temperature.",
+)
+MAX_NEW_REPLAYS = _limit(
+    "pcie.max_new_replays",
+    80,
+    "count",
+    "New PCIe replays. They warn only if they are also above the next limit.",
+    "vendor",
+    "NVIDIA DCGM, for one test run",
+)
+MAX_REPLAY_RATE = _limit(
+    "pcie.max_replays_per_minute",
+    31,
+    "per minute",
+    "The rate of new PCIe replays.",
+    "vendor",
+    "NVIDIA DCGM, for a Gen5 x16 link",
+)
+MAX_NEW_PCIE_ERRORS = _limit(
+    "pcie-errors.max_new_corrected",
+    80,
+    "count",
+    "New corrected PCIe errors. They warn only if they are also above the next limit.",
+    origin="a healthy link corrects an error now and then",
+)
+MAX_PCIE_ERROR_RATE = _limit(
+    "pcie-errors.max_corrected_per_minute", 1, "per minute", "The rate of new corrected errors."
+)
+MAX_NEW_LINK_ERRORS = _limit(
+    "links.max_new_corrected", 1000, "count", "Corrected link errors during the run."
+)
+MIN_LINKS = _limit(
+    "links.min_share_of_usual",
+    1,
+    "share",
+    "Links, PCIe lanes or ports that are up, compared with the usual number.",
+)
+MIN_MEMORY_COVERAGE = _limit(
+    "memory-sweep.min_coverage", 0.8, "share", "Tested memory, compared with what was requested."
+)
+MIN_GEMM_RATE = _limit(
+    "gemm.min_share_of_peers", 0.9, "share", "The GEMM rate, compared with that of the peers."
+)
+MIN_UNIT_SPEED = _limit(
+    "gemm.min_share_of_other_units", 0.9, "share", "One SM's speed, compared with the other SMs."
+)
+MIN_POWER_LIMIT = _limit(
+    "gemm.min_share_of_default_power",
+    0.99,
+    "share",
+    "The power limit, compared with the board's default.",
+    origin="a limit is set in whole watts",
+)
+MIN_MEMORY_COPY_OF_RATING = _limit(
+    "bandwidth.memory_min_share_of_rating",
+    0.4,
+    "share",
+    "Copies in device memory, compared with the theoretical rate.",
+)
+MIN_MEMORY_COPY = _limit(
+    "bandwidth.memory_min_share_of_peers",
+    0.7,
+    "share",
+    "Copies in device memory, compared with the peers in the same run.",
+)
+MIN_HOST_COPY_OF_RATING = _limit(
+    "bandwidth.host_min_share_of_rating",
+    0.2,
+    "share",
+    "Copies to and from the host, compared with the theoretical rate of the link.",
+)
+MIN_HOST_COPY = _limit(
+    "bandwidth.host_min_share_of_peers",
+    0.4,
+    "share",
+    "Copies to and from the host, compared with the peers in the same run.",
+    origin="devices that are checked together share PCIe switches and host memory",
+)
+MIN_PEER_LINK = _limit(
+    "peer-copy.min_share_of_other_links",
+    0.4,
+    "share",
+    "A device's best link, compared with the worst link among three or more other devices.",
+    origin="healthy hosts mix paths of one link and of two",
+)
+MIN_CLOCK = _limit(
+    "burn-in.min_clock_share_of_peers",
+    0.8,
+    "share",
+    "The median clock under load, compared with that of the peers.",
+    origin="at one power limit, healthy chips differ by a tenth",
+)
+MAX_THROTTLED = _limit(
+    "burn-in.max_throttled_share", 0.1, "share", "The part of the load in which it is throttled."
+)
+MIN_RATE_ACROSS_RUNS = _limit(
+    "rates.min_share_across_runs",
+    0.75,
+    "share",
+    "A rate, compared with the device's earlier runs or with the devices of other hosts.",
+)
+MAX_REPORT_AGE = _limit(
+    "fleet.max_age", 7 * _DAY, "seconds", "The age of a report, unless `--max-age` is given."
+)
+MAX_REPORT_LAG = _limit(
+    "fleet.max_lag", _DAY, "seconds", "How much older a report is than the newest report."
+)

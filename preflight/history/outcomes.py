@@ -1,0 +1,107 @@
+"""Tracks the outcome of a device or a host, and makes sure that each change is reported."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from preflight.checks import CHANGED_DRIVER, FEWER_LINKS, GROWN_COUNTERS, row_of
+from preflight.core import text
+from preflight.core.options import Options
+from preflight.core.report import CheckResult, DeviceReport
+from preflight.core.severity import is_problem, verdict_of, worst
+from preflight.history import faults
+from preflight.history.state import HEALTHY, REPLACED, Fault, Problem, Subject, UnreportedChange
+
+_IN_USE = "device-occupied"
+_TRANSIENT = (_IN_USE, "interrupted")  # these describe a run, and not what it has checked
+# Each of these is reported once. Its absence from the next run is not a change.
+_EVENTS = (GROWN_COUNTERS.name, CHANGED_DRIVER.name)
+_MAX_UNREPORTED = 50  # for each device, and for each host
+
+
+def _was_checked(name: str, result: CheckResult | None, device: DeviceReport | None) -> bool:
+    """Tell whether this run would have shown the problem that a check had."""
+    row = row_of(name)
+    if result is not None:
+        is_skipped = result.status == "skip" and row.scope != "selection"
+        return not is_skipped and result.cause not in _TRANSIENT
+    if device is not None:
+        return row.scope == "step" and faults.has_passed_step(row, device)
+    return row.scope == "selection"
+
+
+def _describe(problems: Collection[Problem], remembered: Sequence[Fault]) -> str:
+    """Put a verdict and its causes into words, as in `faulty (wrong-result)`."""
+    verdict = "faulty" if remembered else worst(map(verdict_of, problems))
+    # Jobs come and go, so being in use counts only where it decides the verdict.
+    causes = {str(each.cause) for each in problems if each.cause != _IN_USE or verdict == "busy"}
+    causes = {fault.cause for fault in remembered} or causes
+    return f"{verdict} ({', '.join(sorted(causes))})" if causes else verdict
+
+
+def update(
+    past: Subject,
+    results: Sequence[CheckResult],
+    options: Options,
+    device: DeviceReport | None = None,
+    remembered: Sequence[Fault] = (),
+) -> list[str]:
+    """Update the outcome, and return its change. A problem stays until its check runs again."""
+    by_name = {result.name: result for result in results}
+    lasting = {
+        name: problem
+        for name, problem in past.problems.items()
+        if not _was_checked(name, by_name.get(name), device)
+    }
+    transient = []
+    for result in filter(is_problem, results):
+        is_fault = device is not None and verdict_of(result) == "faulty"  # `remembered` has it
+        if result.cause in _TRANSIENT:
+            transient.append(Problem(result.status, result.cause))
+        elif result.name not in _EVENTS and not is_fault:
+            lasting[result.name] = Problem(result.status, result.cause)
+    if options.is_for_job:  # that one job had to wait, or was cancelled, is not a change
+        transient = []
+    before, past.problems = past.outcome, lasting
+    past.outcome = _describe([*lasting.values(), *transient], remembered)
+    is_unchanged = past.outcome == before or (before, past.outcome) == (REPLACED, HEALTHY)
+    return [] if is_unchanged else [f"{before} -> {past.outcome}"]
+
+
+def events(results: Sequence[CheckResult], has_fewer_links: bool) -> list[str]:
+    """Return the changes that the outcome does not show, such as one more link that is down."""
+    names = (*_EVENTS, FEWER_LINKS.name) if has_fewer_links else _EVENTS
+    return [text.printable(c.summary) for c in results if c.name in names and is_problem(c)]
+
+
+class Changes:
+    """The changes that a run reports.
+
+    A run with `--only-changes` reports every change exactly once, whichever run has seen it. What
+    a job sees goes only to that job's log, so the next run of the gate reports it too.
+    """
+
+    def __init__(self, options: Options, started: str) -> None:
+        self._only_changes, self._started = options.only_changes, started
+        self._is_job = options.is_for_job or options.device.has_local
+        self.lines: list[str] = []
+
+    def add_earlier(self, unreported: list[UnreportedChange]) -> None:
+        if self._only_changes:
+            self.lines += [change.text for change in unreported]
+            unreported.clear()
+        elif not self._is_job:
+            for change in unreported:
+                if change.only_a_job_saw_it:
+                    self.lines.append(change.text)
+                    change.only_a_job_saw_it = False
+
+    def add(
+        self, who: str, changes: list[str], unreported: list[UnreportedChange], name_on_host: str
+    ) -> None:
+        """Add this run's own changes. A job may know a device by another id than its host does."""
+        self.lines += [f"{who}: {change}" for change in changes]
+        if not self._only_changes:
+            later = (f"{name_on_host}: {change}, at {self._started}" for change in changes)
+            unreported += [UnreportedChange(line, self._is_job) for line in later]
+            del unreported[:-_MAX_UNREPORTED]
