@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from preflight import __version__
+from preflight.core import rates
 from preflight.core.causes import Verdict
-from preflight.core.report import AllReduce, CheckResult, Report, all_checks, state_of
+from preflight.core.report import (
+    ACTIVE_PORTS,
+    LINKS_UP,
+    AllReduce,
+    CheckResult,
+    Report,
+    all_checks,
+    state_of,
+)
 from preflight.core.severity import HasVerdict, is_problem, worst
 
 SCHEMA = 1
@@ -64,6 +73,21 @@ class Fleet(HasVerdict):
 def problems_of(report: Report) -> list[tuple[str, CheckResult]]:
     """Return the warnings, failures and errors, each with the id of its device or `HOST`."""
     return [(owner, check) for owner, check in all_checks(report) if is_problem(check)]
+
+
+def _kept(checks: tuple[CheckResult, ...]) -> tuple[CheckResult, ...]:
+    return tuple(
+        c
+        for c in checks
+        if is_problem(c)
+        or any(m.endswith((*rates.UNITS, LINKS_UP, ACTIVE_PORTS)) for m in c.metrics)
+    )
+
+
+def trimmed(report: Report) -> Report:
+    """Keep only the problems and what is compared, since there may be ten thousand hosts."""
+    devices = tuple(replace(device, checks=_kept(device.checks)) for device in report.devices)
+    return replace(report, checks=_kept(report.checks), devices=devices)
 
 
 def versions_of(report: Report) -> str:

@@ -8,9 +8,9 @@ import typer
 from preflight.cli import flags, progress, signals
 from preflight.cli.flags import Text, option
 from preflight.cli.outputs import Outputs
-from preflight.commands.fleet import gather, host_patterns, merge
+from preflight.commands.fleet import gather, merge
 from preflight.commands.fleet.report_files import ReportFiles, holds_a_report
-from preflight.core import values
+from preflight.core import host_patterns, values
 from preflight.core.errors import UsageError
 from preflight.core.options import flag_of
 from preflight.core.report import error_report

@@ -12,9 +12,9 @@ from preflight.checks.interconnect import all_reduce
 from preflight.commands.cluster import mailbox as mail
 from preflight.commands.cluster.messages import Answer, Cancel, Checked, End, Order, Problem, Ready
 from preflight.commands.cluster.settings import Settings
-from preflight.commands.fleet.report_text import trimmed
 from preflight.core import text
 from preflight.core.finding import Finding, failed, warned
+from preflight.core.fleet import trimmed
 from preflight.core.options import Options
 from preflight.core.report import Report
 from preflight.frameworks import collectives

@@ -6,8 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from preflight.commands.fleet import host_patterns
-from preflight.core import text, values
+from preflight.core import host_patterns, text, values
 from preflight.core.errors import UsageError
 from preflight.core.report import host_name
 from preflight.frameworks.collectives import LIBRARIES

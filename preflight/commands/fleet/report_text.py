@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TextIO
 
-from preflight.core import rates, text
-from preflight.core.fleet import MAX_REPORT_BYTES
-from preflight.core.report import ACTIVE_PORTS, LINKS_UP, CheckResult, Report, all_checks
-from preflight.core.severity import is_problem, verdict_of, worst
+from preflight.core import text
+from preflight.core.fleet import MAX_REPORT_BYTES, trimmed
+from preflight.core.report import Report, all_checks
+from preflight.core.severity import verdict_of, worst
 
 TOO_LARGE = f"it is damaged, or over the limit of {text.size(MAX_REPORT_BYTES)} for one report"
 _GAP = re.compile(r"\s*")
@@ -20,21 +20,6 @@ _FIRST_READ = 1 << 18  # characters; a host with 8 devices needs a quarter of th
 
 class IsSummary(ValueError):
     """The text is the output of `preflight fleet` itself."""
-
-
-def _kept(checks: tuple[CheckResult, ...]) -> tuple[CheckResult, ...]:
-    return tuple(
-        c
-        for c in checks
-        if is_problem(c)
-        or any(m.endswith((*rates.UNITS, LINKS_UP, ACTIVE_PORTS)) for m in c.metrics)
-    )
-
-
-def trimmed(report: Report) -> Report:
-    """Keep only the problems and what is compared, since there may be ten thousand hosts."""
-    devices = tuple(replace(device, checks=_kept(device.checks)) for device in report.devices)
-    return replace(report, checks=_kept(report.checks), devices=devices)
 
 
 def _report(document: object) -> Report:

@@ -6,7 +6,7 @@ import pytest
 
 from preflight import CheckResult
 from preflight.commands.fleet.merge import merge
-from preflight.commands.fleet.report_text import trimmed
+from preflight.core.fleet import trimmed
 from preflight.core.report import time_stamp
 from tests.samples import node
 

@@ -1,8 +1,8 @@
 import pytest
 from ClusterShell.NodeSet import NodeSet
 
-from preflight.commands.fleet.host_patterns import expand
 from preflight.core.errors import UsageError
+from preflight.core.host_patterns import expand
 
 
 @pytest.mark.parametrize("pattern", ["a", "gpu[08-11,20],login1", "r[1-2]n[09-10]-ib", "n[9-11]"])
