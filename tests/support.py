@@ -11,6 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from preflight.checks import REGISTRY
+from preflight.core.metrics import declaration
+
 # Each vendor's name for a step.
 CONTEXT = {"cuda": "cuDevicePrimaryCtxRetain", "ascend": "aclrtSetDevice"}
 ALLOCATE = {"cuda": "cuMemAlloc_v2", "ascend": "aclrtMalloc"}
@@ -63,3 +66,11 @@ def suspend(pids, seconds):
     send(signal.SIGSTOP)
     time.sleep(seconds)
     send(signal.SIGCONT)
+
+
+def assert_declared(report):
+    """Every name in a JSON report has a row in the registry, and every metric is declared."""
+    for owner in (report, *report["devices"]):
+        for check in owner["checks"]:
+            assert check["name"] in REGISTRY
+            assert [m for m in check["metrics"] if not declaration(check["name"], m)] == []

@@ -71,7 +71,7 @@ def run(device: Device, options: Options) -> Finding:
     own, others, is_unsure = occupancy.ownership(now, users)
     holders = [_describe(user) for user in others]
     held = [user.held_bytes for user in own]
-    # Where the driver gives no sizes, all that is used is the job's, unless another process is there.
+    # If the driver gives no sizes and lists no other process, all used memory is the job's.
     own_bytes = used if None in held and not others else sum(filter(None, held))
     if own:
         used = used - own_bytes if used - own_bytes >= occupancy.SMALLEST_CONTEXT else 0

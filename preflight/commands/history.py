@@ -15,7 +15,15 @@ from preflight.core.causes import EXIT_CODES
 from preflight.core.history import SLOTS, Change, History, Record
 from preflight.core.report import HOST, NOT_CHECKED, stamp_of
 from preflight.history import store
-from preflight.history.state import CLEARED, HEALTHY, MISSING, REPLACED, DeviceState, HostState, State
+from preflight.history.state import (
+    CLEARED,
+    HEALTHY,
+    MISSING,
+    REPLACED,
+    DeviceState,
+    HostState,
+    State,
+)
 
 _KEPT_CHANGES = 50
 _VERDICTS = {code: verdict for verdict, code in EXIT_CODES.items()}
@@ -113,7 +121,9 @@ def _summary(database: sqlite3.Connection, start: float) -> History:
         if len((record := records[number]).changes) < _KEPT_CHANGES:
             record.changes.append(Change(stamp_of(moment), str(words)))
             record.last_change = record.changes[0]
-    shown = [each for each in devices.values() if each.runs or each.state not in (HEALTHY, REPLACED)]
+    shown = [
+        each for each in devices.values() if each.runs or each.state not in (HEALTHY, REPLACED)
+    ]
     shown.sort(key=lambda each: (each.host, each.id.partition(":")[0], len(each.id), each.id))
     *others, latest = hosts.values() or [Record(HOST, "", HEALTHY)]
     others = [each for each in others if each.failed or each.changes or each.state != HEALTHY]
@@ -180,8 +190,10 @@ def clear(path: str, names: list[str], host_name: str | None = None) -> list[str
     with store.opened(path, write=True) as database:
         state = store.load(database)
         hosts = {name: host for name, host in state.hosts.items() if host_name in (None, name)}
-        devices = {name: each for name, each in state.devices.items() if host_name in (None, each.host)}
-        if not hosts:
+        devices = {
+            name: each for name, each in state.devices.items() if host_name in (None, each.host)
+        }
+        if host_name and not hosts:
             raise values.usage_error("--host-name", host_name, "the history has no such host")
         cleared = {}
         for name in names:

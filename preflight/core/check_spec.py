@@ -17,7 +17,9 @@ LEVELS = ("passive", "quick", "standard", "deep")
 #   selection  the choice of devices, which every run makes
 #   step       a step of the runner on a device. A report names it only if it went wrong.
 #   added      a finding that the history, `pick`, `fleet` or `cluster` adds
-Scope = Literal["host", "bus", "driver", "device", "framework", "group", "selection", "step", "added"]
+Scope = Literal[
+    "host", "bus", "driver", "device", "framework", "group", "selection", "step", "added"
+]
 HOST_SCOPES = ("host", "bus", "driver")
 
 

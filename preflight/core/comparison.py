@@ -42,7 +42,9 @@ class Sample(NamedTuple):
         return amount if self.metric.kind == "count" else f"{self.label}: {amount}"
 
 
-def samples_of(check: str, values: Mapping[str, float | None], in_use: bool = False) -> list[Sample]:
+def samples_of(
+    check: str, values: Mapping[str, float | None], in_use: bool = False
+) -> list[Sample]:
     """Return the declared metrics of one check. `in_use` says that the device was shared."""
     settings = {metrics.SIZE_CLASS: values.get(metrics.SIZE), **values}
     is_disturbed = in_use or bool(values.get(metrics.SHARED) or values.get(metrics.TOO_SMALL))

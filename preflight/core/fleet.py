@@ -8,11 +8,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from preflight import __version__
-from preflight.core import rates
+from preflight.core import metrics
 from preflight.core.causes import Verdict
 from preflight.core.report import (
-    ACTIVE_PORTS,
-    LINKS_UP,
     AllReduce,
     CheckResult,
     Report,
@@ -76,12 +74,11 @@ def problems_of(report: Report) -> list[tuple[str, CheckResult]]:
 
 
 def _kept(checks: tuple[CheckResult, ...]) -> tuple[CheckResult, ...]:
-    return tuple(
-        c
-        for c in checks
-        if is_problem(c)
-        or any(m.endswith((*rates.UNITS, LINKS_UP, ACTIVE_PORTS)) for m in c.metrics)
-    )
+    def is_compared(check: CheckResult) -> bool:
+        declared = filter(None, (metrics.declaration(check.name, name) for name in check.metrics))
+        return any(metric.kind in ("rate", "count") for metric in declared)
+
+    return tuple(check for check in checks if is_problem(check) or is_compared(check))
 
 
 def trimmed(report: Report) -> Report:

@@ -180,11 +180,14 @@ MIN_CLOCK = _limit(
 MAX_THROTTLED = _limit(
     "burn-in.max_throttled_share", 0.1, "share", "The part of the load in which it is throttled."
 )
-MIN_RATE_ACROSS_RUNS = _limit(
-    "rates.min_share_across_runs",
-    0.75,
+MIN_RATE_IN_HISTORY = _limit(
+    "history.min_share_of_own_past", 0.75, "share", "A rate, compared with its earlier values."
+)
+MIN_RATE_IN_FLEET = _limit(
+    "fleet.min_share_of_other_hosts",
+    0.9,
     "share",
-    "A rate, compared with the device's earlier runs or with the devices of other hosts.",
+    "A rate other than GEMM's, compared with other hosts. It must also be a statistical outlier.",
 )
 MAX_REPORT_AGE = _limit(
     "fleet.max_age", 7 * _DAY, "seconds", "The age of a report, unless `--max-age` is given."

@@ -51,7 +51,7 @@ def _rate(
     comparable_by: tuple[str, ...] = (SIZE_CLASS, TUNED),
 ) -> Metric:
     shares: dict[Reference, Limit] = {"peers": peers} if peers else {}
-    shares["fleet"] = shares["history"] = limits.MIN_RATE_ACROSS_RUNS
+    shares["fleet"], shares["history"] = limits.MIN_RATE_IN_FLEET, limits.MIN_RATE_IN_HISTORY
     return Metric(check, name, "rate", "GB/s", meaning, shares, comparable_by, depends_on_host=True)
 
 
@@ -83,7 +83,7 @@ METRICS = (
         {
             "peers": limits.MIN_GEMM_RATE,
             "fleet": limits.MIN_GEMM_RATE,
-            "history": limits.MIN_RATE_ACROSS_RUNS,
+            "history": limits.MIN_RATE_IN_HISTORY,
         },
         (SIZE_CLASS, TUNED),
     ),
@@ -93,12 +93,14 @@ METRICS = (
     _rate("bandwidth", f"from_the_host_{TRANSFER}", "Copies from the host.", limits.MIN_HOST_COPY),
     _rate("peer-copy", f"best_{TRANSFER}", "The fastest copy to or from another device."),
     _rate("all-reduce", f"bus_{TRANSFER}", "The bus bandwidth among the host's devices."),
-    Metric(
-        "burn-in", "clock_mhz", "rate", "MHz", "The median clock.", {"peers": limits.MIN_CLOCK}
-    ),
+    Metric("burn-in", "clock_mhz", "rate", "MHz", "The median clock.", {"peers": limits.MIN_CLOCK}),
     _count("links", LINKS_UP, "links up", "Links to other devices.", "peers", "fleet", "history"),
-    _count("links", "roce_ports_up", "RoCE ports up", "Its own ports.", "peers", "fleet", "history"),
-    _count("links", "pings_answered", "pings answered", "The driver's ping from its port.", "peers"),
+    _count(
+        "links", "roce_ports_up", "RoCE ports up", "Its own ports.", "peers", "fleet", "history"
+    ),
+    _count(
+        "links", "pings_answered", "pings answered", "The driver's ping from its port.", "peers"
+    ),
     _count("pcie", "lanes", "PCIe lanes", "Only if the slot's width is hidden.", "peers"),
     _count("rdma", ACTIVE_PORTS, "active RDMA ports", "Those that the job can use.", "history"),
     _counter("ecc", "corrected_errors_total", "Corrected errors since the driver started."),

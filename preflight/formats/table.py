@@ -50,7 +50,9 @@ def _verdict(verdict: str, is_fine: bool, style: Style) -> str:
 def headings(report: Report) -> list[str]:
     checks = ((device, check) for device in report.devices for check in device.checks)
     shown = {_column(c) for d, c in checks if c.status != "skip" or _is_skip_shown(d, c)}
-    return list(dict.fromkeys(c.column for c in REGISTRY.values() if c.column and c.column in shown))
+    return list(
+        dict.fromkeys(c.column for c in REGISTRY.values() if c.column and c.column in shown)
+    )
 
 
 def cells(device: DeviceReport, heads: list[str], style: Style = PLAIN) -> list[str]:
@@ -108,7 +110,9 @@ def _absent_vendors(report: Report) -> list[CheckResult]:
     """Return the searches that found nothing, if no other finding says why there is no device."""
     searches = {row.name for row in DISCOVERY.values()}
     checks = [c for c in report.checks if c.name in searches and c.status == "skip"]
-    counts = [c.summary for c in report.checks if c.name == DEVICE_COUNT.name and c.status == "fail"]
+    counts = [
+        c.summary for c in report.checks if c.name == DEVICE_COUNT.name and c.status == "fail"
+    ]
     repeats_one = any(check.summary in counts for check in checks)  # as when Slurm gave no GPU
     return checks if counts and not repeats_one and not report.devices else []
 

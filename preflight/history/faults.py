@@ -13,7 +13,7 @@ from preflight.history.state import Depth, DeviceState, Fault
 
 _DEFAULT_MEMORY = Amount(90, is_percent=True)
 # The vendor's library uses units that our own code does not. More devices mean more paths.
-_MORE_IS_THOROUGHER = (metrics.TUNED, metrics.DEVICES)
+_MORE_IS_BETTER = (metrics.TUNED, metrics.DEVICES)
 # With a warning of these causes, a check has still done its work.
 _MILD = ("degraded", "memory-fault", "link-fault", "hardware-alarm", "network-port")
 
@@ -35,21 +35,21 @@ def has_passed_step(row: CheckSpec, device: DeviceReport) -> bool:
     return row.level == "passive" or (device.probed and _has_no_failure(device))
 
 
-def _depends_on_memory(row: CheckSpec) -> bool:
-    return row.uses_memory or bool(row.again)  # a reading may show what the load has caused
+def _depends_on_memory(check: str, depth: Depth) -> bool:
+    return any(row_of(name).uses_memory for name in (check, *depth.probes))
 
 
 def _depth(check: CheckResult, device: DeviceReport, options: Options) -> Depth:
     row = row_of(check.name)
     depth = Depth(options.level, duration=options.duration if options.level == "deep" else 0)
-    depth.settings = {k: v for k, v in check.metrics.items() if k in _MORE_IS_THOROUGHER}
-    if _depends_on_memory(row):
-        depth.memory = options.memory
+    depth.settings = {k: v for k, v in check.metrics.items() if k in _MORE_IS_BETTER}
     if row is XID:
         depth.xid_window, depth.ignored_xids = options.xid_window, sorted(options.ignore_xid)
-    if row.again:
+    if row.again:  # such a reading may show what the load has caused
         ran = (row_of(c.name) for c in device.checks if _has_passed(c) or verdict_of(c) == "faulty")
         depth.probes = [each.name for each in ran if each.scope == "device" and each.needs_context]
+    if _depends_on_memory(check.name, depth):
+        depth.memory = options.memory
     return depth
 
 
@@ -67,7 +67,7 @@ def _covers_memory(depth: Depth, device: DeviceReport, options: Options) -> bool
 
 
 def _is_as_thorough(fault: Fault, device: DeviceReport, options: Options) -> bool:
-    depth, row = fault.depth, row_of(fault.check)
+    depth = fault.depth
     passed = {check.name for check in device.checks if _has_passed(check)}
     if not options.reaches(depth.level) or not passed.issuperset(depth.probes):
         return False
@@ -81,8 +81,7 @@ def _is_as_thorough(fault: Fault, device: DeviceReport, options: Options) -> boo
         options.xid_window < depth.xid_window or not options.ignore_xid.issubset(depth.ignored_xids)
     ):
         return False
-    has_memory_test = depth.level in ("standard", "deep") and _depends_on_memory(row)
-    return not has_memory_test or _covers_memory(depth, device, options)
+    return not _depends_on_memory(fault.check, depth) or _covers_memory(depth, device, options)
 
 
 def _has_check_passed(fault: Fault, device: DeviceReport) -> bool:

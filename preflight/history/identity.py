@@ -90,7 +90,9 @@ def _find(
         state.devices.setdefault(str(device.key), DeviceState())
         return str(device.key)
     known = dict.fromkeys(host.places.get(place, "") for place in _places(device, identity))
-    here = [n for n in known if n in state.devices and not _is_another_card(device, state.devices[n])]
+    here = [
+        n for n in known if n in state.devices and not _is_another_card(device, state.devices[n])
+    ]
     name = _by_serial(device, identity.chip, is_unique, state) or next(iter(here), None)
     name = name or _new_record(device.key or device.id, state)
     for other in here:

@@ -21,7 +21,7 @@ from preflight.process.run_context import TICK, RunContext
 from preflight.process.stopwatch import Stopwatch
 
 DEADLINE = store.LOCK_SECONDS + 10.0
-# A run that has timed out, or was interrupted, may have found a fault. It gets this long to store it.
+# A run that has timed out, or was interrupted, still gets this long to store what it found.
 GRACE = 2.0
 
 _Work = Callable[[threading.Event], Report]  # the event is set if its result comes too late
@@ -53,7 +53,9 @@ class Recorder:
             if watch.counted > (self._deadline if self._context.remaining() else GRACE):
                 is_late.set()
                 self._deadline = GRACE
-                why = f"it is locked, or did not answer within {text.duration(round(watch.counted))}"
+                why = (
+                    f"it is locked, or did not answer within {text.duration(round(watch.counted))}"
+                )
                 raise HistoryError(f"cannot use the history {self._path}: {why}")
             thread.join(TICK)
             watch.advance()

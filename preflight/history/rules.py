@@ -89,7 +89,9 @@ class Comparison:
             "Take the device out of service. After its repair, let it pass the same run with "
             f"--history, at --level {fault.depth.level}, or run: {self._clear_command(record)}"
         )
-        return failed(fault.cause, f"{summary}: {fault.summary}", fix, data={"replay": fault.replay})
+        return failed(
+            fault.cause, f"{summary}: {fault.summary}", fix, data={"replay": fault.replay}
+        )
 
     def _note_labels(self, past: DeviceState, device: DeviceReport) -> None:
         """A label that this run could not read keeps its value."""
@@ -143,7 +145,8 @@ class Comparison:
         """A job needs only enough devices. Slurm and a card's partitions change their number."""
         searches = {row.name for row in checks.DISCOVERY.values()}
         has_failed = any(
-            check.name in searches and verdict_of(check) != "healthy" for check in self._report.checks
+            check.name in searches and verdict_of(check) != "healthy"
+            for check in self._report.checks
         )
         is_partitioned = any(each.is_partition for each in self._identities.values())
         is_for_job = self._options.is_for_job or "SLURM_JOB_ID" in os.environ
@@ -193,9 +196,14 @@ class Comparison:
             checks.CHANGED_DRIVER.name: self._changed_driver(),
             checks.GROWN_COUNTERS.name: trends.counters(samples, host.counters, now),
         }
-        found[checks.FEWER_LINKS.name], is_worse = trends.counts(samples, view.counts, "network-port")
+        found[checks.FEWER_LINKS.name], is_worse = trends.counts(
+            samples, view.counts, "network-port"
+        )
         results = [*report.checks, *_results(found)]
-        changes = [*outcomes.update(view, results, self._options), *outcomes.events(results, is_worse)]
+        changes = [
+            *outcomes.update(view, results, self._options),
+            *outcomes.events(results, is_worse),
+        ]
         self._changes.add(HOST, changes, host.unreported, HOST)
         code = EXIT_CODES[worst(verdict_of(each, self._options.strict) for each in results)]
         key = host_key(self._host_name)

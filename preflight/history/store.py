@@ -127,7 +127,9 @@ def save(database: sqlite3.Connection, state: State) -> None:
         database.execute("ALTER TABLE state ADD COLUMN checksum INTEGER")
         database.execute(f"PRAGMA user_version = {VERSION}")
     stored = msgspec.json.encode(state)
-    database.execute("UPDATE state SET json = ?, checksum = ?", [stored.decode(), zlib.crc32(stored)])
+    database.execute(
+        "UPDATE state SET json = ?, checksum = ?", [stored.decode(), zlib.crc32(stored)]
+    )
 
 
 def numbers(database: sqlite3.Connection, state: State) -> dict[str, int]:

@@ -56,7 +56,8 @@ def _growth(check: str, first: Finding, second: Finding, seconds: float) -> str:
     notes = (
         comparison.growth(sample, before, seconds)
         for sample in comparison.samples_of(check, second.metrics)
-        if sample.metric.kind == "counter" and (before := first.metrics.get(sample.name)) is not None
+        if sample.metric.kind == "counter"
+        and (before := first.metrics.get(sample.name)) is not None
     )
     return "; ".join(filter(None, notes))
 
@@ -74,7 +75,9 @@ def check_host_again(pool: WorkerPool, options: Options, found: dict[str, Findin
         if is_problem(second) and second.summary != first.summary:
             changes.insert(0, second)
         changes = [replace(each, summary=f"during the run: {each.summary}") for each in changes]
-        found[name] = replace(most_severe([first, *changes]), metrics=second.metrics or first.metrics)
+        found[name] = replace(
+            most_severe([first, *changes]), metrics=second.metrics or first.metrics
+        )
 
 
 def _status(vendor: Vendor, options: Options, others_work: bool) -> DriverStatus:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 
 from preflight.core import comparison, text
@@ -54,7 +53,8 @@ def _blame_if_peer_passes(results: list[DeviceResult]) -> None:
                 summary = f"{finding.summary}. Another device of its model gets it right"
                 result.findings[name] = replace(finding, status="fail", summary=summary, fix=None)
             else:
-                summary = f"{finding.summary}. No device of this model passed, so this may be a software bug"
+                doubt = "No device of this model passed, so this may be a software bug"
+                summary = f"{finding.summary}. {doubt}"
                 result.findings[name] = replace(finding, summary=summary, fix=finding.fix or _FIX)
 
 
@@ -138,4 +138,6 @@ def _flag_shortfalls(results: list[DeviceResult]) -> None:
         findings = results[index].findings
         if findings[name].status == "pass":
             summary = "; ".join(lines)
-            findings[name] = replace(findings[name], status="warn", cause="degraded", summary=summary)
+            findings[name] = replace(
+                findings[name], status="warn", cause="degraded", summary=summary
+            )

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.fakes import preloaded
+from tests.support import assert_declared
 
 GIB = 1 << 30
 MIB = 1 << 20
@@ -61,6 +62,8 @@ class Run:
         self.out = done.stdout
         self.err = done.stderr
         self.report = report
+        if report and "devices" in report:
+            assert_declared(report)
         self.words = " ".join(self.out.split())  # the table, without its line breaks
 
     def device(self, name):

@@ -3,14 +3,22 @@
 import contextlib
 import secrets
 import threading
+from dataclasses import replace
+from types import SimpleNamespace
+from unittest import mock
 
+from preflight import api
 from preflight.backends.base.sensors import Labels
 from preflight.backends.base.types import Driver, Identity, PresenceHints
+from preflight.commands import pick, reserve
 from preflight.core.finding import Finding, passed
+from preflight.host.reservation import Reservation
 from preflight.process.ipc import Call
 from preflight.process.run_context import RunContext
 from preflight.process.worker import WorkerLost
+from preflight.results import public
 from preflight.runner import plan, session
+from tests.support import assert_declared
 
 
 def stall(call="cuCtxSynchronize", on_device=True, monitoring=False, **more):
@@ -43,7 +51,7 @@ class FakeWorker:
         return self._pool.script.get("kill", True)
 
     def hints(self):
-        return PresenceHints([], False, {}, False, False)
+        return self._pool.script.get("hints", PresenceHints([], False, {}, False, False))
 
     def missing_environment(self):
         return {}
@@ -75,7 +83,12 @@ class FakeWorker:
         usual = Finding("pass", "", in_use=False if name == "free-memory" else None)
         return self._answer(name, usual)
 
-    check_driver = check_device = check_framework = plant = check_host
+    def check_driver(self, name, status, options):
+        self._pool.statuses[self._backend] = status
+        is_for_vendor = (self._backend, name) in self._pool.script
+        return self._answer(name, Finding("pass", ""), self._backend if is_for_vendor else None)
+
+    check_device = check_framework = plant = check_host
 
     def start_opening(self):
         self._answer("start_opening", None)
@@ -88,6 +101,7 @@ class FakePool(contextlib.ExitStack):
     def __init__(self, script=None, **counts):
         super().__init__()
         self.script, self.counts = script or {}, counts or {"cuda": 1}
+        self.statuses = {}
         self.context, self.calls, self.name = RunContext(), [], secrets.token_hex(8)
 
     def spawn(self, label, backend=None):
@@ -96,11 +110,39 @@ class FakePool(contextlib.ExitStack):
     def called(self, ordinal=0):
         return [name for each, name in self.calls if each == ordinal]
 
-    def run(self, **given):
-        """Return the report of a whole run."""
-        options = plan.make_options({"device": list(self.counts), **given})
-        with self:
-            return session.check_all(self, options).report(options, self.context)
+    def options(self, **given):
+        return plan.make_options({"device": list(self.counts), **given})
+
+    @contextlib.contextmanager
+    def installed(self):
+        """Make every command use this pool, and start no process."""
+        launcher = contextlib.nullcontext(SimpleNamespace(refusal=None))
+        with contextlib.ExitStack() as patches:
+            for module in (session, pick, reserve):
+                patches.enter_context(mock.patch.object(module, "WorkerPool", return_value=self))
+            patches.enter_context(mock.patch.object(api, "Launcher", return_value=launcher))
+            yield launcher.enter_result
+
+    def run(self, only_changes=False, **given):
+        """Return the report of the gate."""
+        options = replace(self.options(**given), only_changes=only_changes)
+        with self.installed() as launcher:
+            report = session.run(options, launcher, self.context)
+        assert_declared(report.to_dict())
+        return public(report)
+
+    def pick(self, count, **given):
+        with self.installed() as launcher:
+            picked = pick.pick(count, self.options(**given), launcher, self.context)
+        return picked._replace(report=public(picked.report))
+
+    def reserve(self, count, on_wait=lambda _: None, **given):
+        """Return what `run` would start its command with. `self.reservation` stays open."""
+        self.reservation, options = Reservation(None, "job"), self.options(**given)
+        with self.installed() as launcher:
+            arguments = (self.reservation, count, options, launcher, self.context, on_wait)
+            picked = reserve.reserve(*arguments)
+        return picked._replace(report=public(picked.report))
 
 
 def checks_of(owner):

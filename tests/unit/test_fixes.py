@@ -10,7 +10,6 @@ import preflight
 from preflight.backends.base import occupancy
 from preflight.backends.base.types import Holder, Occupancy
 from preflight.checks.interconnect import all_reduce
-from preflight.commands import pick
 from preflight.core.finding import failed
 from preflight.frameworks.collectives import LIBRARIES
 from preflight.frameworks.ranks import Outcome
@@ -34,7 +33,8 @@ def test_after_a_wait_the_fix_asks_for_a_longer_one(busy, wait, ending):
 
 def test_so_does_pick_when_it_skips_busy_devices():
     pool = FakePool({"free-memory": failed("device-occupied", "")})
-    refused = pick.refused(pool.run(on_busy="skip"), 0, 1, 5, pool.context)
+    pool.context.has_enough = True  # so that the test does not really wait
+    refused = pool.pick(1, on_busy="skip", wait=5)
     assert checks_of(refused.report)["pick"].fix.endswith("or raise --wait above 5 s.")
 
 

@@ -12,7 +12,9 @@ from preflight.core import text, values
 
 _FILE = typer.Argument(metavar="FILE", help="The file that --history has written.")
 _SINCE = flags.option("since", "TIME", "Only the runs of this last period, as in 7d.")
-_CLEAR = typer.Option("--clear", metavar="DEVICE", help="Forget the problems of a device, or of `host`.")
+_CLEAR = typer.Option(
+    "--clear", metavar="DEVICE", help="Forget the problems of a device, or of `host`."
+)
 _HOST_NAME = typer.Option("--host-name", metavar="NAME", help="Clear only on this host.")
 
 

@@ -60,7 +60,9 @@ def _explain_failure(
     """Check the devices again. Nothing that goes wrong here may change the exit code."""
     ending = f"the command {text.describe_exit(code)}"
     try:
-        report = session.run(recheck.options_of(options, ids), launcher, RunContext(options.timeout))
+        report = session.run(
+            recheck.options_of(options, ids), launcher, RunContext(options.timeout)
+        )
         failures = [] if report.ok else outputs.store(report)
         console.complain("; ".join([ending, recheck.conclusion(ids, report), *failures]))
     except Exception as error:

@@ -15,11 +15,10 @@ from preflight.commands.cluster.mailbox import Mailbox
 from preflight.commands.cluster.messages import PROBLEMS, Cancel, End, Order
 from preflight.commands.cluster.roster import Host, Roster
 from preflight.commands.cluster.settings import Settings
-from preflight.core import text
+from preflight.core import text, verdict
 from preflight.core.finding import Finding, failed, skipped
 from preflight.core.options import Options
-from preflight.core.report import AllReduce, CheckResult, Report, error_report
-from preflight.core.severity import verdict_of, worst
+from preflight.core.report import AllReduce, CheckResult, Report, error_report, with_checks
 from preflight.frameworks import collectives, script
 from preflight.frameworks.ranks import LEAVE_SECONDS
 from preflight.process.run_context import RunContext
@@ -62,9 +61,8 @@ def longest_run(options: Options, settings: Settings) -> float:
 
 def with_check(report: Report, check: CheckResult | None, ran: Iterable[AllReduce] = ()) -> Report:
     """Add what the cluster found to a host's own report."""
-    checks = [check] if check else []
-    verdict = worst([report.verdict, *map(verdict_of, checks)])
-    return replace(report, verdict=verdict, checks=(*report.checks, *checks), all_reduces=(*ran,))
+    report = replace(with_checks(report, check) if check else report, all_reduces=tuple(ran))
+    return verdict.judge(report)
 
 
 class Leader:

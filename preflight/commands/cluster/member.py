@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from preflight.checks import ALL_REDUCE
+from preflight.checks import ALL_REDUCE, NCCL_NETWORK
 from preflight.checks.interconnect import all_reduce
+from preflight.commands import pick
 from preflight.commands.cluster import mailbox as mail
 from preflight.commands.cluster.messages import Answer, Cancel, Checked, End, Order, Problem, Ready
 from preflight.commands.cluster.settings import Settings
 from preflight.core import text
-from preflight.core.finding import Finding, failed, warned
+from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.fleet import trimmed
+from preflight.core.metrics import DEVICES
 from preflight.core.options import Options
 from preflight.core.report import Report
 from preflight.frameworks import collectives
@@ -22,9 +24,9 @@ from preflight.frameworks.ranks import Outcome, Placement, Ranks
 from preflight.host import nccl_settings
 from preflight.process.stopwatch import Stopwatch
 from preflight.runner import session
-from preflight.runner.device_result import DeviceResult
+from preflight.runner.discovery import Target
 from preflight.runner.group_runner import DeviceGroup
-from preflight.runner.session import Results
+from preflight.runner.session import Run
 from preflight.runner.worker_pool import WorkerPool
 
 _FIX_TCP = (
@@ -37,13 +39,20 @@ class LeaderLost(Exception):
     """Rank 0 never answered, or stopped answering. The message says which."""
 
 
-def _fallback_to_tcp(results: Results, outcome: Outcome) -> Finding | None:
-    ports = results.host["rdma"].metrics.get("active_ports_of_host")
+def _fallback_to_tcp(run: Run, outcome: Outcome) -> Finding | None:
+    ports = run.host_findings().get("rdma", passed("")).metrics.get("active_ports_of_host")
     is_wanted = nccl_settings.setting("NCCL_NET").lower() == "socket"
     if outcome.network != "Socket" or not ports or is_wanted:
         return None
     has = text.pluralize(int(ports), "active RDMA port")
     return warned("network-port", f"NCCL uses TCP, though this host has {has}", _FIX_TCP)
+
+
+def _devices_that_take_part(run: Run) -> list[Target]:
+    """A host that has failed takes no part. A warning keeps no host out."""
+    report = run.preview(strict=False)
+    healthy = pick.healthy_targets(run, report) if report.ok else []
+    return [target for target in run.targets if target in healthy]
 
 
 def _answer(order: Order, outcome: Outcome, is_cancelled: bool) -> Answer:
@@ -78,10 +87,10 @@ class Member:
         self._watch = Stopwatch()
         self._last_heard: float | None = None
 
-    def _all_reduce_here(self, results: Results, devices: list[DeviceResult]) -> Finding:
-        group = DeviceGroup(self._pool, [device.target for device in devices], self._options)
+    def _all_reduce_here(self, run: Run, targets: list[Target]) -> Finding:
+        group = DeviceGroup(self._pool, targets, self._options)
         reason = collectives.why_not(group.backend, group.identities, self._settings.hosts > 1)
-        if len({device.target.backend for device in devices}) > 1:
+        if len({target.backend for target in targets}) > 1:
             reason = "an all-reduce takes one kind of device"
         if reason:
             return failed("check-unavailable", reason, "Choose other devices with --device.")
@@ -90,27 +99,28 @@ class Member:
         team = Ranks(group.backend, group.ordinals, self._options.python, self._context)
         self._team = self._pool.enter_context(contextlib.closing(team))
         started, outcome = time.monotonic(), all_reduce.on_this_host(group, team, self._options)
-        if self._settings.hosts > 1 and (fallback := _fallback_to_tcp(results, outcome)):
-            results.host["nccl-network"] = fallback
+        if self._settings.hosts > 1 and (fallback := _fallback_to_tcp(run, outcome)):
+            run.findings[NCCL_NETWORK.name] = fallback
         finding = all_reduce.judge(group, team, outcome, self._options)
         return replace(finding, seconds=time.monotonic() - started)
 
+    def _check_devices(self, run: Run) -> Sequence[Target]:
+        """Check as the gate does, and then all-reduce among this host's devices."""
+        session.check_every_device(run)
+        if targets := _devices_that_take_part(run):
+            finding = self._all_reduce_here(run, targets).with_metrics(**{DEVICES: len(targets)})
+            for target in targets:
+                run.results[target.id].findings[ALL_REDUCE.name] = finding
+        return ()
+
     def check(self) -> Report:
-        """Run the gate, then the all-reduce among this host's devices, and tell the leader."""
-        options = self._options
-        results = session.check_all(
-            self._pool, replace(options, skip=options.skip | {ALL_REDUCE.name})
-        )
-        devices = [device for device in results.devices if device.verdict() == "healthy"]
-        if devices and results.verdict() == "healthy":
-            finding = self._all_reduce_here(results, devices)
-            for device in devices:
-                device.findings[ALL_REDUCE.name] = finding
-        report = replace(results.report(options, self._context), host=self._settings.name)
+        """Check this host, and tell the leader."""
+        run = Run(self._pool, replace(self._options, skip=self._options.skip | {ALL_REDUCE.name}))
+        report = replace(run.execute(self._check_devices), host=self._settings.name)
         message = Checked(trimmed(report))
-        if self._team and results.verdict() == "healthy":  # a warning keeps no host out
-            first = devices[0].target
-            message = Checked(message.report, first.backend, first.identity.name, len(devices))
+        if self._team and (targets := _devices_that_take_part(run)):
+            first = targets[0]
+            message = Checked(message.report, first.backend, first.identity.name, len(targets))
             if self._settings.hosts > 1:
                 self._team.start()  # if the ranks were ended, or round 1 would have to wait
         self._mailbox.to_leader(message)

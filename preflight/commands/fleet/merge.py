@@ -38,7 +38,9 @@ def missing(reports: Sequence[Report], expected: Sequence[str]) -> list[Report]:
     """Make an error report for each expected host that has no report."""
     heard = {name for report in reports for name in (report.host, report.host.partition(".")[0])}
     silent = (name for name in expected if name not in heard)
-    return [error_report(name, FLEET.name, "unreachable", "no file has its report") for name in silent]
+    return [
+        error_report(name, FLEET.name, "unreachable", "no file has its report") for name in silent
+    ]
 
 
 def merge(

@@ -5,13 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TextIO
 
-from preflight.core import text
+from preflight.core import text, verdict
 from preflight.core.fleet import MAX_REPORT_BYTES, trimmed
-from preflight.core.report import Report, all_checks
-from preflight.core.severity import verdict_of, worst
+from preflight.core.report import Report
 
 TOO_LARGE = f"it is damaged, or over the limit of {text.size(MAX_REPORT_BYTES)} for one report"
 _GAP = re.compile(r"\s*")
@@ -26,8 +24,7 @@ def _report(document: object) -> Report:
     if isinstance(document, dict) and "diagnoses" in document:
         raise IsSummary("it is the summary of a fleet, and not the report of a host")
     report = Report.from_dict(document)
-    if report.picked:  # its verdict ignores the cards that `pick` passed over, but ours does not
-        report = replace(report, verdict=worst(verdict_of(c) for _, c in all_checks(report)))
+    report = verdict.judge(report)  # here, the devices that a job did not get count too
     if report.ok and not (report.devices and all(d.verdict != "faulty" for d in report.devices)):
         raise ValueError("its verdict is healthy, but its devices are not")
     return trimmed(report)

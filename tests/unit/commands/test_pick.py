@@ -7,11 +7,10 @@ import pytest
 
 from preflight import formats
 from preflight.backends.base.types import Identity
-from preflight.commands import pick
 from preflight.commands.fleet.report_text import reports_in
 from preflight.core.finding import failed, warned
 from preflight.host.device_lock import DeviceLock
-from preflight.runner import device_session, plan
+from preflight.runner import device_session
 from tests.fakes.pool import FakePool
 
 BAD, BUSY = failed("memory-fault", ""), failed("device-occupied", "")
@@ -33,53 +32,49 @@ BAD, BUSY = failed("memory-fault", ""), failed("device-occupied", "")
         ({"shm": warned("shm-too-small", "")}, {"strict": True}, 4),
     ],
 )
-def test_two_of_three(monkeypatch, script, given, expected):
-    picked = picking(monkeypatch, FakePool(script, cuda=3), 2, **given)
+def test_two_of_three(script, given, expected):
+    picked = FakePool(script, cuda=3).pick(2, **given)
     assert (picked.report.exit_code or picked.variables["VISIBLE"]) == expected
     assert bool(picked.variables) == picked.report.ok
-
-
-def picking(monkeypatch, pool, count, **given):
-    monkeypatch.setattr(pick, "WorkerPool", lambda *_: pool)
-    with pool:
-        return pick.pick(count, plan.make_options({"device": "cuda", **given}), None, pool.context)
 
 
 def test_it_does_not_wait_for_a_lock_that_it_does_not_need(monkeypatch):
     monkeypatch.setattr(device_session, "LOCK_DEADLINE", 3600)
     pool, other = FakePool(cuda=2), DeviceLock()
     assert other.try_acquire(f"{pool.name}/0")
-    assert picking(monkeypatch, pool, 1).report.picked == ("cuda:1",)
+    assert pool.pick(1).report.picked == ("cuda:1",)
     other.release()
 
 
-def test_every_format_agrees_with_its_exit_code(monkeypatch):
-    good = picking(monkeypatch, FakePool({(0, "ecc"): BAD}, cuda=2), 1).report
+def test_every_format_agrees_with_its_exit_code():
+    good = FakePool({(0, "ecc"): BAD}, cuda=2).pick(1).report
     assert "HEALTHY: 1 of 2 devices passed, picked cuda:1 (exit 0" in str(good)
+    assert "The job gets only cuda:1, so a failure elsewhere does not count." in str(good)
+    assert "does not count" in formats.load("markdown").render(good)
     assert "FAULTY" in str(good).splitlines()[1]
     assert "<failure" not in formats.load("junit").render(good)
-    too_few = picking(monkeypatch, FakePool(), 2).report
+    too_few = FakePool().pick(2).report
     assert "(exit 4" in str(too_few)
     assert "1 healthy accelerator of one vendor; 2 needed" in formats.load("junit").render(too_few)
 
 
-def test_fleet_still_sees_the_card_that_was_passed_over(monkeypatch):
-    report = picking(monkeypatch, FakePool({(0, "ecc"): BAD}, cuda=2), 1).report
+def test_fleet_still_sees_the_card_that_was_passed_over():
+    report = FakePool({(0, "ecc"): BAD}, cuda=2).pick(1).report
     [host] = reports_in(io.StringIO(json.dumps(report.to_dict())))
     assert host.verdict == "faulty"
 
 
-def test_an_interrupted_run_picks_nothing(monkeypatch):
+def test_an_interrupted_run_picks_nothing():
     pool = FakePool()
     pool.script["release"] = lambda: setattr(pool.context, "interrupted", True)
-    picked = picking(monkeypatch, pool, 1)
+    picked = pool.pick(1)
     assert (picked.report.exit_code, picked.variables) == (1, {})
 
 
-def test_copies_between_devices_still_wait_for_their_locks(monkeypatch):
+def test_copies_between_devices_still_wait_for_their_locks():
     pool, waits = FakePool(cuda=2), []
     pool.script["copy"] = lambda: (
         waits.append(not pool.context.has_enough) or failed("internal", "")
     )
-    picking(monkeypatch, pool, 1, only="init,peer-copy")
+    pool.pick(1, only="init,peer-copy")
     assert set(waits) == {True}

@@ -10,6 +10,7 @@ import pytest
 
 from preflight.checks.support import framework_failure
 from preflight.core.report import error_report
+from preflight.formats import table
 from preflight.frameworks.runner import Failure
 from preflight.runner import plan
 
@@ -30,7 +31,7 @@ def diagnose(name, backend, version, message, python=PYTHON):
 def copied(finding):
     """Return the words that a shell reads from the lines of the table."""
     report = replace(error_report("a", "run", "internal", ""), checks=(finding.result("torch"),))
-    lines = str(report).partition("run:\n")[2].partition("\n\n")[0]
+    lines = table.render(report).partition("run:\n")[2].partition("\n\n")[0]
     return shlex.split(lines.replace("\\\n", "").splitlines()[0])
 
 

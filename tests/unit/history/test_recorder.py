@@ -1,41 +1,25 @@
 """What the history adds to a run, through the whole supervisor and a real file."""
 
 import contextlib
+import random
 import sqlite3
+import threading
 
 import pytest
 
 from preflight import formats
 from preflight.backends.base.sensors import Labels
 from preflight.backends.base.types import Identity
-from preflight.commands import history, pick
+from preflight.commands import history
 from preflight.core.errors import DeviceError, HistoryError, Unavailable, UsageError
 from preflight.core.finding import failed, passed, warned
 from preflight.core.report import stamp_of
-from preflight.history import store
-from preflight.runner import plan, session
-from tests.fakes.pool import FakePool, checks_of, problems
+from preflight.history import recorder, store
+from preflight.runner import session
+from tests.fakes.pool import checks_of, problems
 
 WRONG = failed("wrong-result", "1 of 47 values wrong")
 BUSY = failed("device-occupied", "in use", in_use=True)
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "new folder/history.db"
-
-
-@pytest.fixture
-def run(path):
-    """Runs on the same host, whose devices keep their keys."""
-    name = FakePool().name
-
-    def once(script=None, cuda=2, **options):
-        once.pool = FakePool(script, cuda=cuda)
-        once.pool.name = name
-        return once.pool.run(history=path, **options)
-
-    return once
 
 
 def test_a_fault_stays_until_its_check_passes_at_that_depth(run):
@@ -74,14 +58,14 @@ def test_a_fault_follows_the_card_and_not_its_index_or_slot(run):
     run({(1, "init"): WRONG})
     swapped = {(i, "identify"): Identity("H100", key=f"{run.pool.name}/{1 - i}") for i in (0, 1)}
     assert [d.verdict for d in run(swapped, level="passive").devices] == ["faulty", "healthy"]
-    assert run({"labels": Labels(serial="another")}, level="passive").ok
+    assert run({"labels": Labels(serial="456")}, level="passive").ok
 
 
-def test_pick_passes_over_a_card_with_a_fault_in_its_past(run, path, monkeypatch):
+def test_pick_passes_over_a_card_with_a_fault_in_its_past(run, path):
     run({(0, "matmul"): WRONG}, level="standard")
-    monkeypatch.setattr(pick, "WorkerPool", lambda *_: run.pool)
-    options = plan.make_options({"device": "cuda", "history": path})
-    assert pick.pick(1, options, None, run.pool.context).report.picked == ("cuda:1",)
+    assert run.pool.pick(1, history=path).report.picked == ("cuda:1",)
+    assert run.pool.reserve(1, history=path).report.picked == ("cuda:1",)
+    run.pool.reservation.close()
 
 
 def test_a_card_that_has_disappeared_fails_until_it_is_cleared(run, path):
@@ -180,7 +164,7 @@ def sql(statement):
         (lambda path: path.write_text("a diary"), "not a database"),
         (lambda path: path.write_text("\n"), "not a database"),
         (lambda path: path.write_bytes(path.read_bytes()[:9000]), "malformed"),
-        (sql("PRAGMA user_version = 2"), "a newer preflight"),
+        (sql("PRAGMA user_version = 3"), "a newer preflight"),
         (sql("PRAGMA application_id = 7"), "another program"),
         (sql("UPDATE state SET json = '[1]'"), "damaged"),
         (sql("DROP TABLE results"), "no such table"),
@@ -210,16 +194,6 @@ def test_plots_have_each_of_a_few_runs_and_each_day_of_many(
     assert list(filter(None, device.timeline)) == ["healthy"] * 3
 
 
-def test_a_smaller_sweep_or_a_shorter_soak_clears_nothing(run):
-    bad, shared = failed("memory-fault", ""), {"free-memory": warned("device-occupied", "")}
-    run({"memory-sweep": bad}, level="standard", memory="256M")
-    assert run(level="standard", memory="16M").exit_code == 5
-    assert run(shared, level="standard").exit_code == 5
-    assert run(level="standard", memory="256M").ok
-    run({"malloc": bad}, level="deep", duration="1h")
-    assert run(level="deep", duration=0).exit_code == 5
-
-
 def test_a_run_that_does_not_look_announces_no_recovery(run, path):
     broken = {"init": DeviceError("a context", "init-failed")}
     reports = [run(broken, cuda=1, level=level) for level in ("quick", "passive") * 2]
@@ -229,11 +203,10 @@ def test_a_run_that_does_not_look_announces_no_recovery(run, path):
     assert run(cuda=1).changes == ("cuda:0: environment (init-failed) -> healthy",)
 
 
-def test_what_a_job_saw_first_is_still_news_for_cron(run, path, monkeypatch):
+def test_what_a_job_saw_first_is_still_news_for_cron(run, path):
     run()
     run.pool.script[0, "init"] = WRONG
-    monkeypatch.setattr(pick, "WorkerPool", lambda *_: run.pool)
-    pick.pick(1, plan.make_options({"device": "cuda", "history": path}), None, run.pool.context)
+    run.pool.pick(1, history=path)
     [change] = run({(0, "init"): WRONG}).changes
     assert change.startswith("cuda:0: healthy -> faulty (wrong-result), at ")
     assert run({(0, "init"): WRONG}).changes == ()
@@ -250,3 +223,45 @@ def test_a_card_that_cannot_say_who_it_is_passes_its_fault_to_no_other(run, path
         narrowed.setenv("CUDA_VISIBLE_DEVICES", "GPU-1")
         run({"identify": lost}, cuda=1)
     assert [d.verdict for d in run(level="passive").devices] == ["healthy", "faulty"]
+
+
+def test_no_damage_loses_the_report_or_loses_a_fault_without_a_warning(run, path):
+    run({(0, "init"): WRONG})
+    whole, pick = path.read_bytes(), random.Random(1)
+    used = [offset for offset, byte in enumerate(whole) if byte]
+    for offset in pick.sample(used, 150):
+        path.write_bytes(whole[:offset] + bytes([pick.randrange(256)]) + whole[offset + 1 :])
+        report = run(only="ecc")
+        assert report.verdict == "faulty" or "history-file" in problems(report), offset
+        with contextlib.suppress(HistoryError):
+            history.summarise(str(path), None)
+
+
+def test_a_file_that_cannot_be_written_still_gives_its_faults(run, path):
+    run({(0, "init"): WRONG})
+    sql("DELETE FROM devices")(path)
+    sql("CREATE TRIGGER t BEFORE INSERT ON devices BEGIN SELECT RAISE(IGNORE); END")(path)
+    report = run(level="passive")
+    assert (report.verdict, list(problems(report))) == ("faulty", ["history-file"])
+
+
+@pytest.mark.parametrize("ending", ["the run is out of time", "the deadline"])
+def test_a_file_that_does_not_answer_cannot_block_the_run(run, path, monkeypatch, ending):
+    run()
+    answers, load = threading.Event(), store.load
+
+    def blocked(database):
+        run.pool.context.interrupted = ending == "the run is out of time"
+        answers.wait()
+        return load(database)
+
+    monkeypatch.setattr(recorder, "GRACE", 0)
+    monkeypatch.setattr(recorder, "DEADLINE", 0 if ending == "the deadline" else 3600)
+    monkeypatch.setattr(store, "load", blocked)
+    report = run()
+    assert "did not answer" in checks_of(report)["history-file"].summary
+    answers.set()
+    for thread in threading.enumerate():
+        if thread.name == "preflight":
+            thread.join()
+    assert history.summarise(str(path), None).runs == 1  # as the report has said

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from preflight import checks
+from preflight.backends.base.types import PresenceHints
 from preflight.checks import CHECKS
 from preflight.core.check_spec import CheckSpec
-from preflight.core.errors import Unavailable
+from preflight.core.errors import Unavailable, UsageError
 from preflight.core.finding import failed, passed, warned
 from preflight.core.vendors import FRAMEWORKS
 from tests.fakes.pool import FakePool, checks_of, problems
@@ -40,8 +41,9 @@ def test_every_registered_check_is_reached_on_each_of_its_back_ends(name):
 
 @pytest.mark.parametrize("scope", ["host", "device", "group"])
 def test_a_new_check_with_no_column_runs(monkeypatch, scope):
-    spec = CheckSpec("nic", "always fails", "host", scope, False, "passive", None, ("cuda",))
+    spec = CheckSpec("nic", "always fails", scope, "host", backends=("cuda",))
     monkeypatch.setitem(checks.CHECKS, "nic", spec)
+    monkeypatch.setitem(checks.REGISTRY, "nic", spec)
     down = failed("link-fault", "down")
     module = SimpleNamespace(run=lambda group, options: dict.fromkeys(group.ids, down))
     monkeypatch.setitem(sys.modules, "preflight.checks.host.nic", module)
@@ -113,3 +115,28 @@ def test_a_heading_in_only_fails_if_none_of_its_checks_can_run():
     script = {"rng-uniform": Unavailable("no cuRAND")}
     assert FakePool(script).run(only="init,rng").ok
     assert FakePool({**script, "rng-normal": Unavailable("")}).run(only="init,rng").exit_code == 4
+
+
+@pytest.mark.parametrize(
+    ("rank", "variables", "is_suspect"),
+    [
+        ("1", {}, True),
+        ("1", {"NVIDIA_VISIBLE_DEVICES": "all"}, True),
+        ("1", {"CUDA_VISIBLE_DEVICES": "1"}, False),
+        ("0", {}, False),
+    ],
+)
+def test_a_rank_beyond_the_only_device_warns_and_looks_for_lost_devices(
+    monkeypatch, rank, variables, is_suspect
+):
+    monkeypatch.setenv("LOCAL_RANK", rank)
+    pool = FakePool({"hints": PresenceHints([], False, variables, False, False)})
+    report = pool.run(device="cuda:local")
+    assert problems(report) == ({"device-count": ("warn", "no-device")} if is_suspect else {})
+    assert pool.statuses["cuda"].wants_all == is_suspect
+
+
+def test_the_hosts_name_can_be_set():
+    assert FakePool().run(host_name="gpu01").host == "gpu01"
+    with pytest.raises(UsageError, match="--host-name"):
+        FakePool().run(host_name="two words")

@@ -23,10 +23,10 @@ def test_a_reading_gets_its_status(reading, status, cause):
     assert (finding.status, finding.cause) == (status, cause)
 
 
-def test_links_are_compared_with_the_neighbours_unless_they_may_differ():
-    [score] = judge("links", "links", Links("NVLink", 0, 18)).scores.values()
-    assert score == (0, 1)
-    assert not judge("links", "links", Links("NVLink", 0, 18, comparable=False)).scores
+def test_links_are_compared_with_the_peers_unless_they_may_differ():
+    assert judge("links", "links", Links("NVLink", 0, 18)).metrics["links_up"] == 0
+    unbridged = Links("NVLink", 0, 18, comparable=False)
+    assert judge("links", "links", unbridged).metrics["links_up"] is None
 
 
 @pytest.mark.parametrize("counters", [{}, {"failures": 0}, {"new_corrected": 0}])
@@ -35,6 +35,7 @@ def test_it_says_when_no_counter_answers(counters):
     assert ("unknown" in summary) == (not counters)
 
 
-def test_an_unanswered_ping_is_compared_with_the_neighbours():
-    [score] = judge("links", "links", Links("HCCS", 0, 0, ping_answered=False)).scores.values()
-    assert score.value == 0
+def test_an_unanswered_ping_is_compared_with_the_peers():
+    unanswered = Links("HCCS", 0, 0, ping_answered=False, has_carrier=True)
+    metrics = judge("links", "links", unanswered).metrics
+    assert (metrics["pings_answered"], metrics["roce_ports_up"]) == (0, 1)

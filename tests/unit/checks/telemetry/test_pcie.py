@@ -25,10 +25,10 @@ def test_a_reading_gets_its_status(reading, status, cause):
     assert (finding.status, finding.cause) == (status, cause)
 
 
-def test_lanes_are_compared_with_the_neighbours_only_where_the_slot_is_hidden():
-    assert judge("pcie", "pcie", link(slot_known=False)).scores
-    assert not judge("pcie", "pcie", link()).scores
-    assert not judge("pcie", "pcie", link(slot_known=False, active=False)).scores
+def test_lanes_are_compared_with_the_peers_only_where_the_slot_is_hidden():
+    assert judge("pcie", "pcie", link(slot_known=False)).metrics["lanes"]
+    assert not judge("pcie", "pcie", link()).metrics["lanes"]
+    assert not judge("pcie", "pcie", link(slot_known=False, active=False)).metrics["lanes"]
 
 
 def test_an_unknown_generation_is_left_out():
