@@ -1,7 +1,7 @@
 """The flags that commands share. Their values stay text here; `core.options` parses them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Optional
 
@@ -9,7 +9,7 @@ import typer
 
 from preflight.cli import debug_log
 from preflight.core import text
-from preflight.core.options import ROWS, flag_of, variable_of
+from preflight.core.options import ROWS, Row, flag_of, variable_of
 from preflight.formats import FORMATS
 
 Text = Optional[str]
@@ -37,17 +37,10 @@ Verbose = Annotated[bool, option("verbose", None, "Show every check.", "--verbos
 Quiet = Annotated[bool, option("quiet", None, "Print nothing when healthy.", "--quiet", "-q")]
 Debug = Annotated[bool, option("debug", None, "Trace every vendor call, on stderr.")]
 LogFile = Annotated[Text, option("log_file", "FILE", "Write that trace to a file.")]
-# Of `cluster`, and of `fleet --all-reduce`.
-Rendezvous = Annotated[Text, option("rendezvous", "HOST:PORT", "Where the hosts reach rank 0.")]
-MinBandwidth = Annotated[Text, option("min_bandwidth", "GB/S", "Fail with a lower bus bandwidth.")]
-JoinTimeout = Annotated[Text, option("join_timeout", "TIME", "For hosts to join; 5m by default.")]
-RoundTimeout = Annotated[
-    Text, option("round_timeout", "TIME", "For an all-reduce; 2m by default, or 160s with HCCL.")
-]
 
 
-def _parameter(name: str) -> Parameter:
-    (_, metavar, repeatable), default, about, short = ROWS[name]
+def _parameter(name: str, row: Row) -> Parameter:
+    (_, metavar, repeatable), default, about, short = row
     flag = flag_of(name) if metavar else f"{flag_of(name)}/--no-{flag_of(name)[2:]}"
     about += f" Default: {default}." if default else ""
     kind: Any = Texts if repeatable else Text if metavar else bool
@@ -55,24 +48,26 @@ def _parameter(name: str) -> Parameter:
     return Parameter(name, _KEYWORD, default=None if metavar else False, annotation=annotation)
 
 
-def with_run_options(*names: str) -> Callable[[Command], Command]:
+def with_run_options(
+    *names: str, table: Optional[Mapping[str, Row]] = None
+) -> Callable[[Command], Command]:
     """Give a command these options of a run, or all, and the flags of the debug log.
 
-    The command gets the options that were set as its first argument.
+    The command gets the options that were set as its first argument. `table` has more rows, which
+    are the command's own. They replace the run's rows of the same name.
     """
+    rows = {**{name: ROWS[name] for name in names or ROWS}, **(table or {})}
 
     def decorate(command: Command) -> Command:
         def wrapper(debug: Debug = False, log_file: LogFile = None, **values: object) -> int:
             debug_log.start(debug, log_file)
-            given = {
-                name: value for name in names or ROWS if (value := values.pop(name)) not in _UNSET
-            }
+            given = {name: value for name in rows if (value := values.pop(name)) not in _UNSET}
             return command(given, **values)
 
         # Without the command's `given` and the wrapper's `values`.
         own = [*signature(command).parameters.values(), *signature(wrapper).parameters.values()]
         parameters = [
-            *map(_parameter, names or ROWS),
+            *map(_parameter, rows, rows.values()),
             *(p.replace(kind=_KEYWORD) for p in own[1:-1]),
         ]
         wrapper.__doc__ = command.__doc__

@@ -1,4 +1,4 @@
-"""Patterns of hosts, such as `gpu[01-64]`."""
+"""Lists of hosts in Slurm's notation, such as `gpu[01-64],login1`."""
 
 import itertools
 import math
@@ -19,10 +19,14 @@ def _size(ranges: str) -> float:
     )
 
 
-def refuse_too_many(pattern: str, option: str = "--nodes") -> None:
-    """Count every host that the pattern mentions, even one that it then takes away."""
+def _is_within_limit(pattern: str) -> bool:
+    """Count every host that the pattern mentions, even one that ClusterShell's `!` removes."""
     terms = (re.findall(r"\[(.*?)\]", term, re.DOTALL) for term in _TERM.findall(pattern))
-    if not sum(math.prod(map(_size, brackets)) for brackets in terms) <= MAX_HOSTS:
+    return sum(math.prod(map(_size, brackets)) for brackets in terms) <= MAX_HOSTS
+
+
+def refuse_too_many(pattern: str, option: str) -> None:
+    if not _is_within_limit(pattern):
         raise values.usage_error(option, pattern, f"the limit is {MAX_HOSTS:,} hosts")
 
 
@@ -31,19 +35,26 @@ def _numbers(ranges: str) -> list[str]:
     return [f"{n:0{len(a)}}" for a, b in pairs for n in range(int(a), int(b or a) + 1)]
 
 
-def expand(option: str, pattern: str) -> list[str]:
-    """List the hosts of a pattern in Slurm's notation, in its order.
+def names_in(pattern: str) -> list[str]:
+    """List the hosts of a pattern in its order, or none if it is invalid.
 
     This needs neither scontrol nor ClusterShell, which a job's container often lacks.
     """
-    refuse_too_many(pattern, option)
-    terms, names = _TERM.findall(pattern), list[str]()
-    separators = _TERM.sub("", pattern).replace(",", "").strip()
-    is_valid = not separators and all(map(_PLAIN_TERM.fullmatch, terms))
-    for term in terms if is_valid else ():
+    terms = _TERM.findall(pattern)
+    operators = _TERM.sub("", pattern).replace(",", "").strip()
+    if operators or not all(map(_PLAIN_TERM.fullmatch, terms)) or not _is_within_limit(pattern):
+        return []
+    names: list[str] = []
+    for term in terms:
         parts = re.split(r"\[(.*?)\]", term)
         choices = (_numbers(part) if index % 2 else [part] for index, part in enumerate(parts))
         names += map("".join, itertools.product(*choices))
-    if not names or len(set(names)) < len(names):
-        raise values.usage_error(option, pattern, "name each host once, as in gpu[01-64],login1")
+    return names
+
+
+def expand(option: str, pattern: str) -> list[str]:
+    """List the hosts of an option's value. Raises UsageError if it is invalid."""
+    refuse_too_many(pattern, option)
+    if not (names := names_in(pattern)):
+        raise values.usage_error(option, pattern, "write hosts as in gpu[01-64],login1")
     return names

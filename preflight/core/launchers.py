@@ -1,21 +1,65 @@
-"""What torchrun, MPI and Slurm tell each process of a job about itself."""
+"""The variables that torchrun, MPI, Slurm and Kubernetes set for each process of a job."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
-# The rank among the job's processes on this host. torchrun and mpirun may run inside a Slurm job,
-# whose own variable they pass on unchanged, so that one comes last.
-RANK_VARIABLES = (
-    "LOCAL_RANK",
-    "OMPI_COMM_WORLD_LOCAL_RANK",
-    "MPI_LOCALRANKID",  # MPICH and Intel MPI
-    "MV2_COMM_WORLD_LOCAL_RANK",
-    "PALS_LOCAL_RANKID",
-    "SLURM_LOCALID",
+
+class JobLauncher(NamedTuple):
+    """The names of one launcher's variables. A name is empty if there is no such variable."""
+
+    local_rank: str = ""  # the rank among the job's processes on this host
+    job: tuple[str, ...] = ()  # these have the same value in all processes of a job
+    # The other fields are for `cluster`, which runs once on each host.
+    rank: str = ""
+    hosts: str = ""
+    processes: str = ""  # in the whole job
+    local_processes: str = ""  # on this host
+    once_per_host: str = ""  # the command that starts one process on each host
+
+
+SLURM = JobLauncher(
+    local_rank="SLURM_LOCALID",
+    job=("SLURM_JOB_ID",),
+    rank="SLURM_NODEID",
+    hosts="SLURM_STEP_NUM_NODES",
+    processes="SLURM_STEP_NUM_TASKS",
+    once_per_host="srun --ntasks-per-node 1",
 )
-# These are the same in all ranks of a job.
-JOB_VARIABLES = ("TORCHELASTIC_RUN_ID", "MASTER_PORT", "PMIX_NAMESPACE", "SLURM_JOB_ID")
+# A launcher passes on the variables of the one that started it, so the innermost comes first.
+LAUNCHERS = (
+    JobLauncher(
+        local_rank="LOCAL_RANK",
+        job=("TORCHELASTIC_RUN_ID", "MASTER_PORT"),
+        rank="GROUP_RANK",
+        hosts="GROUP_WORLD_SIZE",
+        processes="WORLD_SIZE",
+        once_per_host="torchrun --nproc-per-node 1",
+    ),
+    JobLauncher(
+        local_rank="OMPI_COMM_WORLD_LOCAL_RANK",
+        job=("PMIX_NAMESPACE",),
+        rank="OMPI_COMM_WORLD_RANK",
+        hosts="OMPI_COMM_WORLD_SIZE",
+        local_processes="OMPI_COMM_WORLD_LOCAL_SIZE",
+        once_per_host="mpirun --map-by ppr:1:node",
+    ),
+    JobLauncher(  # MPICH and Intel MPI
+        local_rank="MPI_LOCALRANKID",
+        rank="PMI_RANK",
+        hosts="PMI_SIZE",
+        local_processes="MPI_LOCALNRANKS",
+        once_per_host="mpirun -ppn 1",
+    ),
+    JobLauncher(local_rank="MV2_COMM_WORLD_LOCAL_RANK"),  # MVAPICH
+    JobLauncher(local_rank="PALS_LOCAL_RANKID"),  # Cray
+    SLURM,
+    JobLauncher(rank="PET_NODE_RANK", hosts="PET_NNODES"),  # Kubeflow
+    JobLauncher(rank="JOB_COMPLETION_INDEX"),  # a Kubernetes Indexed Job
+)
+RANK_VARIABLES = tuple(launcher.local_rank for launcher in LAUNCHERS if launcher.local_rank)
+JOB_VARIABLES = tuple(name for launcher in LAUNCHERS for name in launcher.job)
 
 
 def rank_variable(environment: Mapping[str, str]) -> str | None:

@@ -35,9 +35,13 @@ class Row(NamedTuple):
     help: str
     short: str | None = None
 
+    def as_field(self) -> Any:
+        """Return the field of a dataclass that holds this option's parsed value."""
+        return field(metadata={"row": self})
+
 
 def _row(kind: Kind, default: object, about: str, short: str | None = None) -> Any:
-    return field(metadata={"row": Row(kind, default, about, short)})
+    return Row(kind, default, about, short).as_field()
 
 
 def _int(lowest: int, highest: int) -> Kind:
@@ -139,7 +143,12 @@ class Options:
         return " ".join([*words, "preflight", shlex.join(to_arguments(given))])
 
 
-ROWS: dict[str, Row] = {f.name: f.metadata["row"] for f in fields(Options) if f.metadata}
+def rows_of(table: type) -> dict[str, Row]:
+    """Return the rows of a dataclass of options, by name."""
+    return {f.name: f.metadata["row"] for f in fields(table) if f.metadata}
+
+
+ROWS = rows_of(Options)
 
 
 def flag_of(name: str) -> str:
@@ -150,28 +159,33 @@ def variable_of(name: str) -> str:
     return "PREFLIGHT_" + name.upper()
 
 
-def to_arguments(given: Mapping[str, object]) -> list[str]:
+def to_arguments(given: Mapping[str, object], rows: Mapping[str, Row] = ROWS) -> list[str]:
     """Turn values back into command-line arguments."""
     words = []
     for name, value in given.items():
-        if ROWS[name].kind is _PATHS:
+        if rows[name].kind is _PATHS:
             words += [f"{flag_of(name)}={path}" for path in _paths(name, value)]
             continue
-        if ROWS[name].kind.repeatable:
+        if rows[name].kind.repeatable:
             value = ",".join(values.parse_list(name, value))
-        elif not ROWS[name].kind.metavar:
+        elif not rows[name].kind.metavar:
             value = values.parse_bool(name, value)
-        if value not in ("", ROWS[name].default):
-            words += [flag_of(name), str(value)] if ROWS[name].kind.metavar else [flag_of(name)]
+        if value not in ("", rows[name].default):
+            words += [flag_of(name), str(value)] if rows[name].kind.metavar else [flag_of(name)]
     return words
+
+
+def parse_rows(rows: Mapping[str, Row], given: Mapping[str, object]) -> dict[str, Any]:
+    """Parse each value on its own. A value that is missing gets its default."""
+    parsed: dict[str, Any] = {}
+    for name, row in rows.items():
+        value = given.get(name, row.default)
+        parsed[name] = None if value is None else row.kind.parse(flag_of(name), value)
+    return parsed
 
 
 def parse(given: Mapping[str, object]) -> Options:
     """Parse each value on its own. A value that is missing or None gets its default."""
     given = {name: value for name, value in given.items() if value is not None}
     given.setdefault("seed", int.from_bytes(os.urandom(4), "little"))
-    parsed: dict[str, Any] = {}
-    for name, row in ROWS.items():
-        value = given.get(name, row.default)
-        parsed[name] = None if value is None else row.kind.parse(flag_of(name), value)
-    return Options(**parsed, given=given)
+    return Options(**parse_rows(ROWS, given), given=given)

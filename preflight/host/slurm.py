@@ -28,23 +28,10 @@ def _config_lines(path: str, depth: int = 0) -> list[str]:
     return lines
 
 
-def _in_host_list(node: str, host_list: str) -> bool:
-    """Match a name against a list such as `gpu[01-04,07],login1`, without expanding it."""
-
-    def in_ranges(number: str, ranges: str) -> bool:
-        spans = re.findall(r"(\d+)(?:-(\d+))?", ranges)
-        return any(int(low) <= int(number) <= int(high or low) for low, high in spans)
-
-    for item in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", host_list):
-        parts = re.split(r"\[(.*?)\]", item)
-        match = re.fullmatch(r"(\d+)".join(map(re.escape, parts[::2])), node)
-        if match and all(map(in_ranges, match.groups(), parts[1::2])):
-            return True
-    return False
-
-
 def _configured_with_gpus(node: str) -> bool | None:
     """Tell whether slurm.conf gives the node a GPU GRES. None if it does not list the node."""
+    from preflight.core import host_patterns  # few runs get here, and it is slow to import
+
     paths = [os.environ.get("SLURM_CONF", ""), *(f"{at}/slurm.conf" for at in _CONFIG_FOLDERS)]
     by_default = False
     for line in next(filter(None, map(_config_lines, paths)), []):
@@ -52,7 +39,7 @@ def _configured_with_gpus(node: str) -> bool | None:
             has_gpus = bool(_GPU_GRES.search(line)) if "gres=" in line.lower() else by_default
             if names[1].upper() == "DEFAULT":
                 by_default = has_gpus
-            elif _in_host_list(node, names[1]):
+            elif node in host_patterns.names_in(names[1]):
                 return has_gpus
     return None
 

@@ -9,10 +9,11 @@ import tarfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import IO
+from typing import IO, Optional
 
 from preflight.core import text
 from preflight.core.errors import UsageError
+from preflight.host import file_tree
 from preflight.logs import reader
 from preflight.logs.reader import Warn
 
@@ -30,7 +31,8 @@ _HIDDEN = re.compile(r"(?:^|/)(?:\.[^./]|__MACOSX/)")
 _GITHUB_JOB = re.compile(r"-?\d+_([^/]+)\.txt")
 
 Log = tuple[str, Iterable[bytes]]  # its name, and its chunks
-_Member = tuple[str, Callable[[], IO[bytes]]]  # its name in the folder, and how to open it
+# Its name in the folder, and how to open it. None means that it must not be opened.
+_Member = tuple[str, Optional[Callable[[], IO[bytes]]]]
 
 
 def _too_many(name: str) -> UsageError:
@@ -50,7 +52,8 @@ def _logs_among(members: Iterable[_Member], name: str, warn: Warn) -> Iterator[L
     """Yield the members that are logs, and say which were left out."""
     left_out, has_log = [], False
     for inner, open_it in members:
-        if _HIDDEN.search(inner) or not _LOG_NAME.search(inner.rpartition("/")[2][-255:]):
+        is_named_as_log = _LOG_NAME.search(inner.rpartition("/")[2][-255:])
+        if open_it is None or _HIDDEN.search(inner) or not is_named_as_log:
             left_out.append(inner)
             continue
         path = f"{name.rstrip('/')}/{inner}"
@@ -93,10 +96,10 @@ def _in_folder(top: str, warn: Warn) -> list[_Member]:
         warn(f"cannot read {error.filename}: {error.strerror}")
 
     found: list[_Member] = []
-    for folder, subfolders, names in os.walk(top, onerror=complain):
-        subfolders[:] = [each for each in subfolders if not each.startswith(".")]
-        paths = filter(os.path.isfile, (os.path.join(folder, each) for each in names))  # no pipes
-        found += [(os.path.relpath(path, top), partial(_open, path)) for path in paths]
+    # Links are not followed, since a job's folder often has one to a large data set.
+    for path, is_file in file_tree.walk(top, complain, follow_links=False):
+        opener = partial(_open, path) if is_file else None
+        found.append((os.path.relpath(path, top), opener))
         if len(found) > MAX_FILES:
             raise _too_many(top)
     return sorted(found, key=lambda member: _natural(member[0]))

@@ -134,6 +134,34 @@ def test_our_own_variables_do_not_reach_the_hosts_through_srun(machine):
     assert run.code == 0, run
 
 
+def arguments_that_hosts_get(machine, *arguments):
+    """Run `fleet --slurm` on hosts that pass. Returns the command lines that they were given."""
+    store(machine, sample(None))
+    script(machine.folder / "sinfo", "echo n1 p gpu:1; echo n2 p gpu:1; echo n3 p gpu:1")
+    script(machine.folder / "srun", 'while [ "$1" != /bin/sh ]; do shift; done; exec "$@"')
+    program = script(machine.folder / "host", 'echo "$@" >> lines; cat 0.json')
+    env = {"PATH": f"{machine.folder}:/bin"}  # it has no scontrol
+    run = machine.command("fleet", "--slurm", "--command", program, *arguments, env=env)
+    assert run.code == 0, run
+    return sorted((machine.cwd / "lines").read_text().splitlines())
+
+
+def test_paths_on_the_hosts_are_passed_on_and_not_used_here(machine):
+    paths = "--framework torch --python /absent/python --lock-dir locks"
+    lines = arguments_that_hosts_get(machine, "--nodes", "n[1,3]", "--fanout=1", *paths.split())
+    assert lines == [f"{paths} --format=json --timeout=300.000"] * 2
+    assert not (machine.cwd / "locks").exists()
+
+
+def test_the_options_of_an_all_reduce_reach_each_host(machine):
+    shared = "--min-bandwidth 100 --join-timeout 1m --python /absent/python"
+    typed = f"--nodes n[2-3] --all-reduce --rendezvous [::1]:7000 {shared}"
+    *_, first, second = arguments_that_hosts_get(machine, *typed.split())
+    for rank, line in enumerate((first, second)):
+        place = f"--nnodes=2 --node-rank={rank} --rendezvous=[::1]:7000 --node-name=n{rank + 2}"
+        assert line.startswith(f"cluster --own-report {place} {shared} ")
+
+
 def test_strict_excuses_a_device_that_its_host_excused(machine, holder):
     machine.nvidia(holders=[holder, 1 << 30])
     machine.command("--on-busy", "skip", "--strict", "--report", "json=0.json")

@@ -8,15 +8,13 @@ import typer
 
 from preflight import formats
 from preflight.cli import console, flags, progress, signals
-from preflight.cli.flags import Text, option
 from preflight.cli.outputs import Outputs
-from preflight.commands.cluster import session, settings
-from preflight.commands.fleet import lost_hosts, merge
+from preflight.commands.cluster import leader, session, settings
+from preflight.commands.cluster import options as cluster_options
+from preflight.commands.fleet import merge
 from preflight.core.report import Report, error_report
 from preflight.formats import summary
 from preflight.process.run_context import RunContext
-
-_OWN_REPORT = option("own_report", None, "Each host prints its own JSON report, for `fleet`.")
 
 
 def _complain(ending: session.Ending) -> None:
@@ -27,19 +25,10 @@ def _complain(ending: session.Ending) -> None:
     console.complain(words)
 
 
-@flags.with_run_options()
+@flags.with_run_options(table=cluster_options.ROWS)
 def command(
     given: dict[str, object],
     cli: typer.Context,
-    nnodes: Annotated[Text, option("nnodes", "N", "The number of hosts.")] = None,
-    node_rank: Annotated[Text, option("node_rank", "R", "This host's rank, from 0.")] = None,
-    rendezvous: flags.Rendezvous = None,
-    nodes: Annotated[Text, option("nodes", "HOSTS", "All hosts, by rank: 'gpu[01-64]'.")] = None,
-    node_name: Annotated[Text, option("node_name", "NAME", "This host's name in reports.")] = None,
-    min_bandwidth: flags.MinBandwidth = None,
-    join_timeout: flags.JoinTimeout = None,
-    round_timeout: flags.RoundTimeout = None,
-    own_report: Annotated[bool, _OWN_REPORT] = False,
     format: Annotated[str, flags.format_option("fleet")] = "table",
     report: flags.Report = None,
     verbose: flags.Verbose = False,
@@ -50,7 +39,8 @@ def command(
     Start it once on each host, with srun, torchrun, mpirun or a Kubernetes Indexed Job.
     It needs PyTorch, here or in the Python that --python names.
     """
-    place, options = settings.parse(cli.params, os.environ), session.make_options(given)
+    place = settings.resolve(cluster_options.parse(given), os.environ)
+    options, own_report = session.make_options(given), place.options.own_report
     outputs, context = Outputs("fleet", format, report, verbose, quiet), RunContext(options.timeout)
     outputs.protect(options.history, "the history")
     signals.stop_run(context)
@@ -64,7 +54,7 @@ def command(
     def publish(reports: list[Report]) -> int:
         nonlocal was_stopped
         was_stopped = context.interrupted
-        lost.extend(filter(lost_hosts.is_lost, reports[1:]))
+        lost.extend(filter(leader.is_lost, reports[1:]))
         showing.close()
         fleet = merge.merge(reports, options.strict)
         return outputs.finish(fleet, is_news=False if own_report else None)

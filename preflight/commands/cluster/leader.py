@@ -38,11 +38,11 @@ _log = logging.getLogger(__name__)
 
 def _gate_seconds(options: Options, settings: Settings) -> float:
     load = options.duration if options.level == "deep" else 0
-    return settings.join_seconds + _GATE_SECONDS + options.wait + load
+    return settings.options.join_timeout + _GATE_SECONDS + options.wait + load
 
 
 def _round_seconds(settings: Settings, library: collectives.Library, ranks: int) -> float:
-    seconds = settings.round_seconds if settings.has_round_timeout else library.seconds
+    seconds = settings.options.round_timeout or library.seconds
     return seconds + ranks // _RANKS_PER_SECOND
 
 
@@ -65,6 +65,11 @@ def with_check(report: Report, check: CheckResult | None, ran: Iterable[AllReduc
     checks = [check] if check else []
     verdict = worst([report.verdict, *map(verdict_of, checks)])
     return replace(report, verdict=verdict, checks=(*report.checks, *checks), all_reduces=(*ran,))
+
+
+def is_lost(report: Report) -> bool:
+    """Tell whether rank 0 found this host unreachable."""
+    return any(check.name == CHECK and check.cause == "unreachable" for check in report.checks)
 
 
 class Leader:
@@ -119,7 +124,7 @@ class Leader:
 
     def _evidence(self) -> Evidence:
         lost = {host.rank for host in self._hosts if host.lost}
-        share, need = self._library.min_share, self._settings.min_bandwidth
+        share, need = self._library.min_share, self._settings.options.min_bandwidth or 0
         return Evidence(self._kinds, self._trials, lost, share, need)
 
     def _size(self, group: rounds.Group) -> int:
@@ -188,13 +193,13 @@ class Leader:
             return failed(
                 "inconclusive", f"{summary}. Two hosts cannot be told apart", silent[0].fix
             )
-        summary = f"no other host is in touch with rank 0 at {self._settings.where}"
+        summary = f"no other host is in touch with rank 0 at {self._settings.address}"
         fix = "Check that address, the firewall for that port, and the network of rank 0."
         return failed("network-setup", summary, fix)
 
     def _findings(self, evidence: Evidence, is_finished: bool) -> dict[int, Finding]:
         hosts, settings = self._hosts, self._settings
-        if settings.hosts == 1 and not settings.min_bandwidth:
+        if settings.hosts == 1 and not settings.options.min_bandwidth:
             return {0: skipped("there is no other host")}
         if shared := self._too_few_files() or self._out_of_touch():
             return dict.fromkeys(range(settings.hosts), shared)

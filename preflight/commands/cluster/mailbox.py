@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from preflight.commands.cluster.messages import ToLeader, ToMember
-from preflight.commands.cluster.settings import Settings
+from preflight.commands.cluster.settings import Settings, longest_round
 from preflight.frameworks.script import Script
 
 MAX_MESSAGE_BYTES = 1 << 20  # the report of eight devices is about a hundredth of that
@@ -24,7 +24,7 @@ _MAX_SILENCE = 30.0
 
 
 def max_silence(settings: Settings) -> float:
-    return min(_MAX_SILENCE, max(settings.round_seconds, 3 * _BEAT_SECONDS))
+    return min(_MAX_SILENCE, max(longest_round(settings.options), 3 * _BEAT_SECONDS))
 
 
 def line_of(message: ToLeader | ToMember) -> str:

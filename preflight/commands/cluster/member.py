@@ -131,9 +131,9 @@ class Member:
             silence = self._watch.counted - self._last_heard
             is_silent = silence > mail.max_silence(settings)
             return f"has been silent for {text.duration(round(silence))}" if is_silent else None
-        if self._watch.counted > settings.join_seconds:
+        if self._watch.counted > settings.options.join_timeout:
             why = mailbox.waiting or "it may have been started with fewer --nnodes"
-            return f"did not answer within {text.duration(settings.join_seconds)}: {why}"
+            return f"did not answer within {text.duration(settings.options.join_timeout)}: {why}"
         return None
 
     def _obey(self, order: Order, team: Ranks, is_leader_done: Callable[[], bool]) -> None:

@@ -82,10 +82,10 @@ class Roster:
         if host.has_left:
             return failed("interrupted", f"it was stopped during {self.stage}")
         if host.heard_at is None:
-            summary = f"it did not join within {text.duration(settings.join_seconds)}"
-            is_late = now > settings.join_seconds
+            summary = f"it did not join within {text.duration(settings.options.join_timeout)}"
+            is_late = now > settings.options.join_timeout
             return (
-                failed("unreachable", summary, _FIX_ABSENT.format(settings.where))
+                failed("unreachable", summary, _FIX_ABSENT.format(settings.address))
                 if is_late
                 else None
             )

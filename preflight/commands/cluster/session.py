@@ -42,16 +42,23 @@ class Ending(NamedTuple):
     failure: Finding | None = None  # why it has no verdict from rank 0
 
 
-def make_options(given: Mapping[str, object]) -> Options:
-    """Parse the gate's options. Here `--python` needs no `--framework`."""
-    python = option_rows.parse({"python": given.get("python")}).python
-    options = plan.make_options(given if given.get("framework") else {**given, "python": None})
+def validate(options: Options) -> None:
+    """Refuse the options of a run with which no all-reduce is possible."""
     if options.level == "passive":
         raise UsageError("passive runs nothing on a device, so use `fleet` for it", "--level")
     if ALL_REDUCE.name in options.skip:
         raise UsageError("without all-reduce, use `fleet`", "--skip")
     if not any(check.scope in ("device", "framework") for check in plan.planned(options)):
         raise UsageError("a host has to check its devices first; name init too", "--only")
+
+
+def make_options(given: Mapping[str, object]) -> Options:
+    """Parse the options of a run. Here `--python` does not need `--framework`."""
+    of_run = {name: value for name, value in given.items() if name in option_rows.ROWS}
+    python = option_rows.parse(of_run).python
+    if "framework" not in of_run:
+        of_run.pop("python", None)
+    validate(options := plan.make_options(of_run))
     return replace(options, python=python, spans_hosts=True)
 
 
@@ -70,7 +77,7 @@ def _why_not_started(
     if mailbox.is_ready or not (failure := mailbox.relay.failure):
         return None
     if failure.step == "listen":
-        summary = f"rank 0 cannot listen on port {settings.address[1]}: {failure.one_line}"
+        summary = f"rank 0 cannot listen on port {settings.address.port}: {failure.one_line}"
         return failed("network-setup", summary, "Choose another port with --rendezvous.")
     if failure.step == "version":
         summary = f"cluster needs PyTorch 2.3 or newer: {failure.one_line.partition(': ')[2]}"
@@ -111,7 +118,7 @@ def _follow(member: Member, options: Options, settings: Settings, context: RunCo
         who = f"rank 0 ({settings.names[0]})" if settings.names else "rank 0"
         fix = "Check that host, and that this one can reach it."
         return _without_verdict(
-            report, failed("inconclusive", f"{who} at {settings.where} {lost}", fix)
+            report, failed("inconclusive", f"{who} at {settings.address} {lost}", fix)
         )
     if end is None:
         why = "--timeout ran out" if context.stop_cause() == "timeout" else "it was stopped"

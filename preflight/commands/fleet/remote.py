@@ -9,14 +9,13 @@ import re
 import shlex
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from preflight.commands.fleet.report_text import TOO_LARGE, reports_in
 from preflight.core import text
 from preflight.core.fleet import MAX_REPORT_BYTES
-from preflight.core.options import to_arguments
 from preflight.core.report import Report, error_report
 from preflight.process.run_context import RunContext
 
@@ -46,11 +45,9 @@ class Launch(NamedTuple):
         )
 
 
-def command_line(
-    program: str | None, given: Mapping[str, object], timeout: float, first: Sequence[str] = ()
-) -> list[str]:
+def command_line(program: str, arguments: Sequence[str], timeout: float) -> list[str]:
     """Build the command. It has its own timeout, since it would outlive a dropped connection."""
-    words = [*first, "--format=json", *to_arguments({**given, "timeout": f"{timeout:.3f}"})]
+    words = [*arguments, "--format=json", f"--timeout={timeout:.3f}"]
     # A shell that ssh starts rarely has the user's virtual environment on its path.
     ours = shlex.quote(
         f"{os.path.dirname(os.path.abspath(sys.argv[0]))}:{sysconfig.get_path('scripts')}"

@@ -18,6 +18,7 @@ from preflight.core import values
 from preflight.core.errors import UsageError
 from preflight.core.fleet import MAX_HOSTS
 from preflight.core.report import Report, error_report
+from preflight.host import file_tree
 
 _REPORT_NAME = re.compile(r"[^.].*\.json(\.(gz|bz2|xz|zst))?", re.IGNORECASE | re.DOTALL)
 _TOO_MANY = f"there are more than {MAX_HOSTS:,} reports, which is the limit; merge them in parts"
@@ -71,26 +72,13 @@ class ReportFiles:
     def _walk(self, top: str) -> bool:
         """Add a folder's reports. Returns False if it has none, and no error says why."""
         errors: list[OSError] = []
-        has_reports, seen = False, {os.path.realpath(top)}
-        for folder, subfolders, names in os.walk(top, onerror=errors.append, followlinks=True):
-            for name in sorted(subfolders):
-                path = os.path.join(folder, name, "")
-                if name.startswith("."):
-                    subfolders.remove(name)
-                    self.left_out.append(path)
-                elif (real := os.path.realpath(path)) in seen:
-                    subfolders.remove(name)
-                else:
-                    seen.add(real)
-            subfolders.sort()
-            for name in sorted(names):
-                path = os.path.join(folder, name)
-                is_special = not os.path.isfile(path) and os.path.exists(path)  # a pipe would block
-                if _REPORT_NAME.fullmatch(name) and not is_special:
-                    self._add(path)
-                    has_reports = True
-                elif os.path.realpath(path) not in self._outputs:
-                    self.left_out.append(path)
+        has_reports = False
+        for path, is_file in file_tree.walk(top, errors.append, follow_links=True):
+            if is_file and _REPORT_NAME.fullmatch(os.path.basename(path)):
+                self._add(path)
+                has_reports = True
+            elif os.path.realpath(path) not in self._outputs:
+                self.left_out.append(path)
         self._errors += [_bad(e.filename, f"it cannot be read: {e.strerror}") for e in errors]
         return has_reports or bool(errors)
 

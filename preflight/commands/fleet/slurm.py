@@ -9,52 +9,65 @@ import subprocess
 import time
 
 from preflight.commands.fleet.remote import Launch, report_of
-from preflight.core import text
+from preflight.core import host_patterns, text
 from preflight.core.errors import UsageError
 from preflight.core.report import Report
 from preflight.process.run_context import TICK
 
-_ASKING_SECONDS = 60
+_SINFO_SECONDS = 60
 _QUEUE_SECONDS = 10
 _CANCEL_SECONDS = 5
 _SRUN = ("srun", "--job-name=preflight", "--nodes=1", "--ntasks=1", f"--immediate={_QUEUE_SECONDS}")
-_CARDS = re.compile(r"(?:^|,)([gn]pu:[^,( ]+)", re.IGNORECASE)
+_DEVICES = re.compile(r"(?:^|,)([gn]pu:[^,( ]+)", re.IGNORECASE)
 
 
-def _ask(*command: str) -> list[str]:
+def _sinfo() -> list[str]:
+    command = ("sinfo", "--noheader", "--Node", "--format=%N %R %G")
     try:
         done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=_ASKING_SECONDS
+            command, capture_output=True, text=True, errors="replace", timeout=_SINFO_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         reason = getattr(error, "strerror", "it gave no answer")
-        raise UsageError(f"--slurm: cannot run {command[0]}: {reason}") from None
+        raise UsageError(f"--slurm: cannot run sinfo: {reason}") from None
     if done.returncode or not done.stdout.strip():
         reason = text.clip(done.stderr.strip().rpartition("\n")[2], 200) or "it names no node"
-        fix = f"Check that `{command[0]}` works here, or use --nodes without --slurm"
-        raise UsageError(f"--slurm: {command[0]} failed: {reason.rstrip('.')}. {fix}")
+        fix = "Check that `sinfo` works here, or use --nodes without --slurm"
+        raise UsageError(f"--slurm: sinfo failed: {reason.rstrip('.')}. {fix}")
     return done.stdout.splitlines()
 
 
-def nodes(pattern: str | None) -> dict[str, list[str]]:
-    """Return this job's nodes, or else all, each with the flags by which srun gets all of it."""
-    in_job = "SLURM_JOB_ID" in os.environ
+def _whole_node_flags() -> dict[str, list[str]]:
+    """Return every node, with the flags that make srun allocate its partition and its devices."""
     partitions: dict[str, list[str]] = {}
-    cards: dict[str, list[str]] = {}
-    for line in () if in_job else _ask("sinfo", "--noheader", "--Node", "--format=%N %R %G"):
+    devices: dict[str, list[str]] = {}
+    for line in _sinfo():
         node, partition, resources = line.split(" ", 2)
         partitions.setdefault(node, []).append(partition)
-        cards[node] = _CARDS.findall(resources)
-    pattern = pattern or os.environ.get("SLURM_JOB_NODELIST")
-    names = _ask("scontrol", "show", "hostnames", "--", pattern) if pattern else partitions
+        devices[node] = _DEVICES.findall(resources)
+    flags = {node: [f"--partition={','.join(names)}"] for node, names in partitions.items()}
+    for node, resources_of_node in devices.items():
+        if resources_of_node:  # in some releases, --exclusive alone gives a job no GPU
+            flags[node].append(f"--gres={','.join(resources_of_node)}")
+    return flags
 
-    def flags(name: str) -> list[str]:
-        where = [f"--partition={','.join(partitions[name])}"] if name in partitions else []
-        # --exclusive alone gives a job no GPU in some releases.
-        gres = [f"--gres={','.join(cards[name])}"] if cards.get(name) else []
-        return ["--overlap"] if in_job else ["--exclusive", *where, *gres]
 
-    return {name: flags(name) for name in names}
+def nodes(pattern: str) -> dict[str, list[str]]:
+    """Return the nodes to check, with srun's flags for each.
+
+    Without a pattern these are this job's nodes, or all nodes outside a job.
+    """
+    names = []
+    if pattern:
+        names = host_patterns.expand("--nodes", pattern)
+    elif of_job := os.environ.get("SLURM_JOB_NODELIST"):
+        names = host_patterns.expand("SLURM_JOB_NODELIST", of_job)
+    if "SLURM_JOB_ID" in os.environ:
+        if not names:
+            raise UsageError("SLURM_JOB_NODELIST is not set in this job; pass --nodes", "--slurm")
+        return {name: ["--overlap"] for name in names}
+    flags = _whole_node_flags()
+    return {name: ["--exclusive", *flags.get(name, [])] for name in names or flags}
 
 
 def _run(name: str, flags: list[str], launch: Launch) -> Report:

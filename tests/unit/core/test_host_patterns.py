@@ -14,7 +14,7 @@ def test_the_order_is_kept_since_it_gives_the_ranks():
     assert expand("--nodes", "z,n[3,1-2]") == ["z", "n3", "n1", "n2"]
 
 
-@pytest.mark.parametrize("pattern", ["", ",", "a,a", "n[2-1]", "n[1", "a!b", "$(x)", "n[1-999999]"])
+@pytest.mark.parametrize("pattern", ["", ",", "n[2-1]", "n[1", "a!b", "$(x)", "n[1-999999]"])
 def test_anything_else_is_refused(pattern):
     with pytest.raises(UsageError):
         expand("--nodes", pattern)

@@ -67,6 +67,15 @@ def test_only_the_logs_of_a_folder_or_an_archive_are_read(tmp_path, name):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_subfolders_that_are_not_searched_are_named(tmp_path):
+    save(tmp_path / "job", {"rank0.log": OOM})
+    save(tmp_path / "job/.cache", {"rank1.log": OOM})
+    save(tmp_path / "elsewhere", {"rank2.log": OOM})
+    (tmp_path / "job/output").symlink_to(tmp_path / "elsewhere")
+    _, [note] = read(tmp_path / "job")
+    assert note.endswith(": .cache and output")
+
+
 def test_the_steps_in_githubs_zip_do_not_count_twice():
     [finding] = preflight.explain(zipped({"0_test.txt": OOM, "test/4_Run.txt": OOM})).findings
     assert (finding.evidence.file, finding.evidence.count) == ("0_test.txt", 1)

@@ -8,6 +8,7 @@ import pytest
 from preflight.checks.interconnect import all_reduce
 from preflight.commands.cluster import leader, member, settings
 from preflight.commands.cluster.messages import Answer, Checked, Ready
+from preflight.commands.cluster.options import parse
 from preflight.core.finding import passed
 from preflight.core.report import error_report
 from preflight.frameworks.collectives import LIBRARIES
@@ -37,7 +38,10 @@ class Hosts:
     [("cuda", None, 120), ("ascend", None, 160), ("ascend", "20s", 20)],
 )
 def test_a_round_has_its_librarys_deadline(backend, typed, seconds):
-    place, hosts = settings.parse({**TWO_HOSTS, "round_timeout": typed}, {}), Hosts(backend)
+    place, hosts = (
+        settings.resolve(parse({**TWO_HOSTS, "round_timeout": typed}), {}),
+        Hosts(backend),
+    )
     leader.Leader(plan.make_options({}), place, hosts, RunContext()).run()
     assert {order.seconds for order in hosts.orders} == {seconds}
 
@@ -46,7 +50,7 @@ def test_on_one_host_and_under_fleet_hccl_gives_up_first():
     team = SimpleNamespace(library=LIBRARIES["ascend"], all_reduce=lambda place, seconds: seconds)
     group = SimpleNamespace(ids=["ascend:0"])
     assert all_reduce.on_this_host(group, team, plan.make_options({})) > HCCL_GIVES_UP
-    assert settings.limits({})[2] > HCCL_GIVES_UP
+    assert settings.longest_round(parse({})) > HCCL_GIVES_UP
 
 
 def test_ranks_that_were_ended_start_again_before_the_first_round(monkeypatch):
@@ -60,5 +64,5 @@ def test_ranks_that_were_ended_start_again_before_the_first_round(monkeypatch):
     mailbox = SimpleNamespace(to_leader=lambda message: events.append(type(message)))
     options = plan.make_options({"device": "cuda"})
     with FakePool() as pool:
-        member.Member(pool, options, settings.parse(TWO_HOSTS, {}), mailbox).check()
+        member.Member(pool, options, settings.resolve(parse(TWO_HOSTS), {}), mailbox).check()
     assert events == ["start", Checked]

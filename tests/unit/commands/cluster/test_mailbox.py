@@ -5,11 +5,11 @@ import pickle
 
 import pytest
 
-from preflight.commands.cluster import mailbox, settings
+from preflight.commands.cluster import mailbox, options, settings
 from preflight.commands.cluster.messages import Hello
 from preflight.commands.cluster.roster import Roster
 
-PLACE = settings.parse({"nodes": "a,b", "node_rank": "0"}, {})
+PLACE = settings.resolve(options.parse({"nodes": "a,b", "node_rank": "0"}), {})
 HELLO = '{"type": "Hello", "name": "b", "hosts": 2, "version": "9"}\n'
 
 

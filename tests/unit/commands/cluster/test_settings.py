@@ -2,7 +2,7 @@
 
 import pytest
 
-from preflight.commands.cluster import settings
+from preflight.commands.cluster import options, settings
 from preflight.core.errors import UsageError
 
 SRUN = {
@@ -24,6 +24,10 @@ KUBEFLOW = {"PET_NODE_RANK": "1", "PET_NNODES": "2", "PET_MASTER_ADDR": "job-0.j
 THERE = {"rendezvous": "gpu01:7000"}
 
 
+def resolve(given, environment):
+    return settings.resolve(options.parse(given), environment)
+
+
 @pytest.mark.parametrize(
     ("given", "environment", "place"),
     [
@@ -40,13 +44,13 @@ THERE = {"rendezvous": "gpu01:7000"}
     ],
 )
 def test_the_place_is_found(given, environment, place):
-    found = settings.parse(given, environment)
-    assert (found.hosts, found.rank, found.where) == place
+    found = resolve(given, environment)
+    assert (found.hosts, found.rank, str(found.address)) == place
 
 
 def test_srun_names_a_host_that_never_joins():
-    assert settings.parse({}, SRUN).name_of(1) == "gpu09"
-    assert settings.parse({}, TORCHRUN).name_of(1) == "rank 1"
+    assert resolve({}, SRUN).name_of(1) == "gpu09"
+    assert resolve({}, TORCHRUN).name_of(1) == "rank 1"
 
 
 @pytest.mark.parametrize(
@@ -64,6 +68,7 @@ def test_srun_names_a_host_that_never_joins():
         ({"nnodes": "2", "node_rank": "2"}, {}, "--node-rank"),
         ({"nnodes": "4097"}, {}, "--nnodes"),
         ({"nodes": "n[1-5000]"}, {}, "4,096"),
+        ({"nodes": "a,a"}, {}, "name each host once"),
         ({"nodes": "a,b"}, TORCHRUN, "it names 2 hosts, but the run has 4"),
         ({"nodes": "a,b", "node_name": "c"}, {}, "is not among them"),
         ({}, {**TORCHRUN, "GROUP_RANK": "x"}, "GROUP_RANK"),
@@ -76,5 +81,5 @@ def test_srun_names_a_host_that_never_joins():
 )
 def test_a_place_that_is_unclear_is_refused(given, environment, words):
     with pytest.raises(UsageError) as raised:
-        settings.parse(given, environment)
+        resolve(given, environment)
     assert words in str(raised.value)
