@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from preflight import __version__
@@ -12,6 +13,7 @@ from preflight.core import rates
 from preflight.core.causes import Verdict
 from preflight.core.report import (
     ACTIVE_PORTS,
+    HOST,
     LINKS_UP,
     AllReduce,
     CheckResult,
@@ -49,21 +51,45 @@ class Fleet(HasVerdict):
             groups.setdefault(state_of(report), []).append(report.host)
         return groups
 
+    @cached_property
+    def _reports(self) -> dict[str, Report]:
+        return {report.host: report for report in self.hosts}
+
+    def findings(self, diagnosis: Diagnosis, host: str) -> list[tuple[str, CheckResult]]:
+        """Return all results of a host that belong to a diagnosis, each with its owner."""
+        first = diagnosis.first
+        return [
+            (owner, check)
+            for owner, check in problems_of(self._reports[host])
+            if (check.name, check.status, check.cause) == (first.name, first.status, first.cause)
+        ]
+
+    def devices(self, diagnosis: Diagnosis, host: str) -> list[str]:
+        """Return the ids of a host's devices that have a diagnosis."""
+        owners = (owner for owner, _ in self.findings(diagnosis, host) if owner != HOST)
+        return list(dict.fromkeys(owners))
+
+    def _diagnosis_to_dict(self, diagnosis: Diagnosis) -> dict[str, object]:
+        first, hosts = diagnosis
+        return {
+            "check": first.name,
+            "status": first.status,
+            "cause": first.cause,
+            "hosts": list(hosts),
+            "devices": {host: self.devices(diagnosis, host) for host in hosts},
+        }
+
     def all_reduces(self) -> list[AllReduce]:
         """Return each all-reduce across hosts once, by round."""
         found = {each for report in self.hosts for each in report.all_reduces}
         return sorted(found, key=lambda each: (each.round, [*map(name_order, each.pair)]))
 
     def to_dict(self) -> dict[str, Any]:
-        diagnoses = [
-            {"check": first.name, "status": first.status, "cause": first.cause, "hosts": [*hosts]}
-            for first, hosts in self.diagnoses
-        ]
         head = {"schema": SCHEMA, "version": __version__, "verdict": self.verdict}
         checked = any(report.checked for report in self.hosts)
         body = {
             "checked": checked,
-            "diagnoses": diagnoses,
+            "diagnoses": list(map(self._diagnosis_to_dict, self.diagnoses)),
             "hosts": list(map(_host_to_dict, self.hosts)),
             "all_reduces": [{**asdict(a), "pair": [*a.pair]} for a in self.all_reduces()],
         }

@@ -16,16 +16,36 @@ def _names(names: list[str], style: Style) -> str:
     return folded if style.verbose else text.clip(folded, _MAX_NAMES_LENGTH)
 
 
-def _diagnosis(diagnosis: Diagnosis, style: Style) -> list[str]:
+def _evidence(fleet: Fleet, diagnosis: Diagnosis, host: str, style: Style) -> list[str]:
+    """Describe what one host found. Devices with the same summary share a line."""
+
+    def label(owners: list[str]) -> str:
+        devices = summary.fold_ids(owner for owner in dict.fromkeys(owners) if owner != HOST)
+        return f"{host} {devices}".rstrip()
+
+    findings = fleet.findings(diagnosis, host)
+    owners_of: dict[str, list[str]] = {}
+    for owner, check in findings:
+        owners_of.setdefault(check.summary, []).append(owner)
+    if style.verbose or len(owners_of) == 1:
+        return [f"{label(owners)}: {words}" for words, owners in owners_of.items()]
+    example, first = findings[0]
+    owners = [owner for owner, _ in findings]
+    if set(owners) == {example}:
+        return [f"{label(owners)}: {first.summary}"]
+    return [f"{label(owners)}, for example {example}: {first.summary}"]
+
+
+def _diagnosis(fleet: Fleet, diagnosis: Diagnosis, style: Style) -> list[str]:
     first, hosts = diagnosis
     mark, colour = table.MARKS[first.status]
     title = paragraph(f"{mark} {_names(list(hosts), style)}, {first.name}: {first.cause}", "", "  ")
     lines = [paint(line, colour, style) for line in title]
     # Every bad file is listed, since each one may be bad in another way.
     most = len(hosts) if style.verbose or first.cause == "bad-report" else _EXAMPLES
-    for name, (owner, check) in list(hosts.items())[:most]:
-        where = name if owner == HOST else f"{name} {owner}"
-        lines += paragraph(f"{where}: {check.summary}", "  ", "    ")
+    for name in list(hosts)[:most]:
+        for line in _evidence(fleet, diagnosis, name, style):
+            lines += paragraph(line, "  ", "    ")
     if len(hosts) > most:
         lines.append(f"  and {len(hosts) - most} more, which -v shows")
     return lines + layout.fix(first.fix)
@@ -68,7 +88,7 @@ def render(fleet: Fleet, style: Style = PLAIN) -> str:
     for verdict, names in fleet.by_state().items():
         lead = f"{verdict:<12}{len(names):>6}  "
         rows += paragraph(_names(names, style) or "-", lead, " " * len(lead))
-    diagnoses = (_diagnosis(diagnosis, style) for diagnosis in fleet.diagnoses)
+    diagnoses = (_diagnosis(fleet, diagnosis, style) for diagnosis in fleet.diagnoses)
     last = paragraph(summary.fleet_line(fleet), "", "  ")
     left_out = _left_out(list(fleet.left_out), style)
     return table.join([rows, _all_reduces(fleet, style), *diagnoses, left_out, last])

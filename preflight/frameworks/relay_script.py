@@ -7,9 +7,11 @@ ranks of an all-reduce find each other.
 from __future__ import annotations
 
 import collections
+import contextlib
 import datetime
 import importlib
 import resource
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +21,7 @@ from typing import Any
 _PIECE = 1000
 _PIECES_AT_ONCE = 64  # from one host, so that it cannot keep the others waiting
 _CONNECT_SECONDS = 5
+_NO_CONNECTION = "no connection could be made"
 _LOOKS_PER_SECOND = 10_000  # that the store has to answer, for all hosts together
 
 
@@ -39,18 +42,23 @@ def _import_distributed(reply: Callable[..., None]) -> Any:
 
 def _join(distributed: Any, setup: dict[str, Any], reply: Callable[..., None]) -> Any:
     """Keep trying, since rank 0 may start last, and its name may resolve late."""
-    timeout = datetime.timedelta(seconds=_CONNECT_SECONDS)
+    timeout, started = datetime.timedelta(seconds=_CONNECT_SECONDS), time.monotonic()
+    reply(waiting=_NO_CONNECTION)
     while True:
         try:
-            store = distributed.TCPStore(*setup["address"], is_master=False, timeout=timeout)
-            if not store.check(["preflight"]):
-                reply(waiting="another program is listening there")
-            elif store.add(f"joined {setup['rank']}", 1) == 1:
-                return store
-            else:
-                reply(waiting=f"a host of rank {setup['rank']} has joined there already")
-        except (RuntimeError, OSError):
-            reply(waiting="no connection could be made")
+            # torch may wait without end for another program's answer, so test the port first.
+            socket.create_connection(tuple(setup["address"]), _CONNECT_SECONDS).close()
+        except (OSError, UnicodeError):  # the second, for an invalid host name
+            reply(waiting=_NO_CONNECTION)
+        else:
+            reply(waiting="its port is open, but another program seems to be listening there")
+            with contextlib.suppress(RuntimeError, OSError):
+                store = distributed.TCPStore(*setup["address"], is_master=False, timeout=timeout)
+                if store.check(["preflight"]):
+                    if store.add(f"joined {setup['rank']}", 1) == 1:
+                        reply(joined_after=time.monotonic() - started)
+                        return store
+                    reply(waiting=f"a host of rank {setup['rank']} has joined there already")
         time.sleep(1)
 
 

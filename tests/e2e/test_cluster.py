@@ -1,5 +1,7 @@
 """What `cluster` refuses before it opens a port. The runs themselves are integration tests."""
 
+import json
+
 import pytest
 
 from tests.fakes.build import HERE
@@ -14,6 +16,12 @@ def test_with_no_torch_it_says_so_in_one_line(machine):
     assert "cluster needs PyTorch" in line
     assert "--python" in line
     assert line.endswith(" -m pip install torch")
+
+
+def test_with_no_torch_a_program_still_gets_its_json(machine):
+    run = machine.command(*ALONE, "--format", "json")
+    [diagnosis] = json.loads(run.out)["diagnoses"]
+    assert (run.code, diagnosis["cause"]) == (4, "library-missing")
 
 
 @pytest.mark.parametrize("rank", [0, 1])

@@ -1,5 +1,8 @@
 """`cluster` on the real gloo, across network namespaces, with bad links and bad hosts."""
 
+import json
+import subprocess
+
 import pytest
 
 from tests.cluster import PYTHON, Hosts
@@ -86,9 +89,33 @@ def test_a_port_that_is_taken_is_named(netns):
     hosts = Hosts(netns, 2)
     netns.serve(*hosts.on("h1"), PYTHON, "-m", "http.server", 29600)
     until(lambda: netns.run(*hosts.on("h1"), "ss", "-Hltn").stdout)
-    run = hosts.run(absent=["h2"])
+    run = hosts.run("--format", "json", absent=["h2"])
     assert (run.codes, run.named) == ({"h1": 4}, {"h1": "network-setup"}), run
     assert "cannot listen on port 29600" in run.err["h1"]
+    assert json.loads(run.out["h1"]) == run.fleet
+    run = hosts.run("--join-timeout", "3s", absent=["h1"])
+    assert "another program seems to be listening there" in run.err["h2"], run
+
+
+def test_an_absent_host_is_named_though_the_timeout_is_shorter_than_the_join_timeout(netns):
+    run = Hosts(netns, 3).run("--timeout", "90s", absent=["h3"])
+    assert (set(run.codes.values()), run.named) == ({1}, {"h3": "unreachable"}), run
+    assert [each["result"] for each in run.fleet["all_reduces"]] == ["exact"]
+
+
+def test_a_timeout_names_rank_0_if_it_never_answered(netns):
+    run = Hosts(netns, 2).run("--timeout", "30s", absent=["h1"])
+    assert "rank 0 (h1) at h1:29600 did not answer before --timeout ran out" in run.err["h2"], run
+
+
+def test_a_late_rank_0_excludes_no_host_that_stopped_waiting(netns):
+    """h2 gives up before rank 0 starts. h3 waits longer, and so shows that rank 0 was late."""
+    hosts = Hosts(netns, 3)
+    patient = (*hosts.preflight("h3"), "--nodes", "h[1-3]")
+    netns.start(*hosts.on("h3"), *patient, stderr=subprocess.DEVNULL)
+    assert hosts.run("--join-timeout", "15s", absent=["h1", "h3"]).codes == {"h2": 1}
+    run = hosts.run("--join-timeout", "15s", "--format", "exclude", absent=["h2", "h3"])
+    assert (run.named, run.out["h1"]) == ({"h2": "inconclusive"}, "\n"), run
 
 
 @pytest.mark.parametrize(("count", "cause"), [(2, "inconclusive"), (3, "network-setup")])

@@ -66,8 +66,9 @@ def command(
         signals.keep_exit_code()
     if ending.failure:
         _complain(ending)
-        if place.rank == 0:
-            outputs.store(merge.merge([ending.report]))
+        if place.rank == 0:  # a table would only repeat that line, but programs need their format
+            is_wanted = format != "table" and not own_report
+            outputs.finish(merge.merge([ending.report]), is_news=is_wanted)
     if own_report:
         console.out("".join(map(formats.load("json").render, [ending.report, *lost])))
     return ending.code

@@ -35,7 +35,7 @@ class _Judge:
         pairs = self._evidence.failures_against(host)
         wrong = [pair for pair in pairs if pair.problem == "wrong"]
         others = f"with {self._partners(host, pairs)}, which work with other hosts"
-        if wrong[1:]:
+        if len(wrong) > 1:
             summary = f"its all-reduce gave wrong sums {others}: {wrong[0].summary}"
             return failed("wrong-result", summary, _FIX_WRONG)
         return failed("network-fault", f"its all-reduce failed {others}: {pairs[-1].summary}")
@@ -47,8 +47,8 @@ class _Judge:
         summary = (
             f"its all-reduce reaches {_rate(best.gb_per_s)} with {self._partners(host, pairs)}"
         )
-        if (best.gb_per_s or 0) < evidence.need <= evidence.usual(best):
-            needed = f"; {_rate(evidence.need)} is needed, and other pairs reach that"
+        if (best.gb_per_s or 0) < evidence.min_bandwidth <= evidence.usual(best):
+            needed = f"; {_rate(evidence.min_bandwidth)} is needed, and other pairs reach that"
             return failed("network-fault", summary + needed, _FIX_SLOW)
         summary += f", where other pairs reach {_rate(evidence.usual(best))}"
         return warned("degraded", summary, _FIX_SLOW)
@@ -56,10 +56,8 @@ class _Judge:
     def _none_work(self) -> Finding:
         pairs = self._evidence.pairs
         if len(self._evidence.hosts) == 2:
-            summary = (
-                f"the all-reduce failed, and two hosts cannot be told apart: {pairs[0].summary}"
-            )
-            return failed("inconclusive", summary)
+            summary = "the all-reduce failed, and with only two hosts the faulty one is unknown"
+            return failed("inconclusive", f"{summary}: {pairs[0].summary}")
         fix = (
             f"Set {self._variable} to an interface on which the hosts reach each other. Check that "
             "no firewall closes ports between them, and that their MTU is that of the switches."
@@ -68,9 +66,9 @@ class _Judge:
         return failed("network-setup", summary, fix)
 
     def _unexplained(self, host: int) -> Finding | None:
-        """Describe the failures of a host that cannot be put down to its partners."""
+        """Describe the failures of a host that its partners do not explain."""
         evidence = self._evidence
-        pairs = [pair for pair in evidence.of[host] if pair.problem]
+        pairs = [pair for pair in evidence.pairs_of[host] if pair.problem]
         if pairs and host not in evidence.working:
             summary = f"its all-reduce failed with {self._partners(host, pairs)}"
             few = "but too few hosts work to tell whose fault that is"
@@ -94,14 +92,15 @@ class _Judge:
         """Judge the all-reduce of all hosts, for those with no finding of their own."""
         evidence, together = self._evidence, self._evidence.trials[0]
         what = f"the all-reduce of all {len(together.hosts)} hosts"
-        if not together.problem and not evidence.misses_need(together):
+        if not together.problem and not evidence.is_under_minimum(together):
             return passed(f"{what} is exact, at a bus bandwidth of {_rate(together.gb_per_s)}")
         if is_explained:
             return passed(f"{what} did not pass, because of another host")
         if together.problem:
             summary = f"{what} failed, though no pair shows why: {together.summary}"
             return failed("inconclusive", summary, _FIX_SCALE)
-        summary = f"{what} reaches {_rate(together.gb_per_s)}, and {_rate(evidence.need)} is needed"
+        needed = _rate(evidence.min_bandwidth)
+        summary = f"{what} reaches {_rate(together.gb_per_s)}, and {needed} is needed"
         return failed("network-setup", f"{summary}; no single host explains that", _FIX_ALL_SLOW)
 
 
@@ -121,22 +120,20 @@ def judge(
     if not evidence.trials:
         summary = "no other host was left to all-reduce with"
         alone = warned("inconclusive", summary, ran=False)
-        if evidence.need:
+        if evidence.min_bandwidth:
             alone = failed("inconclusive", f"{summary}, so the bandwidth was not measured")
         return dict.fromkeys(evidence.hosts, alone)
     rules = _Judge(evidence, name_of, interface_variable)
     own = {host: found for host in evidence.hosts if (found := rules.own_finding(host))}
-    shared, together = (
-        rules.shared_finding(_is_explained(evidence, [*own.values()])),
-        evidence.trials[0],
-    )
+    shared = rules.shared_finding(_is_explained(evidence, [*own.values()]))
+    together = evidence.trials[0]
     findings = {}
     for host in evidence.hosts:
         finding = own.get(host, shared)
         if together.problem and finding.status == "pass" and host not in evidence.working:
             summary = "its all-reduce failed when another host was lost, and it could not try again"
             finding = failed("inconclusive", summary)
-        best = max((pair.gb_per_s or 0 for pair in evidence.of[host]), default=None)
+        best = max((pair.gb_per_s or 0 for pair in evidence.pairs_of[host]), default=None)
         metrics = {"bus_gb_per_s": together.gb_per_s, "best_pair_gb_per_s": best or None}
         findings[host] = replace(finding, metrics=metrics)
     return findings

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from preflight.commands.cluster.messages import Problem
 
-_CLEARLY_SLOWER = 0.8  # of the usual rate, or noise would decide which hosts miss a stated need
+_CLEARLY_SLOWER = 0.8  # of the usual rate; otherwise noise would decide who misses --min-bandwidth
 _PARTNERS_TO_BLAME = 2
 
 
@@ -23,11 +23,12 @@ class Trial(NamedTuple):
     summary: str = ""
 
     def partner_of(self, host: int) -> int:
-        return self.hosts[self.hosts[0] == host]
+        first, second = self.hosts
+        return second if host == first else first
 
 
 class Evidence:
-    """`kinds` has each host that takes part. Only pairs of the same kinds are compared."""
+    """`kinds` has the number and model of each host's devices. Only equal pairs are compared."""
 
     def __init__(
         self,
@@ -35,20 +36,23 @@ class Evidence:
         trials: Sequence[Trial],
         lost: set[int],
         min_share: float,
-        need: float = 0,
+        min_bandwidth: float = 0,
     ) -> None:
         self._min_share = min_share
-        self.kinds, self.trials, self.lost, self.need = kinds, trials, lost, need
+        self.kinds = kinds
+        self.trials = trials
+        self.lost = lost
+        self.min_bandwidth = min_bandwidth
         self.hosts = sorted(set(kinds) - lost)
-        # A failure beside a host that was lost says nothing about its partner.
+        # If one host of a failed pair was lost, the failure says nothing about the other host.
         self.pairs = [
             t for t in trials if len(t.hosts) == 2 and not (t.problem and lost & set(t.hosts))
         ]
         self._usual = self._usual_rates()
-        self.of: dict[int, list[Trial]] = defaultdict(list)
+        self.pairs_of: dict[int, list[Trial]] = defaultdict(list)
         for pair in self.pairs:
             for host in pair.hosts:
-                self.of[host].append(pair)
+                self.pairs_of[host].append(pair)
         exact = [pair for pair in self.pairs if not pair.problem]
         self.working = {host for pair in exact for host in pair.hosts}
         self.fast = {host for pair in exact if not self.is_slow(pair) for host in pair.hosts}
@@ -59,38 +63,46 @@ class Evidence:
     def _usual_rates(self) -> dict[tuple[str, ...], float]:
         """Return the upper quartile, which holds even if most pairs of a small cluster are slow.
 
-        Later rounds have fewer pairs that share the network, so they count only if they have to.
+        In later rounds fewer pairs share the network, so they are faster. They are used only if
+        the first two rounds have fewer than two pairs.
         """
         first: dict[tuple[str, ...], list[float]] = defaultdict(list)
         every: dict[tuple[str, ...], list[float]] = defaultdict(list)
         for pair in self.pairs:
             if pair.gb_per_s and not pair.problem:
                 every[self._kind_of(pair)].append(pair.gb_per_s)
-                first[self._kind_of(pair)] += [pair.gb_per_s] * (pair.round <= 2)
-        chosen = {kind: first[kind] if first[kind][1:] else every[kind] for kind in every}
+                if pair.round <= 2:
+                    first[self._kind_of(pair)].append(pair.gb_per_s)
+        chosen = {kind: first[kind] if len(first[kind]) > 1 else every[kind] for kind in every}
         return {k: sorted(each)[math.ceil(0.75 * (len(each) - 1))] for k, each in chosen.items()}
 
     def usual(self, pair: Trial) -> float:
         return self._usual.get(self._kind_of(pair), 0) if len(pair.hosts) == 2 else 0
 
     def is_slow(self, trial: Trial) -> bool:
-        """Tell whether a pair is slower than its like."""
+        """Tell whether a pair is slower than other pairs with the same devices."""
         usual = self.usual(trial)
-        lowest = max(self._min_share * usual, min(self.need, _CLEARLY_SLOWER * usual))
+        lowest = max(self._min_share * usual, min(self.min_bandwidth, _CLEARLY_SLOWER * usual))
         return not trial.problem and (trial.gb_per_s or 0) < lowest
 
-    def misses_need(self, trial: Trial) -> bool:
-        return not trial.problem and (trial.gb_per_s or 0) < self.need
+    def is_under_minimum(self, trial: Trial) -> bool:
+        return not trial.problem and (trial.gb_per_s or 0) < self.min_bandwidth
 
     def failures_against(self, host: int) -> list[Trial]:
         """Return the failures of a host that never worked, with partners that work elsewhere."""
-        pairs = () if host in self.working else self.of[host]
-        return [pair for pair in pairs if pair.partner_of(host) in self.working]
+        if host in self.working:
+            return []
+        return [pair for pair in self.pairs_of[host] if pair.partner_of(host) in self.working]
 
     def slowness_against(self, host: int) -> list[Trial]:
         """Return the slow pairs of a host that was never fast, with partners that are."""
-        pairs = () if host in self.fast else self.of[host]
-        return [pair for pair in pairs if self.is_slow(pair) and pair.partner_of(host) in self.fast]
+        if host in self.fast:
+            return []
+        return [
+            pair
+            for pair in filter(self.is_slow, self.pairs_of[host])
+            if pair.partner_of(host) in self.fast
+        ]
 
     def is_broken(self, host: int) -> bool:
         return len(self.failures_against(host)) >= _PARTNERS_TO_BLAME

@@ -25,14 +25,14 @@ from preflight.frameworks.ranks import LEAVE_SECONDS
 from preflight.process.run_context import RunContext
 
 CHECK = "cluster"
-_GATE_SECONDS = (
-    1200.0  # beyond --wait and --duration; each of the gate's calls has its own deadline
-)
+# For a host's own checks, in addition to --wait and --duration. Each call also has a deadline.
+_GATE_SECONDS = 1200.0
 _GRACE = 60.0  # for a host to end its ranks, and say so
 _ANSWER_GRACE = LEAVE_SECONDS + _GRACE
 _RANKS_PER_SECOND = 20  # NCCL has taken minutes to start on thousands of GPUs
 _GOODBYE_SECONDS = 5.0
-_FILES_OF_THE_STORE = 64  # beside one for each connection
+_FILES_OF_THE_STORE = 64  # in addition to one for each connection
+_FIX_SKIPPED = "Run again when the devices are free, or leave out --min-bandwidth."
 _log = logging.getLogger(__name__)
 
 
@@ -67,13 +67,18 @@ def with_check(report: Report, check: CheckResult | None, ran: Iterable[AllReduc
     return replace(report, verdict=verdict, checks=(*report.checks, *checks), all_reduces=(*ran,))
 
 
+def empty_report(host: str, started: str = "") -> Report:
+    """Make the report of a host that ran no check. The caller adds the finding that says why."""
+    return replace(error_report(host, CHECK, "internal", "", started), checks=())
+
+
 def is_lost(report: Report) -> bool:
     """Tell whether rank 0 found this host unreachable."""
     return any(check.name == CHECK and check.cause == "unreachable" for check in report.checks)
 
 
 class Leader:
-    """It runs in a thread of its own, beside rank 0's member."""
+    """It runs in its own thread, at the same time as rank 0's member."""
 
     def __init__(
         self, options: Options, settings: Settings, mailbox: Mailbox, context: RunContext
@@ -82,7 +87,7 @@ class Leader:
         self._settings = settings
         self._mailbox = mailbox
         self._context = context
-        self._roster = Roster(settings, mailbox)
+        self._roster = Roster(settings, mailbox, context.remaining())
         self._hosts = self._roster.hosts
         self._ranks: dict[int, int] = {}  # how many each host has, of those that take part
         self._kinds: dict[int, str] = {}
@@ -124,8 +129,8 @@ class Leader:
 
     def _evidence(self) -> Evidence:
         lost = {host.rank for host in self._hosts if host.lost}
-        share, need = self._library.min_share, self._settings.options.min_bandwidth or 0
-        return Evidence(self._kinds, self._trials, lost, share, need)
+        share, minimum = self._library.min_share, self._settings.options.min_bandwidth or 0
+        return Evidence(self._kinds, self._trials, lost, share, minimum)
 
     def _size(self, group: rounds.Group) -> int:
         return sum(self._ranks[rank] for rank in group)
@@ -144,8 +149,8 @@ class Leader:
         summary = f"on {host.name}, {text.clip(first.summary, 500)}"
         return Trial(number, group, None, first.problem, summary)
 
-    def _play(self, number: int, groups: list[rounds.Group]) -> None:
-        """Run one round. When a host fails, the rest of its group need not wait for it."""
+    def _run_round(self, number: int, groups: list[rounds.Group]) -> None:
+        """Run one round. When a host fails, the all-reduce of its group is cancelled."""
         hosts = [self._hosts[rank] for group in groups for rank in group]
         self._wait(hosts, lambda host: host.is_ready, _ready_seconds(self._library))
         self._roster.stage = f"round {number}"
@@ -171,7 +176,8 @@ class Leader:
 
         self._wait(hosts, lambda host: host.answer, seconds + _ANSWER_GRACE, cancel_failed_groups)
         if self._may_go_on():
-            self._trials += (trials := [self._trial(number, group) for group in groups])
+            trials = [self._trial(number, group) for group in groups]
+            self._trials += trials
             _log.debug("round %d: %s", number, trials)
 
     def _too_few_files(self) -> Finding | None:
@@ -182,48 +188,57 @@ class Leader:
         summary = f"rank 0 needs {needed} open files for this many ranks, and its limit is {limit}"
         return failed("network-setup", summary, "Raise the hard limit there (ulimit -Hn).")
 
-    def _out_of_touch(self) -> Finding | None:
-        """When rank 0 hears no host at all, its own network may be the one that failed."""
+    def _rank_0_isolated(self) -> Finding | None:
+        """If no host reaches rank 0, the network of rank 0 may be at fault."""
         others = self._hosts[1:]
         silent = [host.lost for host in others if host.lost and host.lost.cause == "unreachable"]
-        if not silent or any(map(self._roster.is_in_touch, others)):
+        if not silent or any(map(self._roster.is_responsive, others)):
             return None
         if len(others) == 1:
-            summary = f"rank 0 is out of touch with {others[0].name}: {silent[0].summary}"
-            return failed(
-                "inconclusive", f"{summary}. Two hosts cannot be told apart", silent[0].fix
-            )
-        summary = f"no other host is in touch with rank 0 at {self._settings.address}"
+            summary = f"rank 0 has no contact with {others[0].name}: {silent[0].summary}"
+            summary += ". With only two hosts, the faulty one is unknown"
+            return failed("inconclusive", summary, silent[0].fix)
+        summary = f"no other host reaches rank 0 at {self._settings.address}"
         fix = "Check that address, the firewall for that port, and the network of rank 0."
         return failed("network-setup", summary, fix)
 
+    def _interruption(self) -> Finding:
+        if failure := self._mailbox.relay.failure:
+            why = f"its store failed: {failure.one_line}"
+        elif self._context.stop_cause() == "timeout":
+            why = "--timeout ran out"
+        else:
+            why = "it was stopped"
+        summary = f"rank 0 ended the run during {self._roster.stage}, since {why}"
+        return failed("interrupted", summary)
+
     def _findings(self, evidence: Evidence, is_finished: bool) -> dict[int, Finding]:
-        hosts, settings = self._hosts, self._settings
-        if settings.hosts == 1 and not settings.options.min_bandwidth:
+        """Return the findings by rank. A host that has not reported its own checks gets one."""
+        hosts, ranks = self._hosts, range(self._settings.hosts)
+        if len(hosts) == 1 and hosts[0].checked and not evidence.min_bandwidth:
             return {0: skipped("there is no other host")}
-        if shared := self._too_few_files() or self._out_of_touch():
-            return dict.fromkeys(range(settings.hosts), shared)
-        lost = {host.rank: host.lost for host in hosts if host.lost}
+        if shared := self._too_few_files() or self._rank_0_isolated():
+            return dict.fromkeys(ranks, shared)
         variable = self._library.interface_variable
         found = blame.judge(evidence, lambda rank: hosts[rank].name, variable)
         if not is_finished:
-            failure = self._mailbox.relay.failure
-            why = (
-                "--timeout ran out" if self._context.stop_cause() == "timeout" else "it was stopped"
-            )
-            why = f"its store failed: {failure.one_line}" if failure else why
-            summary = f"rank 0 ended the run during {self._roster.stage}, since {why}"
-            stopped = failed("interrupted", summary)
-            blamed = {r: found[r] for r in found if evidence.is_broken(r)}
-            found = {**dict.fromkeys(range(settings.hosts), stopped), **blamed}
-        return {**found, **lost}
+            blamed = {rank: found[rank] for rank in found if evidence.is_broken(rank)}
+            found = {**dict.fromkeys(ranks, self._interruption()), **blamed}
+        elif evidence.min_bandwidth and not evidence.hosts:
+            summary = "no host could take part in an all-reduce, so the bandwidth was not measured"
+            for host in hosts:
+                if host.checked and host.checked.report.ok:  # its devices were skipped as busy
+                    found[host.rank] = failed("inconclusive", summary, _FIX_SKIPPED)
+        return {**found, **{host.rank: host.lost for host in hosts if host.lost}}
 
     def _record_of(self, trial: Trial, evidence: Evidence) -> AllReduce:
         result: Literal["exact", "slow", "wrong", "failed"]
         if trial.problem:
             result = "wrong" if trial.problem == "wrong" else "failed"
         else:
-            result = "slow" if evidence.is_slow(trial) or evidence.misses_need(trial) else "exact"
+            result = (
+                "slow" if evidence.is_slow(trial) or evidence.is_under_minimum(trial) else "exact"
+            )
         count, size = len(trial.hosts), self._size(trial.hosts)
         pair = tuple(self._hosts[rank].name for rank in trial.hosts) if count == 2 else ()
         return AllReduce(trial.round, count, size, pair, result, trial.gb_per_s)
@@ -234,7 +249,8 @@ class Leader:
         number = 0
         can_start = not self._too_few_files()
         while can_start and self._may_go_on() and (groups := rounds.next_round(self._evidence())):
-            self._play(number := number + 1, groups)
+            number += 1
+            self._run_round(number, groups)
         evidence = self._evidence()
         findings = self._findings(evidence, self._may_go_on())
         ran: dict[int, list[AllReduce]] = {host.rank: [] for host in self._hosts}
@@ -246,9 +262,8 @@ class Leader:
         for host in self._hosts:
             check = findings[host.rank].result(CHECK) if host.rank in findings else None
             self._endings[host.rank] = End(0, check, tuple(ran[host.rank]))
-            absent = replace(error_report(host.name, CHECK, "unreachable", ""), checks=())
-            own = replace(host.checked.report, host=host.name) if host.checked else absent
-            reports.append(with_check(own, check, ran[host.rank]))
+            own = host.checked.report if host.checked else empty_report(host.name)
+            reports.append(with_check(replace(own, host=host.name), check, ran[host.rank]))
         return reports
 
     def ending_of(self, rank: int, code: int) -> End:

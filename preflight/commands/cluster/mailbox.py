@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from preflight.commands.cluster.messages import ToLeader, ToMember
+from preflight.commands.cluster.messages import Connected, ToLeader, ToMember
 from preflight.commands.cluster.settings import Settings, longest_round
 from preflight.frameworks.script import Script
 
@@ -28,18 +28,18 @@ def max_silence(settings: Settings) -> float:
 
 
 def line_of(message: ToLeader | ToMember) -> str:
-    # A file's name may have bytes that are no text, which the receiver would refuse.
+    # A file's name may have bytes that are not UTF-8, which the receiver would refuse.
     valid = json.dumps(msgspec.to_builtins(message), ensure_ascii=False).encode(errors="replace")
     return json.dumps(json.loads(valid)) + "\n"  # which, unlike msgspec, writes ASCII
 
 
 class Mailbox:
-    """No method waits. A message is a line of ASCII, and an empty line shows that a host lives."""
+    """No method waits. A message is a line of ASCII, and an empty line shows that a host is up."""
 
     def __init__(self, settings: Settings, python: str | None) -> None:
-        self.for_leader: deque[tuple[int, ToLeader | None]] = deque()  # None could not be read
+        self.for_leader: deque[tuple[int, ToLeader | None]] = deque()  # None: it was damaged
         self.for_member: deque[ToMember] = deque()
-        self.heard: set[int] = set()  # whoever watches for silence takes the ranks out of this
+        self.heard: set[int] = set()  # the ranks that sent something; the reader removes them
         self.is_ready = False
         self.waiting = ""  # why the store has not been joined
         self._rank = settings.rank
@@ -56,6 +56,8 @@ class Mailbox:
     def _receive(self, reply: dict[str, Any]) -> None:
         if "peer" not in reply:
             self.is_ready, self.waiting = True, reply.get("waiting", "")
+            if "joined_after" in reply:
+                self.to_leader(Connected(reply["joined_after"]))
             return
         self._peers.add(peer := reply["peer"])
         self.heard.add(peer)
@@ -78,7 +80,7 @@ class Mailbox:
             self.for_member.append(message)
 
     def _send_all(self) -> None:
-        """A thread of its own does this, since the relay may stop reading."""
+        """This runs in its own thread, since it blocks if the relay stops reading."""
         next_beat = 0.0
         while not self._is_closed:
             with contextlib.suppress(queue.Empty):

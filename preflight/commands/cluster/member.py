@@ -136,7 +136,7 @@ class Member:
             return f"did not answer within {text.duration(settings.options.join_timeout)}: {why}"
         return None
 
-    def _obey(self, order: Order, team: Ranks, is_leader_done: Callable[[], bool]) -> None:
+    def _run_order(self, order: Order, team: Ranks, is_leader_done: Callable[[], bool]) -> None:
         inbox = self._mailbox.for_member
 
         def is_over() -> bool:
@@ -165,9 +165,12 @@ class Member:
                 return message
             if isinstance(message, Order) and self._team:
                 self._context.waiting["cluster:"] = f"round {message.round}"
-                self._obey(message, self._team, is_leader_done)
+                self._run_order(message, self._team, is_leader_done)
             elif message is None:
                 if why_lost or self._watch.counted > seconds:
                     raise LeaderLost(why_lost or f"did not finish in {text.duration(seconds)}")
                 time.sleep(mail.POLL)
+        has_no_answer = self._settings.rank > 0 and self._last_heard is None
+        if has_no_answer and self._mailbox.waiting and self._context.stop_cause() == "timeout":
+            raise LeaderLost(f"did not answer before --timeout ran out: {self._mailbox.waiting}")
         return None

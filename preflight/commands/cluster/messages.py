@@ -7,7 +7,7 @@ import msgspec
 from preflight.core.report import AllReduce, CheckResult, Report
 from preflight.core.vendors import MAX_DEVICES
 
-# The most telling first. When ranks crash or are ended on one host, the others fail in turn.
+# The likeliest root cause is first. If one host's ranks crash, the others get follow-on errors.
 Problem = Literal["wrong", "crashed", "unfinished", "failed", "cancelled"]
 PROBLEMS = get_args(Problem)
 
@@ -22,6 +22,12 @@ class Hello(_Message, frozen=True):
     name: str
     hosts: int
     version: str
+
+
+class Connected(_Message, frozen=True):
+    """A host has reached rank 0, after it had tried for this long."""
+
+    seconds: float
 
 
 class Checked(_Message, frozen=True):
@@ -75,5 +81,5 @@ class End(_Message, frozen=True):
     all_reduces: tuple[AllReduce, ...]
 
 
-ToLeader = Union[Hello, Checked, Answer, Ready, Goodbye]
+ToLeader = Union[Hello, Connected, Checked, Answer, Ready, Goodbye]
 ToMember = Union[Order, Cancel, End]

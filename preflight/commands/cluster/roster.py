@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -9,15 +10,24 @@ from dataclasses import dataclass
 
 from preflight import __version__
 from preflight.commands.cluster import mailbox as mail
-from preflight.commands.cluster.messages import Answer, Checked, Goodbye, Hello, Ready, ToLeader
+from preflight.commands.cluster.messages import (
+    Answer,
+    Checked,
+    Connected,
+    Goodbye,
+    Hello,
+    Ready,
+    ToLeader,
+)
 from preflight.commands.cluster.settings import Settings
 from preflight.core import text
 from preflight.core.finding import Finding, failed
 from preflight.process.stopwatch import Stopwatch
 
 _FIX_ABSENT = "Check that the host is up, that `cluster` started there, and that it can reach {}."
+_FIX_LATE = "Start `cluster` on all hosts at the same time, or raise --join-timeout."
 _FIX_LOST = "Check that the host is up and can be reached, and read its kernel log."
-_FIX_UNLIKE = "Start the same release of preflight on every host, with the same options."
+_FIX_MISMATCH = "Start the same release of preflight on every host, with the same options."
 
 
 @dataclass
@@ -37,15 +47,20 @@ class Host:
 
 
 class Roster:
-    """Reads the leader's messages while it waits."""
+    """Reads the leader's messages while it waits. `seconds_left` is the rest of `--timeout`."""
 
-    def __init__(self, settings: Settings, mailbox: mail.Mailbox) -> None:
+    def __init__(
+        self, settings: Settings, mailbox: mail.Mailbox, seconds_left: float = math.inf
+    ) -> None:
         self.hosts = [Host(rank, settings.name_of(rank)) for rank in range(settings.hosts)]
         self.stage = "its own checks"
         self._settings = settings
         self._mailbox = mailbox
         self._watch = Stopwatch()
         self._names: Counter[str] = Counter()
+        # The hosts that have joined need the other half for their all-reduces.
+        self._join_seconds = min(settings.options.join_timeout, seconds_left / 2)
+        self._longest_wait = 0.0  # of any host, for its connection to rank 0
 
     def _greet(self, host: Host, hello: Hello) -> None:
         name = text.clip(text.printable(hello.name), 255)
@@ -55,7 +70,7 @@ class Roster:
         theirs, ours = (hello.version, hello.hosts), (__version__, self._settings.hosts)
         if theirs != ours:
             summary = "it runs release {:.40} for {} hosts, and rank 0 runs {} for {}"
-            host.lost = failed("inconclusive", summary.format(*theirs, *ours), _FIX_UNLIKE)
+            host.lost = failed("inconclusive", summary.format(*theirs, *ours), _FIX_MISMATCH)
 
     def _take(self, host: Host, message: ToLeader | None) -> None:
         if isinstance(message, Goodbye):
@@ -64,6 +79,8 @@ class Roster:
             return
         elif isinstance(message, Hello):
             self._greet(host, message)
+        elif isinstance(message, Connected):
+            self._longest_wait = max(self._longest_wait, message.seconds)
         elif isinstance(message, Checked):
             host.checked = host.checked or message
         elif isinstance(message, Answer):
@@ -73,7 +90,18 @@ class Roster:
         else:
             limit = text.size(mail.MAX_MESSAGE_BYTES)
             summary = f"it sent a message that is damaged, or over the limit of {limit}"
-            host.lost = failed("unreachable", summary, _FIX_UNLIKE)
+            host.lost = failed("unreachable", summary, _FIX_MISMATCH)
+
+    def _absent(self) -> Finding:
+        """Return the finding for a host that has not joined in time."""
+        summary = f"it did not join within {text.duration(self._join_seconds)}"
+        if self._join_seconds < self._settings.options.join_timeout:
+            summary += ", which is half of the time that --timeout left"
+        if self._longest_wait > self._join_seconds / 2:
+            late = f"rank 0 started {text.duration(self._longest_wait)} after another host"
+            summary += f", but {late}, so this one may have stopped waiting"
+            return failed("inconclusive", summary, _FIX_LATE)
+        return failed("unreachable", summary, _FIX_ABSENT.format(self._settings.address))
 
     def _why_lost(self, host: Host) -> Finding | None:
         settings, now = self._settings, self._watch.counted
@@ -82,20 +110,14 @@ class Roster:
         if host.has_left:
             return failed("interrupted", f"it was stopped during {self.stage}")
         if host.heard_at is None:
-            summary = f"it did not join within {text.duration(settings.options.join_timeout)}"
-            is_late = now > settings.options.join_timeout
-            return (
-                failed("unreachable", summary, _FIX_ABSENT.format(settings.address))
-                if is_late
-                else None
-            )
+            return self._absent() if now > self._join_seconds else None
         if now - host.heard_at > mail.max_silence(settings):
             return failed("unreachable", f"it stopped answering during {self.stage}", _FIX_LOST)
         return None
 
-    def is_in_touch(self, host: Host) -> bool:
-        lately = self._watch.counted - mail.max_silence(self._settings) / 2
-        return host.heard_at is not None and host.heard_at > lately
+    def is_responsive(self, host: Host) -> bool:
+        recently = self._watch.counted - mail.max_silence(self._settings) / 2
+        return host.heard_at is not None and host.heard_at > recently
 
     def _update(self) -> None:
         self._watch.advance()

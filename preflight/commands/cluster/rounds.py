@@ -1,8 +1,8 @@
-"""Decides who all-reduces with whom in the next round.
+"""Chooses the groups of hosts that all-reduce in the next round.
 
-Round 1 has all hosts, and round 2 has pairs of neighbours. From then on, each suspect meets a host
-that has passed. Two such meetings settle it, so four rounds are enough for any number of hosts,
-unless there are more suspects than hosts that passed.
+Round 1 has all hosts, and round 2 has pairs of adjacent ranks. After that, each suspect is paired
+with a host that has passed. Two such pairs decide whether it is at fault. So four rounds are enough
+for any number of hosts, unless there are more suspects than hosts that passed.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ Group = tuple[int, ...]
 
 
 class _Pairing:
-    """The pairs of one round. No two hosts meet twice."""
+    """The pairs of one round. No pair is used twice."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.pairs: list[Group] = []
@@ -28,11 +28,17 @@ class _Pairing:
 
     def match(self, suspects: list[int], partners: list[int], same_kind: bool) -> None:
         """Give each suspect the nearest partner, which most likely shares its switch."""
+
+        def pool_of(host: int) -> list[int]:
+            return pools[self._kinds[host] if same_kind else "any"]
+
         pools: dict[str, list[int]] = defaultdict(list)
         for host in sorted(self._free.intersection(partners)):
-            pools[self._kinds[host] * same_kind].append(host)
-        for host in (host for host in suspects if host in self._free):
-            pool = pools[self._kinds[host] * same_kind]
+            pool_of(host).append(host)
+        for host in suspects:
+            if host not in self._free:
+                continue
+            pool = pool_of(host)
             middle = bisect.bisect_left(pool, host)
             near = pool[max(middle - MAX_ROUNDS, 0) : middle + MAX_ROUNDS + 1]
             new = [h for h in near if h != host and frozenset((h, host)) not in self._met]
@@ -51,13 +57,13 @@ def next_round(evidence: Evidence) -> list[Group]:
         return []
     if not done:
         return [tuple(hosts)]
-    # Of three hosts, a slow one shows only beside the pair that it is not in.
+    # With three hosts, a slow one is found only by comparison with the pair of the other two.
     suspects = [host for host in hosts if len(hosts) == 3 or not evidence.is_settled(host)]
-    suspects.sort(key=lambda host: len(evidence.of[host]))  # the least tried first
+    suspects.sort(key=lambda host: len(evidence.pairs_of[host]))  # the least tested first
     pairing = _Pairing(evidence)
     for same_kind in (True, False):
         pairing.match(suspects, sorted(evidence.fast), same_kind)
         pairing.match(suspects, suspects, same_kind)
-        # Rates of unlike hosts do not compare, so those show only whether a host works at all.
+        # A pair with different devices has no comparable rate. It only shows whether a host works.
         suspects = [host for host in suspects if host not in evidence.working]
     return pairing.pairs

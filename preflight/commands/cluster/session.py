@@ -12,7 +12,7 @@ from typing import NamedTuple
 from preflight import __version__
 from preflight.checks import ALL_REDUCE
 from preflight.commands.cluster import mailbox as mail
-from preflight.commands.cluster.leader import CHECK, Leader, longest_run, with_check
+from preflight.commands.cluster.leader import CHECK, Leader, empty_report, longest_run, with_check
 from preflight.commands.cluster.member import LeaderLost, Member
 from preflight.commands.cluster.messages import Goodbye, Hello
 from preflight.commands.cluster.settings import Settings
@@ -21,7 +21,7 @@ from preflight.core import text
 from preflight.core.errors import UsageError
 from preflight.core.finding import Finding, failed
 from preflight.core.options import Options
-from preflight.core.report import Report, error_report, time_stamp
+from preflight.core.report import Report, time_stamp
 from preflight.frameworks import install, script
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
@@ -132,8 +132,7 @@ def run(
     """Take part in the run. Only rank 0 calls `publish`."""
     with contextlib.closing(mail.Mailbox(settings, options.python)) as mailbox:
         if failure := _why_not_started(mailbox, options, settings, context):
-            blank = error_report(settings.name, CHECK, "internal", "", time_stamp())
-            return _without_verdict(replace(blank, checks=()), failure)
+            return _without_verdict(empty_report(settings.name, time_stamp()), failure)
         mailbox.to_leader(Hello(settings.name, settings.hosts, __version__))
         with WorkerPool(launcher, context) as pool:
             member = Member(pool, options, settings, mailbox)

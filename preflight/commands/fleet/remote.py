@@ -57,10 +57,10 @@ def command_line(program: str, arguments: Sequence[str], timeout: float) -> list
 
 def reports_of(out: bytes) -> list[Report]:
     """Return the whole reports in a host's output. A login script may have printed before them."""
-    said, reports = out.decode(errors="replace"), []
-    if start := _REPORT_START.search(said):
+    output, reports = out.decode(errors="replace"), []
+    if start := _REPORT_START.search(output):
         with contextlib.suppress(ValueError):
-            for report in reports_in(io.StringIO(said[start.start() :])):
+            for report in reports_in(io.StringIO(output[start.start() :])):
                 reports.append(report)
     return reports
 
@@ -73,7 +73,7 @@ def report_of(name: str, out: bytes, err: bytes, ending: str) -> Report:
         return replace(reports[0], host=name)
     start = _REPORT_START.search(out.decode(errors="replace"))
     lines = [line for line in err.decode(errors="replace").splitlines() if line.strip()]
-    # The last line that is neither a progress line nor srun's own note of the end.
+    # The last line that is neither a progress line nor srun's own exit message.
     words = [line for line in lines if not _ROUTINE.search(line)][-1:]
     what = "its report was cut short" if start else "no report"
     summary = ": ".join([f"{what}, and {ending}", *(text.clip(line, 200) for line in words)])

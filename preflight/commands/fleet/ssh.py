@@ -23,7 +23,7 @@ def expand(pattern: str) -> list[str]:
     except (NodeSet.NodeSetException, NodeUtils.GroupResolverError, NodeUtils.GroupSourceError):
         nodes = []
     names = list(nodes)
-    if not names or any(name.startswith("-") for name in names):  # which ssh would obey
+    if not names or any(name.startswith("-") for name in names):  # ssh would read it as a flag
         raise values.usage_error("--nodes", pattern, "write hosts as in gpu[01-64],login1")
     return names
 
@@ -34,15 +34,15 @@ class _Listener(Event.EventHandler):  # type: ignore[misc]
         self._task = task
         self._launch = launch
         self._total = total
-        self._said: dict[tuple[str, str], bytearray] = defaultdict(bytearray)
+        self._output: dict[tuple[str, str], bytearray] = defaultdict(bytearray)
         self.hosts: dict[str, Report] = {}
 
     def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
-        if len(said := self._said[node, sname]) <= MAX_REPORT_BYTES:
-            said += msg + b"\n"
+        if len(received := self._output[node, sname]) <= MAX_REPORT_BYTES:
+            received += msg + b"\n"
 
     def ev_hup(self, worker: Any, node: str, rc: int) -> None:
-        out, err = (bytes(self._said.pop((node, name), b"")) for name in ("stdout", "stderr"))
+        out, err = (bytes(self._output.pop((node, name), b"")) for name in ("stdout", "stderr"))
         self.hosts[node] = report_of(node, out, err, f"ssh {text.describe_exit(rc)}")
         self._launch.on_output(node, out)
         self._launch.context.waiting["hosts:"] = f"{len(self.hosts)} of {self._total}"
@@ -64,7 +64,7 @@ def gather(nodes: list[str], launch: Launch) -> list[Report]:
     by_command = defaultdict(list)
     for node in nodes:
         by_command[shlex.join(launch.command(node))].append(node)
-    for command, alike in by_command.items():
-        task.shell(command, nodes=NodeSet.NodeSet.fromlist(alike), **settings)
+    for command, group in by_command.items():
+        task.shell(command, nodes=NodeSet.NodeSet.fromlist(group), **settings)
     task.resume()
     return [listener.hosts[n] if n in listener.hosts else launch.no_answer(n) for n in nodes]

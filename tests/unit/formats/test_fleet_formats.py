@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 from ClusterShell.NodeSet import NodeSet
@@ -70,6 +71,29 @@ def test_outside_text_stays_text(report):
             assert line.isprintable()
             assert not re.search(r"^\s*::|##(vso)?\[", line)
             assert name != "table" or len(line) <= 80
+
+
+def words_of(fleet, verbose=False):
+    table = formats.load("table", "fleet").render(fleet, formats.Style(verbose=verbose))
+    return " ".join(table.split())
+
+
+def test_every_device_with_the_same_finding_is_named():
+    one = sample(summary="it is broken", host="n1")
+    devices = tuple(replace(one.devices[1], id=f"cuda:{index}") for index in range(8))
+    fleet = merge([replace(one, devices=devices), replace(one, host="n2")])
+    for verbose in (False, True):
+        assert "n1 cuda:0-7: it is broken n2 cuda:1: it is broken" in words_of(fleet, verbose)
+    assert "n1 cuda:0-7, n2 cuda:1" in rendered("html", fleet)
+    diagnosis = fleet.to_dict()["diagnoses"][0]
+    assert diagnosis["devices"] == {"n1": [device.id for device in devices], "n2": ["cuda:1"]}
+
+
+def test_every_slow_device_is_named_though_their_rates_differ():
+    usual = [node(name, [2900] * 4) for name in "abc"]
+    fleet = merge([*usual, node("d", [1000, 1100, 2900, 1300])])
+    assert "d cuda:0-1,3, for example cuda:0: memory-sweep: 1000 GB/s" in words_of(fleet)
+    assert "d cuda:3: memory-sweep: 1300 GB/s" in words_of(fleet, verbose=True)
 
 
 def test_only_hosts_that_are_to_blame_are_excluded():

@@ -74,7 +74,7 @@ def test_a_good_host_is_never_blamed_however_many_are_bad(seed):
     assert number <= rounds.MAX_ROUNDS
 
 
-def test_two_hosts_cannot_be_told_apart():
+def test_with_two_hosts_the_faulty_one_is_unknown():
     assert simulate(2, {1: "failed"})[0] == {0: "inconclusive", 1: "inconclusive"}
 
 
@@ -95,7 +95,7 @@ def test_one_broken_path_blames_neither_of_its_hosts():
     assert named == {2: "inconclusive", 3: "inconclusive"}
 
 
-def test_a_slower_model_is_compared_with_its_like():
+def test_a_slower_model_is_compared_with_its_peers():
     kinds = {host: "8 A100" if host % 3 == 0 else "8 H100" for host in range(24)}
     assert simulate(24, {}, kinds=kinds)[0] == {}
     assert simulate(24, {3: "slow"}, kinds=kinds)[0] == {3: "degraded"}
@@ -112,7 +112,7 @@ def test_a_host_that_is_left_alone_does_not_pass():
 
 
 def test_a_need_that_was_not_measured_is_not_met():
-    evidence = Evidence({0: "8 H100"}, [], set(), 0.7, need=100)
+    evidence = Evidence({0: "8 H100"}, [], set(), 0.7, min_bandwidth=100)
     assert blame.judge(evidence, str, "")[0].status == "error"
 
 
