@@ -9,14 +9,13 @@ import re
 import shlex
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from preflight.commands.fleet.report_text import TOO_LARGE, reports_in
 from preflight.core import text
 from preflight.core.fleet import MAX_REPORT_BYTES
-from preflight.core.options import to_arguments
 from preflight.core.report import Report, error_report
 from preflight.process.run_context import RunContext
 
@@ -46,11 +45,9 @@ class Launch(NamedTuple):
         )
 
 
-def command_line(
-    program: str | None, given: Mapping[str, object], timeout: float, first: Sequence[str] = ()
-) -> list[str]:
+def command_line(program: str, arguments: Sequence[str], timeout: float) -> list[str]:
     """Build the command. It has its own timeout, since it would outlive a dropped connection."""
-    words = [*first, "--format=json", *to_arguments({**given, "timeout": f"{timeout:.3f}"})]
+    words = [*arguments, "--format=json", f"--timeout={timeout:.3f}"]
     # A shell that ssh starts rarely has the user's virtual environment on its path.
     ours = shlex.quote(
         f"{os.path.dirname(os.path.abspath(sys.argv[0]))}:{sysconfig.get_path('scripts')}"
@@ -60,10 +57,10 @@ def command_line(
 
 def reports_of(out: bytes) -> list[Report]:
     """Return the whole reports in a host's output. A login script may have printed before them."""
-    said, reports = out.decode(errors="replace"), []
-    if start := _REPORT_START.search(said):
+    output, reports = out.decode(errors="replace"), []
+    if start := _REPORT_START.search(output):
         with contextlib.suppress(ValueError):
-            for report in reports_in(io.StringIO(said[start.start() :])):
+            for report in reports_in(io.StringIO(output[start.start() :])):
                 reports.append(report)
     return reports
 
@@ -76,7 +73,7 @@ def report_of(name: str, out: bytes, err: bytes, ending: str) -> Report:
         return replace(reports[0], host=name)
     start = _REPORT_START.search(out.decode(errors="replace"))
     lines = [line for line in err.decode(errors="replace").splitlines() if line.strip()]
-    # The last line that is neither a progress line nor srun's own note of the end.
+    # The last line that is neither a progress line nor srun's own exit message.
     words = [line for line in lines if not _ROUTINE.search(line)][-1:]
     what = "its report was cut short" if start else "no report"
     summary = ": ".join([f"{what}, and {ending}", *(text.clip(line, 200) for line in words)])
