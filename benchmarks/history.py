@@ -7,7 +7,8 @@ import time
 
 from benchmarks import timing
 from preflight import Report
-from preflight.history import recorder, store
+from preflight.backends.base.types import Identity
+from preflight.history import rules, store
 from preflight.history.state import State
 from preflight.runner import plan
 from tests.fakes.machine import COMMAND
@@ -17,6 +18,7 @@ RUNS, INTERVAL = 365 * 144, 600
 RECORD = """
 import json, sys, time
 from preflight import Report
+from preflight.backends.base.types import Identity
 from preflight.core.report import CheckResult, DeviceReport
 from preflight.runner import plan, session
 stored = json.load(open(sys.argv[2]))
@@ -26,8 +28,10 @@ head = (stored[name] for name in list(Report.__annotations__)[:7])
 report = Report(*head, checks(stored), devices)
 options = plan.make_options({"history": sys.argv[1], "level": "standard"})
 started = time.perf_counter()
-from preflight.history import recorder
-assert recorder.record(sys.argv[1], report, options, False).checks[-1].name != "history-file"
+from preflight.history.recorder import Recorder
+identities = {each.id: Identity(each.name, has_unique_key=True) for each in devices}
+recorded = Recorder(options, session.RunContext()).record(report, identities)
+assert recorded.checks[-1].name != "history-file"
 print(time.perf_counter() - started)
 """
 
@@ -35,13 +39,15 @@ print(time.perf_counter() - started)
 def write_year(path, report):
     """Every run is at the standard level. One card fails now and then, and one grows slow."""
     state, pick, now = State(), random.Random(1), int(time.time())
-    _, entries = recorder.compare(report, state, plan.make_options({"level": "standard"}))
+    identities = {each.id: Identity(each.name, has_unique_key=True) for each in report.devices}
+    comparison = rules.Comparison(report, identities, state, plan.make_options({}))
+    comparison.run()
 
     def varied(index, entry, run):
         heat = 45 + 2 * index + 6 * math.sin(run / 4000)
         rate = 2900 - 700 * (index == 5 and run > RUNS * 0.8)
         samples = [
-            (n, pick.gauss(heat if n == recorder.CELSIUS else rate, 3)) for n, _ in entry.samples
+            (n, pick.gauss(heat if n == rules.TEMPERATURE else rate, 3)) for n, _ in entry.samples
         ]
         if index == 2 and run > RUNS / 2 and pick.random() < 1 / 2000:
             changes = ["healthy -> faulty (wrong-result)"]
@@ -51,8 +57,8 @@ def write_year(path, report):
     with store.opened(str(path), write=True) as database:
         store.save(database, state)
         for run in range(RUNS):
-            rows = [varied(index, entry, run) for index, entry in enumerate(entries)]
-            store.append(database, now - (RUNS - run) * INTERVAL, rows)
+            rows = [varied(index, entry, run) for index, entry in enumerate(comparison.entries)]
+            store.append(database, state, now - (RUNS - run) * INTERVAL, rows)
 
 
 def history():

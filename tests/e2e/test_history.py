@@ -1,8 +1,10 @@
 """`--history` from cron, and `preflight history`."""
 
+import contextlib
 import json
 import random
 import resource
+import sqlite3
 import subprocess
 import sys
 import time
@@ -87,12 +89,15 @@ def test_on_a_full_disk_the_check_runs_and_the_file_stays_whole(machine):
 
 WRITER = """
 import sys
-from preflight.history import recorder
+from preflight.backends.base.types import Identity
+from preflight.history.recorder import Recorder
+from preflight.process.run_context import RunContext
 from preflight.runner import plan
 from tests.samples import sample
-options = plan.make_options({"history": sys.argv[1]})
+recorder = Recorder(plan.make_options({"history": sys.argv[1]}), RunContext())
+identities = dict.fromkeys(("cuda:0", "cuda:1"), Identity("H100"))
 for _ in range(int(sys.argv[2])):
-    assert recorder.record(sys.argv[1], sample(None), options, False).changes == ()
+    assert recorder.record(sample(None), identities).changes == ()
     print(flush=True)
 """
 
@@ -114,3 +119,21 @@ def test_writers_at_once_lose_no_run_even_if_some_are_killed(machine, request):
     found = summary(machine)
     assert 120 + done <= found["runs"] <= 120 + done + 8
     assert [device["runs"] for device in found["devices"]] == [found["runs"]] * 2
+
+
+@pytest.mark.parametrize("fault", [-8020, "abort"])
+def test_an_npu_keeps_its_fault_when_dcmi_fails(machine, fault):
+    machine.ascend(2).set("ascend:1", wrong="aclnnAdd")
+    assert machine.command("--history", "h.db", "--only", "init").code == 5
+    machine.set("ascend:1", wrong="none").set("ascend", on={"dcmi_init": fault})
+    run = machine.run("--history", "h.db", "--only", "malloc")
+    assert run.failures == {("ascend:1", "history", "wrong-result")}
+    assert machine.run("--history", "h.db", "--only", "init").code == 0
+
+
+def test_a_locked_file_does_not_outlast_the_timeout(machine):
+    assert machine.command("-d", "cpu", "--only", "init", "--history", "h.db").code == 0
+    with contextlib.closing(sqlite3.connect(machine.cwd / "h.db", isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        run = machine.run("-d", "cpu", "--only", "init", "--history", "h.db", "--timeout", "1s")
+    assert "did not answer within 2 s" in run.check("history-file")["summary"]

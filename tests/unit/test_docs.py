@@ -8,15 +8,16 @@ import pytest
 from preflight.checks import CHECKS
 from preflight.cli import help_text, typer_app
 from preflight.cli.commands import COMMANDS, MAIN
-from scripts import causes_page
+from scripts import generated_pages
 from tests.fakes.build import ROOT
 from tests.recordings import store
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_causes_page_is_current():
-    assert causes_page.PAGE.read_text() == causes_page.page(), "run scripts/causes_page.py"
+def test_the_generated_pages_are_current():
+    for path, content in generated_pages.pages().items():
+        assert path.read_text() == content, "run scripts/generated_pages.py"
 
 
 def test_every_check_has_a_row():

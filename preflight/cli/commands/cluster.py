@@ -39,7 +39,8 @@ def command(
     Start it once on each host, with srun, torchrun, mpirun or a Kubernetes Indexed Job.
     It needs PyTorch, here or in the Python that --python names.
     """
-    place = settings.resolve(cluster_options.parse(given), os.environ)
+    names = {"node_name": given.get("node_name") or given.get("host_name")}
+    place = settings.resolve(cluster_options.parse({**given, **names}), os.environ)
     options, own_report = session.make_options(given), place.options.own_report
     outputs, context = Outputs("fleet", format, report, verbose, quiet), RunContext(options.timeout)
     outputs.protect(options.history, "the history")

@@ -29,6 +29,8 @@ def _validate(options: FleetOptions, typed: list[str], has_paths: bool) -> None:
     for name in typed:
         if name in ALL_REDUCE_ROWS and not options.all_reduce:
             raise UsageError("it is for --all-reduce; pass that too", flag_of(name))
+    if "host_name" in typed:
+        raise UsageError("every host would get this name; set it on each host", "--host-name")
     if has_paths:
         for_a_run = {*ROWS, "all_reduce"} - {"strict"}
         if options.slurm or for_a_run.intersection(typed):
@@ -54,7 +56,8 @@ def _read(paths: list[str], nodes: str, outputs: Outputs) -> tuple[list[Report],
 def _check_hosts(
     options: FleetOptions, given: dict[str, object], outputs: Outputs, quiet: bool
 ) -> list[Report]:
-    context = RunContext()
+    context, given = RunContext(), dict(given)
+    given.pop("host_name", None)  # its variable names only this host
     hosts = gather.Hosts(options, context)
     if options.all_reduce:
         from preflight.commands.fleet import all_reduce
