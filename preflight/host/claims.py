@@ -19,19 +19,31 @@ from preflight.core.errors import UsageError
 from preflight.host import procfs
 
 _PREFIX = "preflight/"
-NOTE = "note/"  # names that start so tell others something, and can be listed
+NOTE = "note/"  # a name with this prefix carries a message for others, and can be listed
 _LISTED = re.compile(f"(?m) @{_PREFIX}({NOTE}\\S+)$")
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _TRIES = 200
+
+
+def _create_folder(folder: str, mode: int) -> None:
+    """Create a folder and its missing parents, which every user can reach whatever the umask is."""
+    parent = os.path.dirname(folder.rstrip("/"))
+    if parent and not os.path.exists(parent):
+        _create_folder(parent, 0o755)
+    try:
+        os.mkdir(folder)
+    except FileExistsError:
+        if not os.path.isdir(folder):
+            raise
+    else:
+        os.chmod(folder, mode)
 
 
 def prepare_folder(folder: str) -> None:
     """Create the folder, for every user, unless it exists. Refuse one that cannot be used."""
     try:
         if not os.path.isdir(folder):
-            os.makedirs(folder, exist_ok=True)
-            with contextlib.suppress(PermissionError):  # another user has just created it
-                os.chmod(folder, 0o1777)
+            _create_folder(folder, 0o1777)
     except OSError as error:
         raise UsageError(f"cannot create {folder}: {error.strerror}", "--lock-dir") from None
     if not os.access(folder, os.R_OK | os.W_OK | os.X_OK, effective_ids=True):
@@ -65,7 +77,7 @@ def _lock_file(path: str, is_note: bool) -> int | None:
                     unless_locked.pop_all()
                     return descriptor
             except BlockingIOError:
-                if not is_note:  # a note is ours alone, so someone is only looking at it
+                if not is_note:  # a note has one owner, so its lock is only held by a reader
                     return None
             except (FileExistsError, FileNotFoundError, PermissionError):
                 if not tries_left:
@@ -144,8 +156,9 @@ class Claims:
     def notes(self) -> list[list[str]]:
         """Return the notes of all living owners, each split at its slashes."""
         names = set(_LISTED.findall(procfs.read("/proc/net/unix")))
-        with contextlib.suppress(OSError):
-            for file in os.listdir(self._folder) if self._folder else ():
-                if file.startswith(_file_name(NOTE)) and _is_held(f"{self._folder}/{file}"):
-                    names.add(file.replace("+", "/").removeprefix(_PREFIX))
+        if self._folder:
+            with contextlib.suppress(OSError):
+                for file in os.listdir(self._folder):
+                    if file.startswith(_file_name(NOTE)) and _is_held(f"{self._folder}/{file}"):
+                        names.add(file.replace("+", "/").removeprefix(_PREFIX))
         return [name.split("/")[1:] for name in names]
