@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from preflight.checks import CHECKS
-from preflight.core import text
+from preflight.core import job_settings, text
 from preflight.core.errors import UsageError
 from preflight.core.finding import Finding, failed
 from preflight.core.options import Options
@@ -70,7 +70,9 @@ def granted(report: Report, targets: list[Target]) -> Pick:
     for name, entry in filter(None, (target.identity.visible_as for target in targets)):
         entries.setdefault(name, []).append(entry)
     report = replace(report, verdict="healthy", picked=tuple(target.id for target in targets))
-    return Pick(report, {name: ",".join(each) for name, each in entries.items()})
+    variables = {name: ",".join(each) for name, each in entries.items()}
+    in_job = [target.backend if target.identity.visible_as else target.id for target in targets]
+    return Pick(report, {**variables, **job_settings.overrides(in_job)})
 
 
 def refused(report: Report, found: int, count: int, wait: float, context: RunContext) -> Pick:
