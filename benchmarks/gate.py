@@ -9,18 +9,27 @@ from tests.support import BRIEF, CONTEXT, SYNC
 
 VENDORS = ("cuda", "ascend")
 
+# The floor for any typer program that uses NumPy. It has an option with a value, as the gate has.
+EMPTY_COMMAND = """
+import numpy, typer
+def main(device: str = "all"): pass
+typer.run(main)
+"""
+
 
 def startup():
-    ours, numpy = timing.medians(
+    ours, numpy, floor = timing.medians(
         timing.command(COMMAND, "--device", "cpu"),
         timing.command(sys.executable, "-c", "import numpy"),
+        timing.command(sys.executable, "-c", EMPTY_COMMAND, "--device", "cpu"),
         rounds=61,
     )
     timing.show_ratio("preflight --device cpu, over `import numpy`", ours, numpy)
+    timing.show_ratio("the same, over an empty typer command that imports NumPy", ours, floor)
 
 
 def parallel():
-    """Without fused-reduce, which is nearly all of a stand-in's own arithmetic."""
+    """Without fused-reduce, which is nearly all of a simulated driver's own arithmetic."""
     for vendor, start in zip(VENDORS, ("cuInit", "aclInit")):
         for call in (CONTEXT[vendor], start):
             with timing.pretend_machine() as machine:

@@ -14,4 +14,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - name: Test
-        run: preflight run --count 2 --wait 30m -- pytest
+        run: preflight run --count 2 --wait 30m --format github -- pytest

@@ -7,6 +7,7 @@ import os
 import sys
 
 from preflight import __version__
+from preflight.cli.startup import Invocation
 from preflight.core import text
 from preflight.core.errors import UsageError
 from preflight.core.launchers import RANK_VARIABLES
@@ -32,27 +33,27 @@ class _Formatter(logging.Formatter):
         return text.escape_ci_commands(super().format(record))
 
 
-def start(to_stderr: bool, path: str | None) -> None:
-    handlers: list[logging.Handler] = [logging.StreamHandler()] if to_stderr else []
-    try:
-        handlers += (
-            [logging.FileHandler(os.path.expanduser(path), encoding="utf-8")] if path else []
-        )
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}", "--log-file") from None
+def start(invocation: Invocation, to_stderr: bool, path: str | None) -> None:
+    handlers: list[logging.Handler] = []
+    if to_stderr:
+        handlers.append(logging.StreamHandler())
+    if path:
+        try:
+            handlers.append(logging.FileHandler(os.path.expanduser(path), encoding="utf-8"))
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}", "--log-file") from None
     if handlers:
-        attach(*handlers)
+        attach(invocation, *handlers)
 
 
-def attach(*handlers: logging.Handler) -> None:
-    """Send the trace to these too, starting with what it says about the run as a whole."""
+def attach(invocation: Invocation, *handlers: logging.Handler) -> None:
+    """Send the trace to these handlers too. Its first lines describe the whole run."""
     log = logging.getLogger("preflight")
     log.setLevel(logging.DEBUG)
     logging.raiseExceptions = False  # a full disk must not print a traceback for every line
-    arguments = sys.argv[1 : [*sys.argv, "--"].index("--")]  # the rest is another program's
     first_lines = (
         f"preflight {__version__}, Python {sys.version}, {os.uname()}",
-        f"arguments: {arguments}",
+        f"{invocation.name}, arguments: {invocation.own_arguments}",
         f"variables: {variables()}",
     )
     records = [logging.makeLogRecord({"msg": line}) for line in first_lines]

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Optional
 
 import typer
 
-from preflight.cli import debug_log
+from preflight.cli import debug_log, outputs, typer_app
 from preflight.core import text
+from preflight.core.errors import UsageError
 from preflight.core.options import ROWS, flag_of, variable_of
 from preflight.formats import FORMATS
 
@@ -26,12 +27,16 @@ def option(name: str, metavar: Text, about: str, *spellings: str, **more: Any) -
 
 
 def format_option(kind: str) -> Any:
-    """Make `--format`. A variable that names another command's format is not meant for this one."""
+    """Make `--format`. Its variable is ignored if it names a format of another command."""
     about = f"What goes to stdout: {text.listed(FORMATS[kind], 'or')}."
-    is_ours = kind == "report" or os.environ.get(variable_of("format")) in FORMATS[kind]
-    return option("format", "FORMAT", about, **({} if is_ours else {"envvar": None}))
+    if kind == "report" or os.environ.get(variable_of("format")) in FORMATS[kind]:
+        return option("format", "FORMAT", about)
+    return option("format", "FORMAT", about, envvar=None)
 
 
+# Of `run` and `pick`. PREFLIGHT_FORMAT chooses what goes to stdout, so it does not apply to them.
+_JOB_FORMAT_HELP = f"What goes to stderr: {text.listed(outputs.JOB_FORMATS, 'or')}."
+JobFormat = Annotated[str, option("format", "FORMAT", _JOB_FORMAT_HELP, envvar=None)]
 Report = Annotated[Texts, option("report", "FORMAT=FILE", "Also write a report; repeatable.")]
 Verbose = Annotated[bool, option("verbose", None, "Show every check.", "--verbose", "-v")]
 Quiet = Annotated[bool, option("quiet", None, "Print nothing when healthy.", "--quiet", "-q")]
@@ -49,7 +54,8 @@ RoundTimeout = Annotated[
 def _parameter(name: str) -> Parameter:
     (_, metavar, repeatable), default, about, short = ROWS[name]
     flag = flag_of(name) if metavar else f"{flag_of(name)}/--no-{flag_of(name)[2:]}"
-    about += f" Default: {default}." if default else ""
+    if default:
+        about += f" Default: {default}."
     kind: Any = Texts if repeatable else Text if metavar else bool
     annotation = Annotated[kind, option(name, metavar, about, *filter(None, (flag, short)))]
     return Parameter(name, _KEYWORD, default=None if metavar else False, annotation=annotation)
@@ -60,24 +66,30 @@ def with_run_options(*names: str) -> Callable[[Command], Command]:
 
     The command gets the options that were set as its first argument.
     """
+    names = names or tuple(ROWS)
 
     def decorate(command: Command) -> Command:
-        def wrapper(debug: Debug = False, log_file: LogFile = None, **values: object) -> int:
-            debug_log.start(debug, log_file)
-            given = {
-                name: value for name in names or ROWS if (value := values.pop(name)) not in _UNSET
-            }
+        own = dict(list(signature(command).parameters.items())[1:])  # all but `given`
+
+        def wrapper(
+            cli: typer.Context, debug: Debug = False, log_file: LogFile = None, **values: Any
+        ) -> int:
+            given = {name: value for name in names if (value := values.pop(name)) not in _UNSET}
+            if log_file and outputs.may_overwrite(log_file, given.get("history")):
+                raise UsageError(f"{log_file} is the history; use another file", "--log-file")
+            debug_log.start(typer_app.invocation_of(cli), debug, log_file)
+            if "cli" in own:
+                values["cli"] = cli
             return command(given, **values)
 
-        # Without the command's `given` and the wrapper's `values`.
-        own = [*signature(command).parameters.values(), *signature(wrapper).parameters.values()]
-        parameters = [
-            *map(_parameter, names or ROWS),
-            *(p.replace(kind=_KEYWORD) for p in own[1:-1]),
-        ]
+        # typer reads a command's options from its signature.
+        parameters = {name: _parameter(name) for name in names}
+        for name, each in (*own.items(), *signature(wrapper).parameters.items()):
+            if each.kind is not Parameter.VAR_KEYWORD:
+                parameters[name] = each.replace(kind=_KEYWORD)
         wrapper.__doc__ = command.__doc__
-        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
-        vars(wrapper)["__signature__"] = Signature(parameters)
+        wrapper.__annotations__ = {name: each.annotation for name, each in parameters.items()}
+        vars(wrapper)["__signature__"] = Signature(list(parameters.values()))
         return wrapper
 
     return decorate

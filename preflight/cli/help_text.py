@@ -73,10 +73,12 @@ def _sections(name: str, parameters: list[Any]) -> dict[str, list[str]]:
         for title, names in _GROUPS.items()
     }
     grouped["Output"].append(_row("-h, --help", "Show this help."))
-    shown = (each for each in parameters if not is_option(each) and not each.hidden)
+    # Before 0.26, typer loses the help of an argument if click is 8.5 or newer.
+    shown = (each for each in parameters if not is_option(each) and each.help)
     width = max(map(len, EXAMPLES[name])) + 4
+    subcommands = SUBCOMMANDS if name == MAIN else []
     return {
-        "Commands": [_row(each, COMMANDS[each][1], 14) for each in SUBCOMMANDS if name == MAIN],
+        "Commands": [_row(each, COMMANDS[each][1], 14) for each in subcommands],
         "Arguments": [_row(each.metavar, each.help) for each in shown],
         "Options": list(options.values()),
         **grouped,
@@ -84,16 +86,22 @@ def _sections(name: str, parameters: list[Any]) -> dict[str, list[str]]:
     }
 
 
-def render(name: str, command: Any) -> str:
-    arguments = (each for each in command.params if not is_option(each))
-    words = (
-        each.metavar if each.required else f"[{each.metavar}{'...' * (each.nargs < 0)}]"
-        for each in arguments
-    )
-    usage = " ".join([f"Usage: preflight {name} [OPTIONS]", *words])
+def _usage(name: str, parameters: list[Any]) -> str:
     if name == MAIN:
-        usage = "Usage: preflight [COMMAND] [OPTIONS]"
+        return "Usage: preflight [COMMAND] [OPTIONS]"
+    words = [f"Usage: preflight {name} [OPTIONS]"]
+    for argument in (each for each in parameters if not is_option(each)):
+        if argument.required:
+            words.append(argument.metavar)
+        elif argument.nargs < 0:
+            words.append(f"[{argument.metavar}...]")
+        else:
+            words.append(f"[{argument.metavar}]")
+    return " ".join(words)
+
+
+def render(name: str, command: Any) -> str:
     about = (textwrap.fill(part, _WIDTH) for part in inspect.cleandoc(command.help).split("\n\n"))
     sections = _sections(name, command.params).items()
     blocks = ("\n".join([f"{title}:", *rows]) for title, rows in sections if rows)
-    return "\n\n".join([usage, *about, *blocks]) + "\n"
+    return "\n\n".join([_usage(name, command.params), *about, *blocks]) + "\n"

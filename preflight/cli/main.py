@@ -10,7 +10,7 @@ import signal
 import sys
 
 from preflight.cli import signals, startup
-from preflight.cli.commands import Needs
+from preflight.cli.commands import COMMANDS, MAIN, Needs
 from preflight.worker import SERVICE
 
 # Both the supervisor and the fork server need these, so they are imported once, before the fork.
@@ -23,43 +23,75 @@ _SHARED = (
     "preflight.checks",
     "preflight.core.finding",
     "preflight.core.options",
+    "preflight.core.report",
 )
 
 
-def _run(invocation: startup.Invocation) -> int:
-    """Return the exit code. Every exception becomes one line here."""
-    with contextlib.ExitStack() as stack:
-        try:
-            gc.disable()  # imports make little garbage
-            stack.enter_context(startup.invalidate_old_reports(invocation))
-            from preflight.core.errors import UsageError
-            from preflight.process.launcher import why_not_from_a_zip
+def _run(invocation: startup.Invocation, stack: contextlib.ExitStack) -> int:
+    gc.disable()  # imports make little garbage, and typer imports more while it parses
+    stack.enter_context(startup.invalidate_old_reports(invocation))
+    from preflight.core.errors import UsageError
+    from preflight.process.launcher import why_not_from_a_zip
 
-            if zipped := why_not_from_a_zip():
-                raise UsageError(zipped)
-            launcher = None
-            if Needs.WORKERS in invocation.needs:
-                for name in _SHARED:
-                    importlib.import_module(name)
-                from preflight.process import forking_launcher
+    if zipped := why_not_from_a_zip():
+        raise UsageError(zipped)
+    launcher = None
+    if Needs.WORKERS in invocation.needs:
+        for name in _SHARED:
+            importlib.import_module(name)
+        from preflight.process import forking_launcher
 
-                launcher = stack.enter_context(forking_launcher.start(SERVICE))
-            from preflight.cli import typer_app
+        launcher = stack.enter_context(forking_launcher.start(SERVICE))
+    from preflight.cli import typer_app
 
-            command = typer_app.build(invocation.command)
-            gc.freeze()
-            gc.enable()
-            return typer_app.run(command, invocation, launcher)
-        except Exception as error:
-            from preflight.cli.errors import exit_with_error
+    command = typer_app.build(invocation.command)
+    if invocation.wants_help:
+        from preflight.cli import console, help_text
 
-            return exit_with_error(invocation, error)
+        console.out(help_text.render(invocation.command, command))
+        return 0
+    context = typer_app.parse(command, invocation, launcher)
+    gc.freeze()
+    gc.enable()
+    return typer_app.run(context)
+
+
+def _report_error(invocation: startup.Invocation, error: Exception) -> int:
+    """Say in one line what went wrong, and return the exit code. A monitor gets its own code."""
+    from preflight import formats
+    from preflight.cli import console
+    from preflight.core import values
+    from preflight.core.causes import EXIT_CODES, USAGE_EXIT_CODE, WRAPPER_EXIT_BASE
+    from preflight.core.errors import HistoryError, UsageError
+    from preflight.process import limits
+
+    code, message = EXIT_CODES["error"], str(error)
+    if isinstance(error, UsageError):
+        code = USAGE_EXIT_CODE
+    elif not isinstance(error, (HistoryError, console.OutputError)):
+        message = f"{type(error).__name__}: {error}"
+        if limit := limits.to_blame(message):
+            code, message = EXIT_CODES["environment"], f"{message}; {limit}, so raise it"
+        else:
+            message = f"internal error, please report it: {message}"
+    console.complain(message)
+    if Needs.WRAPPER in COMMANDS[invocation.command][0]:
+        return WRAPPER_EXIT_BASE + code
+    name = values.as_name(invocation.format)
+    if invocation.command == MAIN and name in formats.MONITORS:
+        line, code = formats.load(name).no_verdict(message)
+        console.try_out(line)
+    return code
 
 
 def main() -> None:
     invocation = startup.Invocation(sys.argv[1:])
     signals.prepare(hold=Needs.REPORT in invocation.needs)
-    code = _run(invocation)
+    with contextlib.ExitStack() as stack:
+        try:
+            code = _run(invocation, stack)
+        except Exception as error:
+            code = _report_error(invocation, error)
     if code and Needs.EVAL in invocation.needs:
         from preflight.cli import console
 
@@ -69,4 +101,4 @@ def main() -> None:
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
-    os._exit(code)  # every file is written, and taking the interpreter down would only cost time
+    os._exit(code)  # every file is written, and the interpreter's clean-up would only cost time

@@ -14,6 +14,9 @@ from preflight.core.errors import UsageError
 from preflight.core.severity import HasVerdict
 from preflight.host import report_file
 
+# The formats of `run` and `pick`, which print to standard error, among other messages.
+JOB_FORMATS = ("table", "github")
+
 
 def _workdir_exists() -> bool:
     try:
@@ -28,6 +31,21 @@ def _is_same(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
+def may_overwrite(output: str, database: str | None) -> bool:
+    """Tell whether an output file is this database, or may be a link to it.
+
+    Only the output is examined. The database may be on a dead network mount, where any call blocks.
+    """
+    if not database:
+        return False
+    output, database = os.path.expanduser(output), os.path.expanduser(database)
+    if output == database or report_file.is_database(output):
+        return True
+    if not _workdir_exists():
+        return False
+    return os.path.abspath(database) in (os.path.abspath(output), os.path.realpath(output))
+
+
 class Outputs:
     """The formats and files that were asked for. `kind` is a key of `formats.FORMATS`."""
 
@@ -40,7 +58,7 @@ class Outputs:
         quiet: bool = False,
     ) -> None:
         self._kind = kind
-        self._format = values.choice("--format", name, formats.FORMATS[kind])
+        self.format = values.choice("--format", name, formats.FORMATS[kind])
         self._verbose = verbose
         self._quiet = quiet
         self.exit_base = 0
@@ -52,14 +70,12 @@ class Outputs:
                 raise values.usage_error(
                     "--report", request, "write FORMAT=FILE, as in json=out.json"
                 )
-            name, path = (
-                values.choice("--report", name, formats.FORMATS[kind]),
-                os.path.expanduser(path),
-            )
+            name = values.choice("--report", name, formats.FORMATS[kind])
+            path = os.path.expanduser(path)
             path = next((other for other in self.files if _is_same(other, path)), path)
             if self.files.setdefault(path, name) != name:
                 raise values.usage_error("--report", request, "give each format a file of its own")
-        self._main = formats.load(self._format, kind)  # imported now, while the fork server starts
+        self._main = formats.load(self.format, kind)
 
     def attach(self, flag: str, path: str, make: Callable[[Any], bytes]) -> None:
         """Ask for a further file, which is made from the finished result."""
@@ -69,9 +85,9 @@ class Outputs:
         self._attachments[path] = flag, make
 
     def protect(self, path: str | None, what: str) -> None:
-        """Refuse to write over a file that the command keeps data in."""
+        """Refuse to overwrite the database that the command uses."""
         for other in (*self.files, *self._attachments):
-            if path and _is_same(path, other):
+            if may_overwrite(other, path):
                 raise UsageError(f"{other} is {what}; write the report to another file")
 
     def _write(self, path: str, name: str, result: object, append: bool = False) -> str | None:
@@ -86,7 +102,7 @@ class Outputs:
         return None
 
     def begin(self, unfinished: object) -> None:
-        """Replace older reports now, so that a run that is killed leaves no green one."""
+        """Replace older reports now, so that a killed run leaves no report of a pass."""
         stored = (pair for pair in self.files.items() if not report_file.is_stream(pair[0]))
         failures = [self._write(path, name, unfinished) for path, name in stored]
         # In a deleted directory the run goes on, since it has to diagnose exactly that.
@@ -98,7 +114,7 @@ class Outputs:
         """Write every file that can be written, and return what went wrong with the rest."""
         failures = [self._write(path, name, result) for path, name in self.files.items()]
         summary = os.environ.get("GITHUB_STEP_SUMMARY")
-        if summary and "github" in (self._format, *self.files.values()):
+        if summary and "github" in (self.format, *self.files.values()):
             failures.append(self._write(summary, "markdown", result, append=True))
         for path, (flag, make) in self._attachments.items():
             try:
@@ -132,3 +148,12 @@ class Outputs:
         if failures:
             console.complain("; ".join(failures))
         return int(own_code(result) if own_code else result.exit_code)
+
+
+def for_job(name: str, requests: Sequence[str] | None, verbose: bool, quiet: bool) -> Outputs:
+    """Return the outputs of `run` or `pick`, whose standard output belongs to the job."""
+    name = values.as_name(name)
+    if name in formats.FORMATS["report"] and name not in JOB_FORMATS:
+        fix = f"standard output belongs to the job, so pass --report {name}=FILE"
+        raise values.usage_error("--format", name, fix)
+    return Outputs("report", values.choice("--format", name, JOB_FORMATS), requests, verbose, quiet)

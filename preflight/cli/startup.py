@@ -12,24 +12,35 @@ _older: dict[str, tuple[bytes, os.stat_result]] = {}
 
 
 class Invocation:
-    """The command that is meant, and its arguments."""
+    """What was typed: the command, its arguments, and what must be known without the parser."""
 
     def __init__(self, words: list[str]) -> None:
         if words[:1] == ["help"]:
             words = [*words[1:], "--help"]
-        is_subcommand = bool(words) and words[0] in SUBCOMMANDS
-        self.command = words[0] if is_subcommand else MAIN
-        self.arguments = words[is_subcommand:]
-        ours = self.arguments[
-            : [*self.arguments, "--"].index("--")
-        ]  # the rest is another program's
-        self.wants_help = bool({"-h", "--help"} & set(ours))
-        self.needs = (
-            Needs.NOTHING if self.wants_help or "--version" in ours else COMMANDS[self.command][0]
-        )
-        # Each as `--flag=value`, however it was typed.
-        pairs = zip(ours, [*ours[1:], ""])
-        self.flags = [f if "=" in f else f"{f}={value}" for f, value in pairs if f.startswith("--")]
+        if words and words[0] in SUBCOMMANDS:
+            self.command, self.name, self.arguments = words[0], f"preflight {words[0]}", words[1:]
+        else:
+            self.command, self.name, self.arguments = MAIN, "preflight", words
+        end = self.arguments.index("--") if "--" in self.arguments else len(self.arguments)
+        self.own_arguments = self.arguments[:end]
+        self.program = self.arguments[end + 1 :]  # another program's command line
+        self.wants_help = "-h" in self.own_arguments or "--help" in self.own_arguments
+        self.needs = COMMANDS[self.command][0]
+        if self.wants_help or "--version" in self.own_arguments:
+            self.needs = Needs.NOTHING
+        formats = self._values_of("--format")
+        self.format = formats[-1] if formats else os.environ.get("PREFLIGHT_FORMAT", "")
+        self.reports = self._values_of("--report") or os.environ.get("PREFLIGHT_REPORT", "").split()
+
+    def _values_of(self, flag: str) -> list[str]:
+        """Return each value of an option, written as `--flag value` or as `--flag=value`."""
+        found = []
+        for word, next_word in zip(self.own_arguments, [*self.own_arguments[1:], ""]):
+            if word == flag:
+                found.append(next_word)
+            elif word.startswith(f"{flag}="):
+                found.append(word.partition("=")[2])
+        return found
 
 
 def run_has_begun() -> None:
@@ -38,25 +49,26 @@ def run_has_begun() -> None:
 
 @contextlib.contextmanager
 def invalidate_old_reports(invocation: Invocation) -> Iterator[None]:
-    """Replace older reports at once, so that a run that is killed early leaves no green one.
+    """Replace older reports at once, so that a run that is killed early leaves no report of a pass.
 
-    They are put back if no run begins, as after bad usage.
+    They are restored if no run begins, as after bad usage.
     """
-    typed = [flag.partition("=")[2] for flag in invocation.flags if flag.startswith("--report=")]
-    requests = typed or os.environ.get("PREFLIGHT_REPORT", "").split()
-    if not (requests and Needs.REPORT in invocation.needs):
+    if not (invocation.reports and Needs.REPORT in invocation.needs):
         yield
         return
     from preflight import formats
     from preflight.core.report import unfinished
     from preflight.host import report_file
 
-    for name, _, path in (request.partition("=") for request in requests):
+    for name, _, path in (request.partition("=") for request in invocation.reports):
         path = os.path.expanduser(path)
-        if name in formats.FORMATS["report"] and not report_file.is_stream(path):
-            with contextlib.suppress(OSError), open(path, "rb") as file:
-                _older.setdefault(os.path.realpath(path), (file.read(), os.fstat(file.fileno())))
-                report_file.write(path, formats.load(name).render(unfinished()))
+        if name not in formats.FORMATS["report"]:
+            continue
+        if report_file.is_stream(path) or report_file.is_database(path):
+            continue
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            _older.setdefault(os.path.realpath(path), (file.read(), os.fstat(file.fileno())))
+            report_file.write(path, formats.load(name).render(unfinished()))
     yield
     for path, (content, status) in _older.items():
         with contextlib.suppress(OSError):

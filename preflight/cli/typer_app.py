@@ -1,7 +1,6 @@
-"""Builds and runs a typer command. All that depends on typer's internals is in this file."""
+"""Builds a typer command, parses its arguments, and runs it."""
 
 import importlib
-import re
 from typing import Any
 
 import typer
@@ -16,42 +15,54 @@ def build(name: str) -> Any:
     """Build one command. The others are not imported, to save start-up time."""
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     app.command()(importlib.import_module(f"{commands.__name__}.{name}").command)
-    command = typer.main.get_command(app)
-    # From 0.29 typer imports pydantic even to turn text into text, which would take a third of a
-    # quick run. Our own parsers read the values anyway.
-    for parameter in command.params:
-        if hasattr(parameter, "get_runtime_param") and not getattr(parameter, "is_flag", False):
-            vars(parameter)["process_value"] = lambda _, value: value
-    return command
+    return typer.main.get_command(app)
 
 
-def run(command: Any, invocation: Invocation, launcher: object) -> int:
-    name = "preflight" + (f" {invocation.command}" if invocation.command != commands.MAIN else "")
-    if invocation.wants_help:
-        from preflight.cli import console, help_text
+def _missing(argument: Any, invocation: Invocation) -> UsageError:
+    return UsageError(f"{argument.metavar} is missing; see {invocation.name} --help")
 
-        console.out(help_text.render(invocation.command, command))
-        return 0
+
+def _usage_error(error: Any, invocation: Invocation) -> UsageError:
+    """Reword a usage error of typer as one line."""
+    # Arguments stay text, so a required one can be wrong only by being absent.
+    if isinstance(error, typer.BadParameter) and error.param and error.param.required:
+        return _missing(error.param, invocation)
+    message = " ".join(error.format_message().split()).rstrip(".")
+    separator = "" if message.endswith("?") else ";"
+    return UsageError(f"{message}{separator} see {invocation.name} --help")
+
+
+def parse(command: Any, invocation: Invocation, launcher: object) -> typer.Context:
+    """Return the context that a command gets as `cli`. Its `obj` is the launcher."""
     try:
-        with command.make_context(
-            name, [*invocation.arguments], obj=launcher, help_option_names=[]
-        ) as context:
-            for each in command.params:  # typer's own test of this is in what `build` replaces
-                if each.required and context.params[each.name] is None:
-                    raise UsageError(f"{each.metavar} is missing; see {name} --help")
-            return int(command.invoke(context))
-    except typer.Exit as done:
-        return int(done.exit_code)
-    except UsageError as error:
-        option = (error.option or "").lstrip("-").replace("-", "_")
-        if getattr(context.get_parameter_source(option), "name", None) == "ENVIRONMENT":
-            raise UsageError(f"{error} (it came from {variable_of(option)})") from None
-        raise
+        context: typer.Context = command.make_context(
+            invocation.name, list(invocation.arguments), obj=launcher, help_option_names=[]
+        )
     except Exception as error:
-        # Found by its shape, since typer raises click's classes or its own, by its release.
+        # The base class of usage errors is click's in older releases, and typer's in newer ones.
         if not hasattr(error, "format_message"):
             raise
-        message = re.sub(r"\s+", " ", error.format_message()).rstrip(".")
-        raise UsageError(
-            f"{message}{'' if message.endswith('?') else ';'} see {name} --help"
-        ) from None
+        raise _usage_error(error, invocation) from None
+    for each in command.params:  # typer 0.16 does not check this if click is 8.3 or newer
+        if each.required and context.params[each.name] is None:
+            raise _missing(each, invocation)
+    context.meta[__name__] = invocation
+    return context
+
+
+def invocation_of(context: typer.Context) -> Invocation:
+    invocation: Invocation = context.meta[__name__]
+    return invocation
+
+
+def run(context: typer.Context) -> int:
+    """Return the command's exit code."""
+    try:
+        with context:
+            return int(context.command.invoke(context))
+    except UsageError as error:
+        option = (error.option or "").lstrip("-").replace("-", "_")
+        source = context.get_parameter_source(option)
+        if source is not None and source.name == "ENVIRONMENT":
+            raise UsageError(f"{error} (it came from {variable_of(option)})") from None
+        raise

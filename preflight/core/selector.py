@@ -27,7 +27,7 @@ class Want(NamedTuple):
 
     backend: str | None = None
     ordinal: int | None = None
-    uuid: str | None = None  # lower case, with no GPU- or MIG-; a unique prefix will do
+    uuid: str | None = None  # lower case, with no GPU- or MIG-; a unique prefix is enough
     slot: Slot | None = None  # a PCI address
     is_local: bool = False  # the device of this rank, which is `ordinal` unless only one is visible
 

@@ -38,6 +38,9 @@ class Amount(NamedTuple):
 
 
 def usage_error(option: str, value: object, fix: str) -> UsageError:
+    """Quote the value as it was typed. The values of a repeatable option arrive as a list."""
+    if isinstance(value, (list, tuple)) and all(isinstance(item, str) for item in value):
+        value = " ".join(value)
     return UsageError(f"cannot use {text.clip(repr(value), 60)}; {fix}", option)
 
 
@@ -95,8 +98,13 @@ def parse_bool(option: str, value: object) -> bool:
     return typed in _TRUE
 
 
+def as_name(value: object) -> str:
+    """Spell a name as the choices of an option are spelled: in lower case, with hyphens."""
+    return _normalized(value).replace("_", "-")
+
+
 def choice(option: str, value: object, choices: Collection[str]) -> str:
-    typed = _normalized(value).replace("_", "-")
+    typed = as_name(value)
     if typed in choices:
         return typed
     import difflib

@@ -10,9 +10,11 @@ import zlib
 from collections.abc import Collection
 from typing import NamedTuple
 
+from preflight.host import processes
 from preflight.host.claims import NOTE, Claims
 
 VARIABLE = "PREFLIGHT_RESERVATION"  # the tokens of the reservations that a command runs inside
+OWN_JOB = "the job that started this preflight"
 open_reservations: set[str] = set()  # the tokens of this process's own `reserve()` blocks
 
 
@@ -29,7 +31,7 @@ def digest(name: str) -> str:
 class Holder(NamedTuple):
     """Who has reserved a device."""
 
-    token: str
+    token: str  # random, followed by the PID namespace in which `pid` is valid
     pid: str
     uid: str
     command: str  # the name alone: arguments can hold secrets
@@ -37,16 +39,23 @@ class Holder(NamedTuple):
     @classmethod
     def this_process(cls, command: str) -> Holder:
         name = re.sub(r"[^\w.-]", "_", os.path.basename(command), flags=re.ASCII)[:20]
-        return cls(os.urandom(6).hex(), str(os.getpid()), str(os.getuid()), name)
+        token = f"{os.urandom(6).hex()}-{processes.pid_namespace()}"
+        return cls(token, str(os.getpid()), str(os.getuid()), name)
 
     def note(self, lock: str) -> str:
         return NOTE + "/".join(["held", digest(lock), *self])
+
+    def _is_ancestor(self) -> bool:
+        if not self.token.endswith(f"-{processes.pid_namespace()}"):
+            return False
+        return self.pid in map(str, processes.ancestors())
 
     def __str__(self) -> str:
         user = f"user {self.uid}"
         with contextlib.suppress(KeyError, OverflowError, ValueError):
             user = pwd.getpwuid(int(self.uid)).pw_name
-        return f"pid {self.pid} ({user}, {self.command})"
+        who = f"pid {self.pid} ({user}, {self.command})"
+        return f"{who}, {OWN_JOB}" if self._is_ancestor() else who
 
 
 class Reservations:
@@ -85,7 +94,7 @@ class DeviceLock:
         try:
             return self._claims.take(self._reservations().lock_of(key) if self._tokens else key)
         except OSError:
-            return True  # if a sandbox refuses, go on unlocked
+            return True  # if a sandbox refuses, continue without the lock
 
     def release(self) -> None:
         self._claims.release_all()

@@ -12,7 +12,7 @@ from preflight.core.vendors import CONTAINER_VARIABLES
 from preflight.host import procfs
 from preflight.process.linux import WORKER_NAME
 
-_HOST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
+_HOST_PID_NAMESPACE = "4026531836"  # a constant of the kernel
 _CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST", *CONTAINER_VARIABLES)
 
 
@@ -24,17 +24,31 @@ class Process(NamedTuple):
     age: float
 
 
+def pid_namespace() -> str:
+    """Return the number of this process's PID namespace, or an empty string if it is unknown."""
+    try:
+        return os.readlink("/proc/self/ns/pid").strip("pid:[]")
+    except OSError:
+        return ""
+
+
 def in_container() -> bool:
     """Tell whether this process is outside the host's PID namespace."""
-    try:
-        return os.readlink("/proc/self/ns/pid") != _HOST_PID_NAMESPACE
-    except OSError:
-        return True
+    return pid_namespace() != _HOST_PID_NAMESPACE
 
 
 def may_be_in_container() -> bool:
     """Like `in_container`, but also detect by its variables one that shares the host's PIDs."""
     return in_container() or any(name in os.environ for name in _CONTAINER_VARIABLES)
+
+
+def ancestors() -> list[int]:
+    """Return the ids of this process's parent, its grandparent, and so on."""
+    found, pid = list[int](), os.getppid()
+    while pid and pid not in found:
+        found.append(pid)
+        pid = int(procfs.fields(f"/proc/{pid}/status").get("PPid", 0))
+    return found
 
 
 def _has_open(pid: int, prefix: str) -> bool:

@@ -17,6 +17,17 @@ def is_stream(path: str) -> bool:
     return is_descriptor or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
 
 
+def is_database(path: str) -> bool:
+    """Tell whether the path is an SQLite file, as a history is."""
+    if is_stream(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            return file.read(16) == b"SQLite format 3\0"
+    except OSError:
+        return False
+
+
 def _overwrite(path: str, content: bytes, flags: int) -> None:
     # Non-blocking only while opening, so that a pipe with no reader is an error, not a hang.
     with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK | flags, 0o666), "wb") as file:

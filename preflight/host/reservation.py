@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from preflight.core.errors import UsageError
 from preflight.host import device_lock
 from preflight.host.claims import NOTE, Claims
 from preflight.host.device_lock import Holder, Reservations, digest
@@ -140,6 +141,17 @@ class Reservation:
             self.claims.take(note)
         self.claims.release(*set(self._ticket) - set(ticket))
         self._ticket = ticket
+
+    @contextlib.contextmanager
+    def held_for(self, pid: int) -> Iterator[None]:
+        """Name another process as the holder, and close the reservation at the end."""
+        successor = self._holder._replace(pid=str(pid))
+        with contextlib.suppress(OSError, UsageError):  # the locks count, even with the old name
+            for lock in (lock for locks in self._locks.values() for lock in locks):
+                if self.claims.take(successor.note(lock)):
+                    self.claims.release(self._holder.note(lock))
+        with contextlib.closing(self):
+            yield
 
     def close(self) -> None:
         self.claims.release_all()

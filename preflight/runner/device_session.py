@@ -11,7 +11,7 @@ from dataclasses import replace
 from preflight.core.errors import ContextNeeded
 from preflight.core.finding import Finding, failed, warned
 from preflight.core.options import Options
-from preflight.host.device_lock import DeviceLock
+from preflight.host.device_lock import OWN_JOB, VARIABLE, DeviceLock
 from preflight.process.stopwatch import Stopwatch
 from preflight.process.worker import WorkerLost
 from preflight.runner import failures
@@ -32,6 +32,8 @@ Step = Callable[[Worker], Finding]
 def unavailable(why: str) -> Finding:
     """Describe a device that another preflight, or its job, has taken."""
     fix = "Let it finish, choose another device, or pass --wait 10m."
+    if why.endswith(OWN_JOB):
+        fix = f"Pass the job's {VARIABLE} on to this process. tox and sudo remove it by default."
     return failed("device-occupied", f"the device is {why}", fix, ran=False, halts=True)
 
 

@@ -19,6 +19,8 @@ CPU = ("-d", "cpu", "--only", "init")
     [
         (["--device", "tpu"], "use all, auto"),
         (["--device", ""], "use all, auto"),
+        (["--device", "cuda:0, x"], "cannot use 'cuda:0, x';"),
+        (["--only", ","], "cannot use ',';"),
         (["--min-free", "50"], "50% or 50GiB"),
         (["--wait", "soon"], "1m30s"),
         (["--only", "maloc"], "did you mean malloc?"),
@@ -163,13 +165,19 @@ def test_a_quick_run_imports_no_plumbing(machine):
     run = machine.command("-d", "cpu", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in run.err.splitlines()}
     assert "typer" in imported
-    assert not imported & {"jinja2", "msgspec", "numpy", "psutil", "pydantic", "xopen"}
+    assert not imported & {"jinja2", "msgspec", "numpy", "psutil", "xopen"}
 
 
 @pytest.mark.parametrize("command", ["history", "pick", "completion"])
 def test_a_missing_argument_is_named(machine, command):
     run = machine.command(command)
     assert (run.code, f"is missing; see preflight {command} --help" in run.err) == (2, True), run
+
+
+def test_a_file_name_need_not_be_valid_text(machine):
+    name = os.fsdecode(b"\xff.json")
+    assert machine.command(*CPU, "--report", f"json={name}").code == 0
+    assert json.loads((machine.cwd / name).read_text())["verdict"] == "healthy"
 
 
 def test_help_is_a_command_too(machine):

@@ -62,6 +62,7 @@ def test_a_card_is_cleared_by_its_uuid_and_counters_are_compared(machine):
         ("history text --report json=text", 2),
         ("--only-changes", 2),
         ("--history text --report json=text", 2),
+        ("--history text --log-file ./text", 2),
     ],
 )
 def test_bad_input_is_one_line_and_loses_nothing(machine, arguments, code):
@@ -114,3 +115,15 @@ def test_writers_at_once_lose_no_run_even_if_some_are_killed(machine, request):
     found = summary(machine)
     assert 120 + done <= found["runs"] <= 120 + done + 8
     assert [device["runs"] for device in found["devices"]] == [found["runs"]] * 2
+
+
+@pytest.mark.parametrize("output", ["--report=json=h.db", "--log-file=h.db", "--bundle=h.db"])
+def test_no_output_overwrites_the_history_through_a_link(machine, output):
+    brief = ("-d", "cpu", "--only", "init", "--history", "link")
+    history = machine.cwd / "h.db"
+    (machine.cwd / "link").symlink_to(history)
+    assert machine.command(*brief).code == 0
+    content, inode = history.read_bytes(), history.stat().st_ino
+    run = machine.command(*brief, output)
+    assert (run.code, "h.db is the history" in run.err) == (2, True), run
+    assert (history.read_bytes(), history.stat().st_ino) == (content, inode)

@@ -35,9 +35,20 @@ def test_each_monitor_gets_its_own_exit_code(machine, settings, more, nagios, de
     assert run.out.startswith(f"PREFLIGHT {('OK', 'WARNING', 'CRITICAL', 'UNKNOWN')[nagios]} - ")
 
 
-@pytest.mark.parametrize("typo", [("--fromat", "nagios"), ("--format=nagois",)])
-def test_a_typo_in_the_format_itself_is_unknown(machine, typo):
-    assert machine.command(*typo).code == 3
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ("--bogus --format=NAGIOS", 3),
+        ("--bogus --format json --format nagios", 3),
+        ("--bogus --format nagios --format json", 2),
+        ("--bogus -- --format nagios", 2),
+        ("--format=nagois", 2),
+    ],
+)
+def test_bad_usage_follows_the_format_that_the_parser_would_use(machine, arguments, code):
+    run = machine.command(*arguments.split())
+    assert run.code == code
+    assert run.out.startswith("PREFLIGHT UNKNOWN") == (code == 3)
 
 
 def test_a_broken_install_is_unknown(machine):

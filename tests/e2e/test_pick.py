@@ -89,3 +89,23 @@ def test_the_documented_form_stops_if_pick_is_killed(machine):
         os.kill(int(pick), signal.SIGKILL)
         out, _ = process.communicate()
     assert (process.returncode, out) == (137, "")
+
+
+def test_a_later_preflight_in_the_same_shell_finds_the_picked_devices(machine):
+    env = {"PREFLIGHT_DEVICE": "cuda:2,3", "PREFLIGHT_EXPECT": "2", "PREFLIGHT_ONLY": "init"}
+    shell = ("sh", "-c", 'eval "$("$1" pick 1)" && "$1"', "-")
+    run = machine.nvidia(4).command(through=shell, env=env)
+    assert run.code == 0, run
+    assert "1 device passed" in run.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variable", "annotated"),
+    [(("--format", "github"), "", True), ((), "github", False), ((), "json", False)],
+)
+def test_no_format_reaches_the_shell(machine, arguments, variable, annotated):
+    machine.nvidia(2).set("cuda:0", wrong="pf_add")
+    run = evaluated(machine, "cuda", 1, *arguments, env={"PREFLIGHT_FORMAT": variable})
+    assert run.out == "0 1\n"
+    assert run.err.startswith("device ")
+    assert ("\n::warning title=" in run.err) == annotated

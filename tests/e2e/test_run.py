@@ -112,13 +112,64 @@ def test_a_preflight_inside_the_command_can_use_its_cards(machine):
     assert (done.code, done.out) == (0, "1\n")
 
 
-@thorough
+def test_a_preflight_inside_the_command_is_not_misled_by_the_outer_selection(machine):
+    env = {"PREFLIGHT_DEVICE": "cuda:1-3", "PREFLIGHT_EXPECT": "3"}
+    done = run(machine.nvidia(4), "--count", 2, "--", COMMAND, *BRIEF, env=env)
+    assert done.code == 0, done
+    assert "2 devices passed" in done.out
+
+
+@pytest.mark.parametrize("inner", [BRIEF, ("run", *BRIEF, "--", "true")])
+def test_a_preflight_that_lost_the_reservation_variable_says_so(machine, inner):
+    done = run(machine.nvidia(), "--", "env", "-u", "PREFLIGHT_RESERVATION", COMMAND, *inner)
+    words = " ".join((done.out + done.err).split())
+    assert "the job that started this preflight" in words
+    assert "Fix: Pass the job's PREFLIGHT_RESERVATION" in words
+    assert "Let it finish" not in words
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}])
+def test_the_command_gets_the_locale_that_preflight_was_given(machine, locale):
+    script = 'echo "${LC_CTYPE-unset}"'
+    done = run(machine, "-d", "cpu", "--", "sh", "-c", script, env={"LANG": "C", **locale})
+    assert done.out == locale.get("LC_CTYPE", "unset") + "\n"
+
+
+def test_github_annotations_leave_standard_output_to_the_command(machine):
+    machine.nvidia(2).set("cuda:0", wrong="pf_add")
+    env = {"GITHUB_STEP_SUMMARY": str(machine.cwd / "summary")}
+    done = run(machine, "--count", 1, "--format", "github", *SHOW, env=env)
+    assert (done.code, done.out) == (0, "1\n")
+    assert "\n::warning title=" in done.err
+    assert "wrong-result" in (machine.cwd / "summary").read_text()
+    refused = run(machine, "--format", "github", *SHOW)
+    assert (refused.code, refused.out) == (75, "")
+    assert "\n::error title=" in refused.err
+
+
+def test_a_device_that_breaks_during_the_command_gets_a_github_annotation(machine):
+    script = 'echo cuda.0.wrong=pf_add >> "$STANDIN_DIR/settings"; exit 9'
+    done = run(machine.nvidia(), "--format", "github", "--", "sh", "-c", script)
+    assert (done.code, done.out) == (9, "")
+    assert "\n::error title=" in done.err
+
+
+def test_the_format_variable_is_ignored(machine):
+    done = run(machine.nvidia(), *SHOW, env={"PREFLIGHT_FORMAT": "nagios"})
+    assert (done.code, done.out, done.err) == (0, "0\n", "preflight: reserved cuda:0\n")
+
+
 def test_the_reservation_outlives_preflight_but_not_the_command(machine):
-    with holding(machine.nvidia()) as job:
+    locks = machine.folder / "locks"
+    with holding(machine.nvidia(), "--lock-dir", locks) as job:
         job.kill()
         job.wait()
-        assert machine.command(*BRIEF).code == 3
+        until(lambda: not list(locks.glob(f"*+{job.pid}+*")))
+        gate = machine.command(*BRIEF)
+        assert gate.code == 3
+        assert f"reserved by pid {job.command_pid} (" in gate.words
     until(lambda: not machine.survivors())
+    assert list(locks.iterdir()) == []
     assert machine.command(*BRIEF).code == 0
 
 
@@ -217,6 +268,8 @@ def test_the_command_has_the_terminal_and_gets_ctrl_c_once(machine):
         "--count 0 -- true",
         "-- absent",
         "--typo -- true",
+        "true -- true",
+        "--format json -- true",
         "--lock-dir /proc/x -- true",
     ],
 )
@@ -265,6 +318,19 @@ assert code == 0
 @thorough
 def test_reserve_holds_its_devices_for_the_block(machine):
     done = machine.nvidia(3).set("cuda:0", wrong="pf_add").python(RESERVE)
+    assert done.code == 0, done
+
+
+RESERVE_FOR_A_CHILD = f"""
+import os, subprocess, preflight
+with preflight.reserve(device="cuda:1", only="init") as devices:
+    subprocess.run([{COMMAND!r}, "--only", "init"], env={{**os.environ, **devices.env}}, check=True)
+"""
+
+
+def test_the_variables_of_reserve_replace_the_outer_selection(machine):
+    machine.nvidia(2)
+    done = machine.python(RESERVE_FOR_A_CHILD, PREFLIGHT_DEVICE="cuda:1", PREFLIGHT_EXPECT="2")
     assert done.code == 0, done
 
 

@@ -11,7 +11,7 @@ class Needs(enum.Flag):
 
     NOTHING = 0
     WORKERS = enum.auto()  # the fork server
-    REPORT = enum.auto()  # older `--report` files are taken down, and signals wait for the run
+    REPORT = enum.auto()  # older `--report` files are replaced, and signals wait for the run
     EVAL = enum.auto()  # a shell evaluates its output, so a failure has to print `(exit N)`
     WRAPPER = enum.auto()  # the exit code is another program's, so ours is 70 plus the usual one
 
@@ -29,7 +29,7 @@ COMMANDS = {
     "explain": (Needs.NOTHING, "Name the root cause in a failed job's log."),
     "fleet": (Needs.NOTHING, "Check many hosts, and compare them."),
     "cluster": (Needs.WORKERS, "All-reduce across a job's hosts, and name the bad one."),
-    "selftest": (Needs.WORKERS, "Plant faults, and show that each is caught."),
+    "selftest": (Needs.WORKERS, "Inject faults, and show that each is caught."),
     "completion": (Needs.NOTHING, "Print a script that completes commands in a shell."),
 }
 SUBCOMMANDS = [name for name in COMMANDS if name != MAIN]

@@ -7,13 +7,12 @@ from typing import Annotated
 import typer
 
 from preflight import __version__
-from preflight.cli import commands, console, debug_log, flags, progress, signals
+from preflight.cli import commands, console, debug_log, flags, progress, signals, typer_app
 from preflight.cli.outputs import Outputs
 from preflight.core import values
 from preflight.core.errors import UsageError
 from preflight.core.options import Options
 from preflight.core.report import Report, unfinished
-from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
 from preflight.runner import plan, session
 
@@ -21,11 +20,12 @@ _ONLY_CHANGES = flags.option("only_changes", None, "With --history, print only w
 _BUNDLE = flags.option("bundle", "FILE.zip", "Also write everything that a ticket needs.")
 
 
-def _start_bundle(options: Options, launcher: Launcher) -> Callable[[Report], bytes]:
+def _start_bundle(options: Options, cli: typer.Context) -> Callable[[Report], bytes]:
     from preflight.commands.bundle import Bundle
 
-    debug_log.attach((bundle := Bundle()).trace)
-    return lambda report: bundle.pack(report, options, launcher, debug_log.variables())
+    bundle = Bundle()
+    debug_log.attach(typer_app.invocation_of(cli), bundle.trace)
+    return lambda report: bundle.pack(report, options, cli.obj, debug_log.variables())
 
 
 @flags.with_run_options()
@@ -57,7 +57,7 @@ def command(
         raise UsageError("it needs the earlier runs; pass --history FILE too", "--only-changes")
     if bundle is not None:
         options = replace(options, for_bundle=True)
-        outputs.attach("--bundle", bundle, _start_bundle(options, cli.obj))
+        outputs.attach("--bundle", bundle, _start_bundle(options, cli))
     outputs.protect(options.history, "the history")
     signals.stop_run(context := RunContext(options.timeout))
     outputs.begin(unfinished())

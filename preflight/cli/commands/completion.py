@@ -7,6 +7,7 @@ import typer
 from preflight.checks import CHECKS
 from preflight.cli import console, help_text, typer_app
 from preflight.cli.commands import COMMANDS, MAIN, SUBCOMMANDS
+from preflight.cli.outputs import JOB_FORMATS
 from preflight.core import values
 from preflight.core.check_spec import LEVELS
 from preflight.core.vendors import BACKENDS
@@ -45,8 +46,8 @@ class _Option(NamedTuple):
 
 def _option(name: str, parameter: Any) -> _Option:
     kind = {"cluster": "fleet"}.get(name, name)
-    formats = list(FORMATS.get(kind, FORMATS["report"]))
-    choices = {**_CHOICES, "format": formats}.get(parameter.name, [])
+    formats = {**FORMATS, "run": JOB_FORMATS, "pick": JOB_FORMATS}.get(kind, FORMATS["report"])
+    choices = {**_CHOICES, "format": list(formats)}.get(parameter.name, [])
     return _Option(
         [*parameter.opts, *parameter.secondary_opts], None if parameter.is_flag else choices
     )
@@ -90,6 +91,7 @@ def command(
 ) -> int:
     """Print a script that completes preflight's commands, options and values in a shell."""
     shell = values.choice("SHELL", shell, _SHELLS)
-    prelude = "autoload -U bashcompinit && bashcompinit\n" * (shell == "zsh")
-    console.out(_fish() if shell == "fish" else prelude + _bash())
+    if shell == "zsh":
+        console.out("autoload -U bashcompinit && bashcompinit\n")
+    console.out(_fish() if shell == "fish" else _bash())
     return 0

@@ -1,18 +1,37 @@
 """`preflight pick`."""
 
 import shlex
+import sys
 from typing import Annotated
 
 import typer
 
 from preflight.cli import console, flags, progress, signals
-from preflight.cli.outputs import Outputs
-from preflight.cli.picks import show_pick
-from preflight.commands.pick import pick, refuse_unfit
+from preflight.cli.outputs import Outputs, for_job
+from preflight.commands.pick import Pick, pick, refuse_unfit
 from preflight.core import values
-from preflight.core.report import unfinished
+from preflight.core.report import all_checks, unfinished
+from preflight.core.severity import verdict_of
+from preflight.formats.summary import fold_ids
 from preflight.process.run_context import RunContext
 from preflight.runner import plan
+
+
+def show_pick(picked: Pick, outputs: Outputs, verb: str, quiet: bool, with_table: bool) -> None:
+    """Write the reports, and show the choice of `pick` or `run` on standard error.
+
+    Without `with_table`, the table appears only if there is a failure or a warning.
+    """
+    failures, checks = outputs.store(picked.report), [c for _, c in all_checks(picked.report)]
+    # Even with --quiet, a bad device is reported. A busy device is normal.
+    is_bad = not picked.report.ok or any(verdict_of(c) not in ("healthy", "busy") for c in checks)
+    has_warning = any(check.status == "warn" for check in checks)
+    if is_bad or (not quiet and (with_table or has_warning)):
+        console.err(outputs.render(picked.report, sys.stderr))
+    if is_bad or not quiet:
+        console.complain(f"{verb} {fold_ids(picked.report.picked) or f'nothing: {picked.reason}'}")
+    if failures:
+        raise console.OutputError("; ".join(failures))
 
 
 @flags.with_run_options()
@@ -20,13 +39,14 @@ def command(
     given: dict[str, object],
     cli: typer.Context,
     count: Annotated[str, typer.Argument(metavar="N", help="How many devices the job needs.")],
+    format: flags.JobFormat = "table",
     report: flags.Report = None,
     verbose: flags.Verbose = False,
     quiet: flags.Quiet = False,
 ) -> int:
     """Check, then print the visibility variable for N healthy devices, for `eval`."""
     needed, options = values.parse_int("N", count, 1, 4096), plan.make_options(given)
-    outputs = Outputs("report", "table", report, verbose, quiet)
+    outputs = for_job(format, report, verbose, quiet)
     refuse_unfit(options)
     outputs.protect(options.history, "the history")
     signals.stop_run(context := RunContext(options.timeout))

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from preflight.cli import console, flags, progress, signals
-from preflight.cli.outputs import Outputs
-from preflight.cli.picks import show_pick
+from preflight.cli import console, flags, progress, signals, typer_app
+from preflight.cli.commands.pick import show_pick
+from preflight.cli.outputs import Outputs, for_job
 from preflight.commands import pick, recheck
 from preflight.commands.reserve import OnWait, reserve
 from preflight.core import text, values
@@ -30,8 +30,8 @@ _COUNT = flags.option("count", "N", "How many devices the command needs; all sel
 _REPEAT_SECONDS = 2.0
 
 
-def _refuse_bad_command(words: list[str]) -> None:
-    if not words or sys.argv[-len(words) - 1] != "--":
+def _refuse_bad_command(words: list[str], after_separator: list[str]) -> None:
+    if not words or words != after_separator:
         raise UsageError("put the command after --, as in: preflight run --count 2 -- pytest")
     if shutil.which(words[0]) is None:
         raise values.usage_error("COMMAND", words[0], "there is no such program, or it may not run")
@@ -63,6 +63,8 @@ def _explain_failure(
         report = recheck.recheck(ids, options, launcher, RunContext(options.timeout))
         failures = [] if report.ok else outputs.store(report)
         console.complain("; ".join([ending, recheck.conclusion(ids, report), *failures]))
+        if outputs.format == "github" and not report.ok:
+            console.err(outputs.render(report, sys.stderr))  # for its annotations
     except Exception as error:
         console.complain(f"{ending}; its devices could not be checked again: {error}")
 
@@ -73,6 +75,7 @@ def command(
     cli: typer.Context,
     words: Annotated[flags.Texts, typer.Argument(metavar="-- COMMAND", hidden=True)] = None,
     count: Annotated[flags.Text, _COUNT] = None,
+    format: flags.JobFormat = "table",
     report: flags.Report = None,
     verbose: flags.Verbose = False,
     quiet: flags.Quiet = False,
@@ -83,10 +86,10 @@ def command(
     preflight's code: 71 could not tell, 72 bad usage, 73 busy, 74 environment, 75 faulty.
     """
     needed = None if count is None else values.parse_int("--count", count, 1, MAX_DEVICES)
-    options, outputs = plan.make_options(given), Outputs("report", "table", report, verbose, quiet)
+    options, outputs = plan.make_options(given), for_job(format, report, verbose, quiet)
     outputs.exit_base = WRAPPER_EXIT_BASE
     pick.refuse_unfit(options, chooses=needed is not None, also=("cpu",))
-    _refuse_bad_command(words := words or [])
+    _refuse_bad_command(words := words or [], typer_app.invocation_of(cli).program)
     outputs.protect(options.history, "the history")
     signals.stop_run(context := RunContext(options.timeout))
     outputs.begin(unfinished())
@@ -98,7 +101,9 @@ def command(
             return WRAPPER_EXIT_BASE + (picked.report.exit_code or 1)
         variables = {**picked.variables, **reservation.environment()}
         try:
-            code, was_stopped = foreground.run(words, variables, reservation.claims.descriptors())
+            code, was_stopped = foreground.run(
+                words, variables, reservation.claims.descriptors(), reservation.held_for
+            )
         except OSError as error:
             raise values.usage_error("COMMAND", words[0], str(error.strerror).lower()) from None
         if code and not was_stopped:

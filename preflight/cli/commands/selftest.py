@@ -18,7 +18,7 @@ def command(
     format: Annotated[str, flags.format_option("selftest")] = "table",
     verbose: flags.Verbose = False,
 ) -> int:
-    """Plant faults in preflight's own work on the devices, and show that each is caught."""
+    """Inject faults into preflight's own work on the devices, and show that each is caught."""
     options = plan.make_options({**given, **selftest.FIXED_OPTIONS})
     outputs = Outputs("selftest", format, verbose=verbose)
     with progress.shown(context := RunContext(options.timeout)):

@@ -1,11 +1,15 @@
 """The queue for devices."""
 
 import contextlib
+import os
 import secrets
+import stat
 import time
 
 import pytest
 
+from preflight.host import claims, processes
+from preflight.host.device_lock import OWN_JOB, Holder
 from preflight.host.reservation import Reservation
 
 
@@ -70,3 +74,21 @@ def test_a_device_with_two_names_is_taken_if_either_is(job, cards):
     assert job().take([cards[1]], 1) == [cards[1]]
     assert job().take([both], 1) == []
     assert job().take([cards[0]], 1) == [cards[0]]
+
+
+def test_every_user_can_reach_a_new_lock_folder_whatever_the_umask(tmp_path):
+    tmp_path.chmod(0o700)
+    before = os.umask(0o077)
+    try:
+        claims.prepare_folder(f"{tmp_path}/a/b/c/")
+    finally:
+        os.umask(before)
+    modes = [stat.S_IMODE((tmp_path / name).stat().st_mode) for name in (".", "a", "a/b", "a/b/c")]
+    assert modes == [0o700, 0o755, 0o755, 0o1777]
+
+
+def test_a_pid_of_another_container_is_not_taken_for_an_ancestor(monkeypatch):
+    parent = Holder.this_process("sh")._replace(pid=str(os.getppid()))
+    assert str(parent).endswith(OWN_JOB)
+    monkeypatch.setattr(processes, "pid_namespace", lambda: "4026532999")
+    assert not str(parent).endswith(OWN_JOB)
