@@ -11,7 +11,7 @@ import sys
 
 from preflight.cli import signals, startup
 from preflight.cli.commands import COMMANDS, MAIN, Needs
-from preflight.worker import SERVICE
+from preflight.worker import PRELOAD, SERVICE
 
 # Both the supervisor and the fork server need these, so they are imported once, before the fork.
 _SHARED = (
@@ -27,6 +27,22 @@ _SHARED = (
 )
 
 
+def _start_fork_server(invocation: startup.Invocation, stack: contextlib.ExitStack) -> object:
+    """Return its launcher. It imports what the workers will need, while this process parses."""
+    for name in _SHARED:
+        importlib.import_module(name)
+    from preflight.core import selector, vendors
+    from preflight.core.errors import UsageError
+    from preflight.process import forking_launcher
+
+    launcher = stack.enter_context(forking_launcher.start(SERVICE))
+    with contextlib.suppress(UsageError):  # the parser reports it
+        for backend in selector.parse("--device", invocation.devices or "all").backends():
+            launcher.preload(vendors.module_of(backend))
+    launcher.preload(PRELOAD)
+    return launcher
+
+
 def _run(invocation: startup.Invocation, stack: contextlib.ExitStack) -> int:
     gc.disable()  # imports make little garbage, and typer imports more while it parses
     stack.enter_context(startup.invalidate_old_reports(invocation))
@@ -35,13 +51,7 @@ def _run(invocation: startup.Invocation, stack: contextlib.ExitStack) -> int:
 
     if zipped := why_not_from_a_zip():
         raise UsageError(zipped)
-    launcher = None
-    if Needs.WORKERS in invocation.needs:
-        for name in _SHARED:
-            importlib.import_module(name)
-        from preflight.process import forking_launcher
-
-        launcher = stack.enter_context(forking_launcher.start(SERVICE))
+    launcher = _start_fork_server(invocation, stack) if Needs.WORKERS in invocation.needs else None
     from preflight.cli import typer_app
 
     command = typer_app.build(invocation.command)

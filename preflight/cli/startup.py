@@ -28,19 +28,19 @@ class Invocation:
         self.needs = COMMANDS[self.command][0]
         if self.wants_help or "--version" in self.own_arguments:
             self.needs = Needs.NOTHING
-        formats = self._values_of("--format")
-        self.format = formats[-1] if formats else os.environ.get("PREFLIGHT_FORMAT", "")
-        self.reports = self._values_of("--report") or os.environ.get("PREFLIGHT_REPORT", "").split()
+        self.format = (self._values_of("format") or [""])[-1]
+        self.reports = self._values_of("report")
+        self.devices = self._values_of("device", "-d")
 
-    def _values_of(self, flag: str) -> list[str]:
-        """Return each value of an option, written as `--flag value` or as `--flag=value`."""
-        found = []
+    def _values_of(self, name: str, short_flag: str | None = None) -> list[str]:
+        """Return each value of an option, or else the words of its variable."""
+        flag, found = f"--{name}", []
         for word, next_word in zip(self.own_arguments, [*self.own_arguments[1:], ""]):
-            if word == flag:
+            if word in (flag, short_flag):
                 found.append(next_word)
             elif word.startswith(f"{flag}="):
                 found.append(word.partition("=")[2])
-        return found
+        return found or os.environ.get(f"PREFLIGHT_{name.upper()}", "").split()
 
 
 def run_has_begun() -> None:

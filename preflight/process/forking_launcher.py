@@ -9,7 +9,6 @@ import sys
 from collections.abc import Mapping
 from typing import NoReturn
 
-from preflight.process import forkserver
 from preflight.process.launcher import Launcher, import_path
 
 
@@ -22,6 +21,8 @@ def _become_fork_server(parent: int, service: str, control: socket.socket) -> No
             os.dup2(source, target)
         os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
         sys.path[:] = import_path()
+        from preflight.process import forkserver  # only this process needs it
+
         forkserver.main(parent, service)
     finally:
         os._exit(1)

@@ -68,6 +68,8 @@ class ForkServer:
         if not preload:
             os._exit(0)
         _preload(preload.decode())
+        if not descriptors:  # the request was only for the import
+            return
         life = socket.socket(fileno=descriptors[0])
         server = os.getpid()
         try:

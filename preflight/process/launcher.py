@@ -99,6 +99,11 @@ class Launcher:
         rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))
         self._control.sendmsg([preload.encode()], [rights], socket.MSG_NOSIGNAL)
 
+    def preload(self, module: str) -> None:
+        """Ask the fork server to import a module that workers will probably need."""
+        with contextlib.suppress(OSError):  # the first request for a worker reports the failure
+            self.fork(module, ())
+
     def __enter__(self) -> Launcher:
         return self
 

@@ -168,6 +168,30 @@ def test_a_quick_run_imports_no_plumbing(machine):
     assert not imported & {"jinja2", "msgspec", "numpy", "psutil", "xopen"}
 
 
+PRELOADING = """
+import sys
+from preflight.process import forkserver
+preload = forkserver._preload
+def logged(module):
+    preload(module)
+    with open("imported", "a") as log:
+        print(module, module in sys.modules, file=log)
+forkserver._preload = logged
+sys.argv[1:] = ["-d", "cpu", "--only", "init"]
+from preflight.cli.main import main
+main()
+"""
+
+
+def test_the_fork_server_imports_ahead_only_the_selected_back_end_and_the_checks(machine):
+    assert machine.python(PRELOADING).code == 0
+    assert (machine.cwd / "imported").read_text().splitlines()[:3] == [
+        "preflight.worker.service True",
+        "preflight.backends.cpu.backend True",
+        "preflight.worker.preload True",
+    ]
+
+
 @pytest.mark.parametrize("command", ["history", "pick", "completion"])
 def test_a_missing_argument_is_named(machine, command):
     run = machine.command(command)
