@@ -87,6 +87,7 @@ def is_noticed(copy, tests):
         files = [f"tests/unit/{name}" for name in tests]
         done = subprocess.run([*command, *files], cwd=copy, capture_output=True, timeout=90)
     except subprocess.TimeoutExpired:
+        print("a mutant was stopped after 90 s", flush=True)
         return True
     return done.returncode != 0
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from preflight.checks import PICK
-from preflight.core import text, verdict
+from preflight.core import job_settings, text, verdict
 from preflight.core.errors import UsageError
 from preflight.core.finding import Finding, failed
 from preflight.core.options import Options
@@ -63,11 +63,13 @@ def has_expected_devices(run: Run) -> bool:
     return len(run.targets) >= run.options.expect
 
 
-def _variables(targets: Iterable[Target]) -> dict[str, str]:
+def _variables(targets: list[Target]) -> dict[str, str]:
     entries: dict[str, list[str]] = {}
     for name, entry in filter(None, (target.identity.visible_as for target in targets)):
         entries.setdefault(name, []).append(entry)
-    return {name: ",".join(each) for name, each in entries.items()}
+    variables = {name: ",".join(each) for name, each in entries.items()}
+    in_job = [target.backend if target.identity.visible_as else target.id for target in targets]
+    return {**variables, **job_settings.overrides(in_job)}
 
 
 def conclude(run: Run, report: Report, found: int, count: int) -> Pick:
@@ -80,7 +82,7 @@ def conclude(run: Run, report: Report, found: int, count: int) -> Pick:
     if run.context.interrupted:
         return Pick(refused(failed("interrupted", "the run was interrupted")), reason="interrupted")
     if report.picked:  # in the job's own order, since some drivers accept only ascending ids
-        return Pick(report, _variables(t for t in run.targets if t.id in report.picked))
+        return Pick(report, _variables([t for t in run.targets if t.id in report.picked]))
     summary = f"{text.pluralize(found, 'healthy accelerator')} of one vendor; {count} needed"
     if not report.ok:
         return Pick(report, reason=summary if found < count else "the host did not pass")

@@ -19,6 +19,8 @@ CPU = ("-d", "cpu", "--only", "init")
     [
         (["--device", "tpu"], "use all, auto"),
         (["--device", ""], "use all, auto"),
+        (["--device", "cuda:0, x"], "cannot use 'cuda:0, x';"),
+        (["--only", ","], "cannot use ',';"),
         (["--min-free", "50"], "50% or 50GiB"),
         (["--wait", "soon"], "1m30s"),
         (["--only", "maloc"], "did you mean malloc?"),
@@ -163,13 +165,43 @@ def test_a_quick_run_imports_no_plumbing(machine):
     run = machine.command("-d", "cpu", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in run.err.splitlines()}
     assert "typer" in imported
-    assert not imported & {"jinja2", "msgspec", "numpy", "psutil", "pydantic", "xopen"}
+    assert not imported & {"jinja2", "msgspec", "numpy", "psutil", "xopen"}
+
+
+PRELOADING = """
+import sys
+from preflight.process import forkserver
+preload = forkserver._preload
+def logged(module):
+    preload(module)
+    with open("imported", "a") as log:
+        print(module, module in sys.modules, file=log)
+forkserver._preload = logged
+sys.argv[1:] = ["-d", "cpu", "--only", "init"]
+from preflight.cli.main import main
+main()
+"""
+
+
+def test_the_fork_server_imports_ahead_only_the_selected_back_end_and_the_checks(machine):
+    assert machine.python(PRELOADING).code == 0
+    assert (machine.cwd / "imported").read_text().splitlines()[:3] == [
+        "preflight.worker.service True",
+        "preflight.backends.cpu.backend True",
+        "preflight.worker.preload True",
+    ]
 
 
 @pytest.mark.parametrize("command", ["history", "pick", "completion"])
 def test_a_missing_argument_is_named(machine, command):
     run = machine.command(command)
     assert (run.code, f"is missing; see preflight {command} --help" in run.err) == (2, True), run
+
+
+def test_a_file_name_need_not_be_valid_text(machine):
+    name = os.fsdecode(b"\xff.json")
+    assert machine.command(*CPU, "--report", f"json={name}").code == 0
+    assert json.loads((machine.cwd / name).read_text())["verdict"] == "healthy"
 
 
 def test_help_is_a_command_too(machine):

@@ -64,6 +64,7 @@ def test_a_card_is_cleared_by_its_uuid_and_counters_are_compared(machine):
         ("history text --report json=text", 2),
         ("--only-changes", 2),
         ("--history text --report json=text", 2),
+        ("--history text --log-file ./text", 2),
     ],
 )
 def test_bad_input_is_one_line_and_loses_nothing(machine, arguments, code):
@@ -137,3 +138,15 @@ def test_a_locked_file_does_not_outlast_the_timeout(machine):
         other.execute("BEGIN EXCLUSIVE")
         run = machine.run("-d", "cpu", "--only", "init", "--history", "h.db", "--timeout", "1s")
     assert "did not answer within 2 s" in run.check("history-file")["summary"]
+
+
+@pytest.mark.parametrize("output", ["--report=json=h.db", "--log-file=h.db", "--bundle=h.db"])
+def test_no_output_overwrites_the_history_through_a_link(machine, output):
+    brief = ("-d", "cpu", "--only", "init", "--history", "link")
+    history = machine.cwd / "h.db"
+    (machine.cwd / "link").symlink_to(history)
+    assert machine.command(*brief).code == 0
+    content, inode = history.read_bytes(), history.stat().st_ino
+    run = machine.command(*brief, output)
+    assert (run.code, "h.db is the history" in run.err) == (2, True), run
+    assert (history.read_bytes(), history.stat().st_ino) == (content, inode)
