@@ -43,11 +43,12 @@ def coverage(nbytes: int, before: Occupancy) -> dict[str, float]:
     return {metrics.TESTED_BYTES: nbytes, metrics.TESTED_PERCENT: percent}
 
 
-def is_shared(device: Device) -> bool:
+def is_shared(device: Device, if_unknown: bool = True) -> bool:
     """Tell whether other work may have slowed the device down. On a CPU it always may."""
     now = device.occupancy()
     users = sum(not holder.background for holder in now.holders or ())  # one is our own context
-    return now.holders is None or users > 1 or (now.system_memory and not users)
+    is_unknown = now.holders is None
+    return (is_unknown and if_unknown) or users > 1 or (now.system_memory and not users)
 
 
 def rate_settings(device: Device, nbytes: int) -> dict[str, float]:
@@ -55,7 +56,8 @@ def rate_settings(device: Device, nbytes: int) -> dict[str, float]:
     return {
         metrics.SIZE: nbytes,
         metrics.SIZE_CLASS: min(1 << nbytes.bit_length() - 1, _FULL_SPEED_BYTES),
-        metrics.SHARED: int(is_shared(device)),
+        # The limits on these rates are wide, so they apply even if the users cannot be listed.
+        metrics.SHARED: int(is_shared(device, if_unknown=False)),
         metrics.TOO_SMALL: int(nbytes < _MIN_TIMED_BYTES),
     }
 
