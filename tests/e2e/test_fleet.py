@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from preflight import Report
 from preflight.core.report import time_stamp
 from tests.netns import script
 from tests.samples import node, sample
@@ -62,6 +63,7 @@ def test_a_bad_file_is_named_and_the_rest_are_merged(machine):
     lie = whole.replace('"verdict": "healthy", "probed"', '"verdict": "faulty", "probed"')
     files = {"cut": whole[:300], "empty": "", "foreign": "[1]", "text": "hello", "lie": lie}
     files["newer"] = whole.replace('"schema": 1', '"schema": 2')
+    files["huge"] = whole.replace('"metrics": {}', '"metrics": {"gb_per_s": 1e999}')
     for name, content in files.items():
         (machine.cwd / name).write_text(content)
     run, fleet = merged(store(machine, sample(None)), "0.json", "absent", *files)
@@ -216,3 +218,25 @@ def test_what_is_past_a_limit_is_refused_by_name(machine):
     said = {host["host"]: host["findings"][0]["summary"] for host in fleet["hosts"]}
     assert run.code == 1
     assert [name for name, (_, words) in files.items() if words not in said[name]] == []
+
+
+def test_copies_of_different_sizes_are_not_compared(machine):
+    def measured(memory, rate, host):
+        report = machine.run("--only", "bandwidth", "--memory", memory).report
+        check = next(c for c in report["devices"][0]["checks"] if c["name"] == "bandwidth")
+        check["metrics"].update({name: rate for name in check["metrics"] if "gb_per_s" in name})
+        check.update(status="pass", cause=None)
+        return replace(Report.from_dict(report), host=host)
+
+    machine.nvidia(memory=1 << 30)
+    full = measured("128M", 100, "")
+    hosts = [replace(full, host=name) for name in "abcd"]
+    hosts += [measured("2M", 1, "tiny"), measured("64M", 50, "half"), measured("128M", 50, "slow")]
+    _, fleet = merged(store(machine, *hosts), ".")
+    assert [(each["check"], each["hosts"]) for each in fleet["diagnoses"]] == [("slow", ["slow"])]
+
+
+def test_one_name_for_all_hosts_is_refused(machine):
+    run = machine.command("fleet", "--nodes", "a,b", "--host-name", "c")
+    assert (run.code, run.err.count("\n")) == (2, 1)
+    assert "--host-name" in run.err

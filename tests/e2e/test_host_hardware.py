@@ -124,3 +124,17 @@ def test_every_dead_mount_is_named_and_the_devices_still_report(machine):
     assert (run.code, run.verdicts) == (4, {"cpu:0": "healthy"})
     late = "did not answer within 20 s"
     assert run.check("paths")["summary"] == f"dead1 {late}; dead2 {late}"
+
+
+def test_the_history_warns_while_ports_stay_down_even_if_all_are(machine):
+    def run(*states):
+        for index, state in enumerate(states):
+            machine.rdma_card(index, state, link_downed=str(int("DOWN" in state)))
+        return machine.run("-d", "cpu", "--only", "rdma", "--history", "h.db", "--strict")
+
+    up, down = "4: ACTIVE", "1: DOWN"
+    assert run(up, up).code == 0
+    assert "mlx5_1:1 link_downed grew from 0 to 1" in run(up, down).words
+    assert run(up, down).warnings == {("host", "history-links", "network-port")}
+    assert run(down, down).code == 4
+    assert run(up, up).code == 0

@@ -132,3 +132,11 @@ def test_a_containers_node_with_no_device_behind_it_is_reported(node):
     node.in_container().set("cuda:1", absent=1)
     assert node.run(*PASSIVE).warnings == {("host", "lost-devices", "no-device")}
     assert node.kernel_says(FELL_OFF).run(*PASSIVE).failures == LOST
+
+
+def test_a_rank_whose_gpu_is_lost_does_not_pass_on_the_other_ranks_gpu(machine):
+    machine.nvidia(2).set("cuda:1", absent=1).kernel_says(FELL_OFF)
+    run = machine.run(*PASSIVE, "-d", "local", env={"LOCAL_RANK": "1"})
+    assert run.failures == LOST
+    assert ("host", "device-count", "no-device") in run.warnings
+    assert machine.run(*PASSIVE, "-d", "local", "--strict", env={"LOCAL_RANK": "0"}).code == 0

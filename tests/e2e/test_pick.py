@@ -1,6 +1,7 @@
 """`preflight pick`, as a shell uses it."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -109,3 +110,18 @@ def test_no_format_reaches_the_shell(machine, arguments, variable, annotated):
     assert run.out == "0 1\n"
     assert run.err.startswith("device ")
     assert ("\n::warning title=" in run.err) == annotated
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"), [("pick 1", 4), ("run --count 1 -- touch started", 74)]
+)
+def test_a_stub_library_stops_a_job_that_asks_for_one_device(machine, arguments, code):
+    stubs = machine.folder / "stubs"
+    stubs.mkdir()
+    shutil.copy(machine.libraries / "cuda/libcuda.so.1", stubs)
+    machine.nvidia(2).path.insert(0, stubs)
+    run = machine.command(*arguments.split())
+    assert run.code == code, run
+    assert "FAIL host, stub-library" in run.err
+    assert "HEALTHY" not in run.err
+    assert not (machine.cwd / "started").exists()
