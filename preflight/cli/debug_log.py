@@ -11,12 +11,11 @@ from preflight.core import text
 from preflight.core.errors import UsageError
 from preflight.core.launchers import RANK_VARIABLES
 from preflight.core.options import ROWS, variable_of
-from preflight.core.vendors import CONTAINER_VARIABLES, VARIABLES
+from preflight.core.vendors import CONTAINER_VARIABLES, TOOLKIT_VARIABLES, VARIABLES
 
 # The variables that decide which libraries and devices a run finds. Others may hold secrets.
 _VARIABLES = (
-    *("LD_LIBRARY_PATH", "LD_PRELOAD", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "ROCM_PATH"),
-    *("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_OPP_PATH"),
+    *("LD_LIBRARY_PATH", "LD_PRELOAD", "CONDA_PREFIX", *TOOLKIT_VARIABLES),
     *("SLURM_JOB_ID", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE"),
     *("NCCL_IB_HCA", "NCCL_IB_DISABLE", "NCCL_CONF_FILE"),
     *(*VARIABLES, *CONTAINER_VARIABLES, *RANK_VARIABLES, *map(variable_of, ROWS)),

@@ -16,7 +16,7 @@ from preflight import __version__, formats
 from preflight.core import text
 from preflight.core.options import Options
 from preflight.core.report import Report
-from preflight.core.vendors import ACCELERATORS
+from preflight.core.vendors import ACCELERATORS, PACKAGES
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
 from preflight.process.worker import readings_log
@@ -26,7 +26,7 @@ from preflight.runner.worker_pool import WorkerPool
 FORMAT = 1
 _KEPT = 25_000  # from each end of the trace, and of the readings; a long run has far more
 _FACTS_SECONDS = 15
-_PACKAGES = ("numpy", "cffi", "nvidia-ml-py")
+_PACKAGES = ("numpy", "cffi", *PACKAGES)
 
 
 class _Ends(logging.Handler):

@@ -21,8 +21,6 @@ _COLUMNS, _STRIP_ROWS = 8192, 256
 # makes the connections.
 _PASSES = [("float32", 24), ("int32", 31)] * 3
 _NEVER = datetime.timedelta(days=1)  # the supervisor has the deadline
-# These describe the job's own group of ranks, or need its buffers, and would not fit our groups.
-_JOB_VARIABLES = ("NCCL_COMM_ID", "RANK_TABLE_FILE", "TORCH_HCCL_ZERO_COPY")
 
 
 class WrongDeviceError(Exception):
@@ -44,10 +42,8 @@ class Difference:
         self._rows, self._columns = both[:rows, None], both[None, rows:]
 
     def on(self, device: str, dtype: Any, rows: slice = slice(None)) -> Any:
-        # Before Atlas A2, torch_npu compiles each operator at its first use, which is slow.
-        adder = "cpu" if device.startswith("npu") else device
-        total = self._rows[rows].to(dtype).to(adder) + self._columns.to(dtype).to(adder)
-        return total.to(device)
+        """Compute these rows of the matrix on a device."""
+        return self._rows[rows].to(dtype).to(device) + self._columns.to(dtype).to(device)
 
 
 def _mismatch(result: Any, expected: Difference) -> str | None:
@@ -72,28 +68,31 @@ class Rank:
         self._setup = setup
         self._reply = reply
         self._stores: dict[object, Any] = {}
-        for name in _JOB_VARIABLES:
+        for name in setup["job_variables"]:
             os.environ.pop(name, None)
-        # Only NCCL's log tells which network it has chosen.
-        self._nccl_log = f"/proc/self/fd/{setup['log']}"
-        os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT")
-        os.environ["NCCL_DEBUG_FILE"] = self._nccl_log
+        self._log, self._log_path = setup["log"], f"/proc/self/fd/{setup['log_file']}"
+        if self._log:
+            os.environ.update(self._log["environment"])
+            os.environ[self._log["file_variable"]] = self._log_path
         self.torch = importlib.import_module("torch")
         reply(version=self.torch.__version__)
         self._distributed = importlib.import_module("torch.distributed")
         self.torch.set_num_threads(1)
         reply(step="attach")
-        self._attach(setup["kind"], setup["ordinal"])
+        self._attach(setup["vendor"], setup["ordinal"])
 
-    def _attach(self, kind: str, ordinal: int) -> None:
+    def _attach(self, vendor: dict[str, Any], ordinal: int) -> None:
+        """Start using the device. `vendor` has the fields of `core.vendors.Framework`."""
         torch, version = self.torch, self.torch.__version__
-        if kind == "npu":
-            importlib.import_module("torch_npu")
-        if kind == "cuda" and not torch.version.cuda:
-            raise WrongDeviceError(f"torch {version} was built without CUDA")
+        kind, build = vendor["device"], vendor["build"]
+        if vendor["plugin"]:
+            importlib.import_module(vendor["plugin"])
+        if build and not getattr(torch.version, build, None):
+            raise WrongDeviceError(f"torch {version} was built without {build.upper()}")
         if not self._distributed.is_available():
             raise WrongDeviceError(f"torch {version} was built without torch.distributed")
         self._device = "cpu" if kind == "cpu" else f"{kind}:{ordinal}"
+        self._input_device = "cpu" if vendor["compiles_operators"] else self._device
         self._synchronize = (lambda: None) if kind == "cpu" else getattr(torch, kind).synchronize
         if kind != "cpu":
             getattr(torch, kind).set_device(ordinal)
@@ -114,10 +113,17 @@ class Rank:
         self._distributed.all_reduce(self.torch.zeros(1).to(self._device))
         self._synchronize()
 
-    def last_logged(self, start: str) -> str | None:
-        """Return the rest of the last line of NCCL's log that has these words."""
-        with open(self._nccl_log, errors="replace") as log:
-            return next(reversed(re.findall(f"{start} (.+)", log.read())), None)
+    def _last_logged(self, field: str) -> str | None:
+        """Find the last log line with the prefix in this field. Return the text after it."""
+        if not self._log:
+            return None
+        with open(self._log_path, errors="replace") as log:
+            found = re.findall(f"{re.escape(self._log[field])} (.+)", log.read())
+        return found[-1] if found else None
+
+    def last_warning(self) -> str | None:
+        warning = self._last_logged("warning_prefix")
+        return f"{self._log['warning_prefix']} {warning}" if warning else None
 
     def all_reduce(self, request: dict[str, Any]) -> None:
         """Report each result as soon as it is known, since any later call may hang."""
@@ -132,7 +138,8 @@ class Rank:
         seconds, wrong = [], None
         for index, (dtype, bits) in enumerate(_PASSES):
             inputs = (torch, f"{request['seed']} {index}", rows, 2 ** (bits - 1) // size)
-            data = Difference(*inputs, rank, rank + 1).on(self._device, getattr(torch, dtype))
+            contribution = Difference(*inputs, rank, rank + 1)
+            data = contribution.on(self._input_device, getattr(torch, dtype)).to(self._device)
             self._meet()
             started = time.perf_counter()
             distributed.all_reduce(data)
@@ -141,7 +148,7 @@ class Rank:
             self._meet()  # or comparing would slow down a rank that is still being timed
             if not wrong and (wrong := _mismatch(data, Difference(*inputs, 0, size))):
                 self._reply(wrong=f"in {dtype}, {wrong}")
-        self._reply(seconds=seconds[1:], network=self.last_logged("Using network"))
+        self._reply(seconds=seconds[1:], network=self._last_logged("network_prefix"))
         self._reply(step="leaving the group")
         self._meet()
         distributed.destroy_process_group()
@@ -155,6 +162,6 @@ def serve(requests: Iterator[dict[str, Any]], reply: Callable[..., None]) -> Non
         try:
             rank.all_reduce(request)
         except RuntimeError as error:
-            if warning := rank.last_logged("NCCL WARN"):  # it says more than torch's message
-                raise RuntimeError(f"NCCL WARN {warning}\n{error}") from None
+            if warning := rank.last_warning():  # it says more than torch's message
+                raise RuntimeError(f"{warning}\n{error}") from None
             raise

@@ -28,7 +28,8 @@ class Framework:
         self.top = importlib.import_module(self.module)
         return str(getattr(self.top, "__version__", ""))
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
+        """Start using the device. `vendor` has the fields of `core.vendors.Framework`."""
         raise NotImplementedError
 
     def tensor(self, values: Any, dtype: str) -> Any:
@@ -48,17 +49,17 @@ class Framework:
 
 
 class Torch(Framework):
-    """PyTorch, with torch_npu on Ascend. It fuses with `torch.compile`."""
+    """PyTorch. It fuses with `torch.compile`."""
 
     module = "torch"
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
         torch = self.lib = self.top
-        kind = {"ascend": "npu"}.get(backend, backend)
-        if kind == "npu":
-            importlib.import_module("torch_npu")
-        if kind == "cuda" and not torch.version.cuda:
-            raise WrongDeviceError(f"torch {torch.__version__} was built without CUDA")
+        kind, build = vendor["device"], vendor["build"]
+        if vendor["plugin"]:
+            importlib.import_module(vendor["plugin"])
+        if build and not getattr(torch.version, build, None):
+            raise WrongDeviceError(f"torch {torch.__version__} was built without {build.upper()}")
         if kind != "cpu":
             getattr(torch, kind).init()  # unlike is_available(), this says what is wrong
         self.device = torch.device(kind)
@@ -80,12 +81,12 @@ class Jax(Framework):
 
     module = "jax"
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
         jax = self.top
         self.lib = importlib.import_module("jax.numpy")
-        if backend != "cpu" and jax.default_backend() == "cpu":
+        if vendor["device"] != "cpu" and jax.default_backend() == "cpu":
             raise WrongDeviceError(f"JAX {jax.__version__} has fallen back to the CPU")
-        self.device = jax.devices(backend)[0]
+        self.device = jax.devices(vendor["device"])[0]
         self.key = jax.device_put(jax.random.PRNGKey(seed), self.device)
 
     def tensor(self, values: Any, dtype: str) -> Any:
@@ -104,7 +105,7 @@ class Cupy(Framework):
 
     module = "cupy"
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
         self.lib = self.top
         self.lib.cuda.Device(0).use()
         self.seed = seed
@@ -128,9 +129,9 @@ class MindSpore(Framework):
 
     module = "mindspore"
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
         self.lib = self.top.ops
-        target = {"cuda": "GPU", "ascend": "Ascend", "cpu": "CPU"}[backend]
+        target = vendor["device"]
         self.top.set_context(device_target=target, device_id=0)
         if self.top.get_context("device_target") != target:
             raise WrongDeviceError(f"MindSpore {self.top.__version__} does not run on {target}")
@@ -180,7 +181,7 @@ def run(request: dict[str, Any], step: Callable[..., None]) -> None:
         return [framework.values(function(*inputs)) for _ in range(request["repeats"])]
 
     step("import", framework.load)
-    step("attach", framework.attach, request["backend"], request["seed"])
+    step("attach", framework.attach, request["vendor"], request["seed"])
     step("allocate", double)
     for distribution in ("uniform", "normal"):
         step(distribution, draw, distribution)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from preflight.core import text
+from preflight.core.vendors import BACKENDS
 from preflight.frameworks import script
 from preflight.frameworks.collectives import LIBRARIES
 from preflight.frameworks.runner import Failure, memory_file
@@ -32,7 +33,7 @@ class Outcome(NamedTuple):
     """How an all-reduce went on this host. At most one of the three problems is set."""
 
     seconds: Sequence[float] = ()  # of each timed pass, on the slowest rank
-    network: str | None = None  # as NCCL calls it, such as `IB` or `Socket`
+    network: str | None = None  # as the library's log names it, such as `IB` or `Socket`
     wrong: str | None = None
     failure: Failure | None = None
     unfinished: str | None = None
@@ -48,6 +49,7 @@ class Ranks:
     ) -> None:
         self.library = LIBRARIES[backend]
         self.version = ""
+        self._vendor = BACKENDS[backend].frameworks["torch"]
         self._ordinals = ordinals
         self._python = python
         self._context = context
@@ -84,6 +86,22 @@ class Ranks:
     def _reported(self, key: str) -> dict[str, Any]:
         return {name: reply[key] for name, reply in self._replies.items() if key in reply}
 
+    def _start_rank(self, name: str, store: int) -> None:
+        library, on_reply = self.library, self._replies[name].update
+        with memory_file() as log_file:
+            files = [store, log_file.fileno()]
+            self._scripts[name] = Script("all_reduce_script.py", self._python, on_reply, files)
+            self._scripts[name].send(
+                vendor=self._vendor._asdict(),
+                ordinal=self._ordinals[name],
+                library=library.torch_name,
+                bytes=library.nbytes,
+                job_variables=library.job_variables,
+                log=library.log._asdict() if library.log else None,
+                log_file=log_file.fileno(),
+                store=store,
+            )
+
     def start(self, is_cancelled: Callable[[], bool] = lambda: False) -> Outcome | None:
         """Start the processes, unless they are running. Returns the problem, if there is one."""
         if self._scripts:
@@ -92,15 +110,9 @@ class Ranks:
         while time.monotonic() < self._may_start_at and context.remaining() and not is_cancelled():
             context.pause("all-reduce:", f"waiting until {library.name} can start again", TICK)
         self._replies = {name: {} for name in self._ordinals}
-        with memory_file() as file:
-            store = file.fileno()
-            setup = {"library": library.name.lower(), "kind": library.kind, "bytes": library.nbytes}
-            for name, ordinal in self._ordinals.items():
-                keep = self._replies[name].update
-                with memory_file() as log:
-                    files = [store, log.fileno()]
-                    self._scripts[name] = Script("all_reduce_script.py", self._python, keep, files)
-                    self._scripts[name].send(**setup, ordinal=ordinal, store=store, log=files[1])
+        with memory_file() as store:
+            for name in self._ordinals:
+                self._start_rank(name, store.fileno())
         problem = self._wait("ready", script.START_SECONDS, is_cancelled)
         self.version = next(iter(self._reported("version").values()), "")
         return problem
@@ -126,7 +138,7 @@ class Ranks:
         self, place: Placement, seconds: float, is_cancelled: Callable[[], bool] = lambda: False
     ) -> Outcome:
         outcome = self._try(place, seconds, is_cancelled)
-        code, failure = self.library.too_soon, outcome.failure
+        code, failure = self.library.restart_error, outcome.failure
         # An earlier job may have been killed just now. Across hosts, one host cannot try again
         # alone, because the others are still in the first attempt.
         if code and failure and code in failure.message + failure.output and not place.address:

@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from preflight.core import text
 from preflight.core.errors import DeviceError
+from preflight.core.vendors import BACKENDS
 from preflight.process import linux
 from preflight.process.watchdog import guard
 
@@ -72,6 +73,8 @@ def run_probe(
 ) -> tuple[dict[str, Any], Failure | None]:
     """Run the script. Return its answers by step, and the failure if there was one."""
     answers: dict[str, Any] = {}
+    vendor = BACKENDS[request["backend"]].frameworks[request["framework"]]
+    request = {**request, "vendor": vendor._asdict()}
     worker, (ours, theirs) = os.getpid(), os.pipe()
     with (
         open(ours) as replies,

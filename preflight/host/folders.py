@@ -6,18 +6,18 @@ import os
 import tempfile
 from typing import NamedTuple
 
+from preflight.core import vendors
 from preflight.process.watchdog import guard
 
 # The variable that moves a kernel cache, and where it is in the home folder otherwise.
 _CACHES = {
     "XDG_CACHE_HOME": ".cache",
-    "CUDA_CACHE_PATH": ".nv",
+    **vendors.CACHES,
     "TRITON_CACHE_DIR": ".triton",
     "CUPY_CACHE_DIR": ".cupy",
     "TORCHINDUCTOR_CACHE_DIR": None,
     "TORCH_EXTENSIONS_DIR": None,
     "JAX_COMPILATION_CACHE_DIR": None,
-    "ASCEND_CACHE_PATH": None,
     "MS_COMPILER_CACHE_PATH": None,
 }
 _TEST_BYTES = 1 << 13

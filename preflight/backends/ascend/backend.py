@@ -58,7 +58,7 @@ class AscendBackend(Backend):
 
     def hints(self) -> PresenceHints:
         nodes = self.installation.device_nodes()
-        return detection.detect(ffi, paths.hal(), nodes, VARIABLE, "ASCEND_VISIBLE_DEVICES")
+        return detection.detect("ascend", ffi, paths.hal(), nodes)
 
     def missing_environment(self) -> dict[str, str]:
         return paths.missing_environment()

@@ -8,6 +8,7 @@ from typing import Any
 
 from preflight.backends.base import libraries
 from preflight.backends.base.types import PresenceHints
+from preflight.core.vendors import BACKENDS
 from preflight.host import slurm
 
 _NO_DEVICE_VALUES = ("", "-1", "none", "void", "nodevfiles")
@@ -17,16 +18,11 @@ def nodes(*patterns: str) -> list[str]:
     return sorted(node for pattern in patterns for node in glob.glob(pattern))
 
 
-def detect(
-    ffi: Any, driver: libraries.Search, found: list[str], job_variable: str, image_variable: str
-) -> PresenceHints:
-    """Collect the hints that a vendor's devices are present.
-
-    The driver reads `job_variable`, and a container runtime reads `image_variable`.
-    """
-    variables = {
-        key: os.environ[key] for key in (job_variable, image_variable) if key in os.environ
-    }
+def detect(backend: str, ffi: Any, driver: libraries.Search, found: list[str]) -> PresenceHints:
+    """Collect the hints that a vendor's devices are present. `found` has their device nodes."""
+    vendor = BACKENDS[backend]
+    names = (*vendor.variables, *vendor.container_variables)
+    variables = {name: os.environ[name] for name in names if name in os.environ}
     normalized = {key: value.strip().lower() for key, value in variables.items()}
     # Vendors' container images always set `all`, so that value is no hint of a device.
     named = any(value not in (*_NO_DEVICE_VALUES, "all") for value in normalized.values())
@@ -35,6 +31,6 @@ def detect(
         driver=next(libraries.attempts(ffi, driver), None) is not None,
         variables=variables,
         named=named,
-        hidden=normalized.get(job_variable) in _NO_DEVICE_VALUES,
+        hidden=any(normalized.get(name) in _NO_DEVICE_VALUES for name in vendor.variables),
         withheld=not named and slurm.gave_no_gpus(),
     )

@@ -10,7 +10,7 @@ from preflight.backends.base.types import Driver, Identity, PresenceHints
 from preflight.backends.cuda import driver
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.device import CudaDevice
-from preflight.backends.cuda.installation import VARIABLE, NvidiaInstallation, read_visibility
+from preflight.backends.cuda.installation import NvidiaInstallation, read_visibility
 from preflight.core import text
 from preflight.core.errors import DeviceError
 
@@ -24,7 +24,7 @@ class CudaBackend(Backend):
 
     def hints(self) -> PresenceHints:
         nodes = self.installation.device_nodes()
-        return detection.detect(ffi, driver.SEARCH, nodes, VARIABLE, "NVIDIA_VISIBLE_DEVICES")
+        return detection.detect("cuda", ffi, driver.SEARCH, nodes)
 
     def start(self) -> Driver:
         self._cuda = cuda = driver.Cuda()

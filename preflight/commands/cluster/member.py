@@ -27,23 +27,21 @@ from preflight.runner.group_runner import DeviceGroup
 from preflight.runner.session import Results
 from preflight.runner.worker_pool import WorkerPool
 
-_FIX_TCP = (
-    "Give the job /dev/infiniband and libibverbs (rdma-core), and check NCCL_IB_HCA. "
-    "Running the job itself with NCCL_DEBUG=INFO shows why no port is used."
-)
-
 
 class LeaderLost(Exception):
     """Rank 0 never answered, or stopped answering. The message says which."""
 
 
-def _fallback_to_tcp(results: Results, outcome: Outcome) -> Finding | None:
+def _fallback_to_tcp(results: Results, team: Ranks, outcome: Outcome) -> Finding | None:
     ports = results.host["rdma"].metrics.get("active_ports_of_host")
-    is_wanted = nccl_settings.setting("NCCL_NET").lower() == "socket"
-    if outcome.network != "Socket" or not ports or is_wanted:
+    tcp = team.library.tcp_fallback
+    if not (tcp and ports and outcome.network == tcp.network):
+        return None
+    if nccl_settings.setting(tcp.variable).lower() == tcp.network.lower():  # the job asks for TCP
         return None
     has = text.pluralize(int(ports), "active RDMA port")
-    return warned("network-port", f"NCCL uses TCP, though this host has {has}", _FIX_TCP)
+    summary = f"{team.library.name} uses TCP, though this host has {has}"
+    return warned("network-port", summary, tcp.fix)
 
 
 def _answer(order: Order, outcome: Outcome, is_cancelled: bool) -> Answer:
@@ -90,7 +88,7 @@ class Member:
         team = Ranks(group.backend, group.ordinals, self._options.python, self._context)
         self._team = self._pool.enter_context(contextlib.closing(team))
         started, outcome = time.monotonic(), all_reduce.on_this_host(group, team, self._options)
-        if self._settings.hosts > 1 and (fallback := _fallback_to_tcp(results, outcome)):
+        if self._settings.hosts > 1 and (fallback := _fallback_to_tcp(results, team, outcome)):
             results.host["nccl-network"] = fallback
         finding = all_reduce.judge(group, team, outcome, self._options)
         return replace(finding, seconds=time.monotonic() - started)

@@ -22,7 +22,10 @@ _ERRORS = {
     "illegal": "CUDA error: an illegal memory access was encountered",
 }
 __version__ = {"cpu build": "2.13.0+cpu", "old": "2.2.2"}.get(FAULT, "2.13.0")
-version = types.SimpleNamespace(cuda=None if FAULT == "cpu build" else "13.0")
+version = types.SimpleNamespace(
+    cuda=None if FAULT in ("cpu build", "hip build") else "13.0",
+    hip="7.0" if FAULT == "hip build" else None,
+)
 float16, float32, int32, tanh, device = np.float16, np.float32, np.int32, np.tanh, str
 _random = np.random.default_rng()
 
@@ -88,7 +91,7 @@ def _set_device(ordinal):
 
 
 npu = types.SimpleNamespace(init=_init, set_device=_set_device, synchronize=lambda: None)
-cuda = types.SimpleNamespace(**{**vars(npu), "init": _init_cuda})
+cuda = types.SimpleNamespace(**{**vars(npu), "init": _init if version.hip else _init_cuda})
 
 
 def set_num_threads(count):
