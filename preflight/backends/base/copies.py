@@ -36,7 +36,7 @@ class Copies:
 
     def within(self, to: Tensor, source: Tensor, times: int) -> None:
         """Copy within the device's memory `times` times, and wait for the last copy."""
-        raise NotImplementedError
+        raise Unavailable("this kind of device cannot copy within its memory")
 
     def pinned(self, words: int) -> AbstractContextManager[Array]:
         """Allocate pinned host memory, which uploads and downloads can use at full speed."""
@@ -47,7 +47,7 @@ class Copies:
 
         Both devices must be open, and this one must be the current one.
         """
-        raise Unavailable("this kind of device has no peers")
+        raise Unavailable("this kind of device cannot copy from another device")
 
     def has_own_link(self, peer: Copies) -> bool:
         """Tell whether a direct path avoids PCIe, whose speeds differ by design."""
@@ -55,4 +55,4 @@ class Copies:
 
     def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> float:
         """Copy from another device. Return the seconds that it took on the device's clock."""
-        raise NotImplementedError
+        raise Unavailable("this kind of device cannot copy from another device")

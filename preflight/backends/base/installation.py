@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from preflight.backends.base.types import Identity
+from preflight.core.errors import Unavailable
 from preflight.core.pci_address import Slot, slot_of
 from preflight.host.pci import Function
 
@@ -80,26 +80,45 @@ class Inventory(NamedTuple):
     unlisted: list[Unlisted]
 
 
+def _not_read(what: str) -> Unavailable:
+    return Unavailable(f"this back end does not read {what}")
+
+
 class Installation:
-    """A vendor's driver and toolkit, as they are installed on this host.
-
-    A back end defines each of these as a method if the check that uses it lists that back end in
-    `backends`. The methods further down have defaults.
-    """
-
-    functions: Callable[[], list[Function]]  # the vendor's accelerators on the PCI bus
-    nodes: Callable[[DriverStatus], Nodes]
-    versions: Callable[[], Versions]
-    stubs: Callable[[], list[Stub]]
-    visibility: Callable[[], Visibility]
-    # The variables that are set and that attach a debugger or a profiler to every process.
-    debug_variables: Callable[[], list[str]]
-    # Given a chip: the folder for its operator binaries, and whether they are there.
-    operator_package: Callable[[str], tuple[str, bool]]
-    # If the flag is set, a device that answers but is not in the status counts as unlisted too.
-    inventory: Callable[[DriverStatus, bool], Inventory]
+    """A vendor's driver and toolkit on this host. A back end overrides what it can read."""
 
     log_pattern: str | None = None  # it matches the driver's lines in the kernel log
+
+    def functions(self) -> list[Function]:
+        """List the vendor's accelerators on the PCI bus."""
+        raise _not_read("the PCI bus")
+
+    def nodes(self, status: DriverStatus) -> Nodes:
+        raise _not_read("device nodes")
+
+    def versions(self) -> Versions:
+        raise _not_read("the driver's versions")
+
+    def stubs(self) -> list[Stub]:
+        raise _not_read("the library path")
+
+    def visibility(self) -> Visibility:
+        raise _not_read("a visibility variable")
+
+    def debug_variables(self) -> list[str]:
+        """List the variables that are set, and attach a debugger or a profiler to every process."""
+        raise _not_read("debugger variables")
+
+    def operator_package(self, chip: str) -> tuple[str, bool]:
+        """Return the folder for a chip's operator binaries, and whether they are installed."""
+        raise _not_read("operator packages")
+
+    def inventory(self, status: DriverStatus, compare: bool) -> Inventory:
+        """List the monitoring library's devices.
+
+        With `compare`, a device that answers but is not in `status` also counts as unlisted.
+        """
+        raise _not_read("a monitoring library's list of devices")
 
     def device_nodes(self) -> list[str]:
         """List the node of each device that this process can see in /dev."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from preflight.backends.base.formats import Format
 from preflight.backends.base.memory_errors import MemoryErrors
 from preflight.backends.base.pattern import Pattern
+from preflight.core.errors import Unavailable
 
 if TYPE_CHECKING:
     from preflight.backends.base.protocol import Arena, Tensor
@@ -67,7 +68,7 @@ class Products:
 
     def multiply(self, product: Product, times: int) -> None:
         """Run a product, or only queue it. Raises `Unavailable` if the chip lacks its format."""
-        raise NotImplementedError
+        raise Unavailable("this kind of device cannot run a GEMM")
 
     def timed(self, product: Product, times: int) -> float:
         """Run a product and wait. Return the seconds, on the device's own clock if it has one."""
@@ -76,4 +77,4 @@ class Products:
         return time.perf_counter() - started
 
     def load(self, arena: Arena) -> Load:
-        raise NotImplementedError
+        raise Unavailable("this kind of device cannot run a burn-in")

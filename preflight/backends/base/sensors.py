@@ -163,23 +163,14 @@ def if_readable(read: Callable[..., _Value], *arguments: object) -> _Value | Non
         return None
 
 
-class Sensors:
-    """A device's telemetry readings.
+def _not_reported(what: str) -> Unavailable:
+    return Unavailable(f"this kind of device does not report {what}")
 
-    A back end defines a reading as a method if the check that uses it lists that back end in
-    `backends`. Every back end is asked for the readings that have a default below.
-    """
+
+class Sensors:
+    """A device's telemetry readings. A back end overrides those that its devices have."""
 
     pci_address: str | None = None
-    firmware: Callable[[], str | None]  # only if the labels say `is_firmware_slow`
-    health: Callable[[], Health]
-    ecc: Callable[[], Ecc]
-    repairs: Callable[[], Repairs]
-    links: Callable[[], Links]
-    fabric: Callable[[], Fabric]
-    modes: Callable[[], Modes]
-    inforom_is_valid: Callable[[], bool]
-    events: Callable[[], list[Event]]  # oldest first
 
     @functools.cached_property
     def growth(self) -> CounterGrowth:
@@ -188,11 +179,40 @@ class Sensors:
     def labels(self) -> Labels:
         return Labels()
 
+    def firmware(self) -> str | None:
+        """Read the firmware version. This is called only if the labels say `is_firmware_slow`."""
+        raise _not_reported("its firmware version")
+
+    def health(self) -> Health:
+        raise _not_reported("its health")
+
+    def ecc(self) -> Ecc:
+        raise _not_reported("ECC errors")
+
+    def repairs(self) -> Repairs:
+        raise _not_reported("memory repairs")
+
     def thermals(self) -> Thermals:
-        raise Unavailable("this kind of device has no sensors that we read")
+        raise _not_reported("its temperature")
 
     def power_limit(self) -> PowerLimit:
-        raise Unavailable("this kind of device does not report its power limit")
+        raise _not_reported("its power limit")
 
     def pcie(self) -> Pcie:
-        raise Unavailable("this kind of device does not report its PCIe link")
+        raise _not_reported("its PCIe link")
+
+    def links(self) -> Links:
+        raise _not_reported("links to other devices")
+
+    def fabric(self) -> Fabric:
+        raise _not_reported("the state of a fabric")
+
+    def modes(self) -> Modes:
+        raise _not_reported("its modes")
+
+    def inforom_is_valid(self) -> bool:
+        raise _not_reported("the state of an InfoROM")
+
+    def events(self) -> list[Event]:
+        """List the errors that the driver logged, oldest first."""
+        raise _not_reported("errors in the kernel log")
