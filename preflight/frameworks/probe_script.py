@@ -1,17 +1,15 @@
 """The script that tests a framework. It runs in the job's interpreter, which may lack preflight.
 
-It reads a request on stdin, and writes a JSON line to the given descriptor as each step starts and
-ends. The worker verifies the answers, because NumPy may be missing here.
+It replies with the answer of each step. The worker verifies the answers, because NumPy may be
+missing here.
 """
 
 from __future__ import annotations
 
 import importlib
-import json
 import math
-import os
-import sys
-from typing import Any, Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 
 class WrongDeviceError(Exception):
@@ -165,8 +163,13 @@ def reductions(framework: Framework) -> dict[str, Callable[..., Any]]:
     return {"mul_add_sum": mul_add_sum, "gelu_sum": gelu_sum}
 
 
-def run(request: dict[str, Any], step: Callable[..., None]) -> None:
+def serve(requests: Iterator[dict[str, Any]], reply: Callable[..., None]) -> None:
+    request = next(requests)
     framework = FRAMEWORKS[request["framework"]]()
+
+    def step(name: str, work: Callable[..., Any], *arguments: object) -> None:
+        reply(step=name)
+        reply(**{name: work(*arguments)})
 
     def double() -> Any:
         return framework.values(framework.tensor(request["values"], "float32") * 2)
@@ -188,26 +191,4 @@ def run(request: dict[str, Any], step: Callable[..., None]) -> None:
     for mode in ("unfused", "fused"):
         for case in request["cases"]:
             step(f"{mode} {case['name']}", repeat, case, mode == "fused")
-
-
-def main() -> None:
-    del sys.path[0]  # so that this folder's files cannot hide the job's modules
-    replies = os.fdopen(int(sys.argv[1]), "w", buffering=1)
-    os.set_inheritable(replies.fileno(), False)
-
-    def step(name: str, work: Callable[..., Any], *arguments: object) -> None:
-        print(json.dumps({"step": name}), file=replies)
-        try:
-            reply = {"value": work(*arguments)}
-        except Exception as error:
-            reply = {"error": f"{type(error).__name__}: {error}"}
-        print(json.dumps(reply), file=replies)
-        if "error" in reply:
-            os._exit(0)
-
-    run(json.load(sys.stdin), step)
-    os._exit(0)  # frameworks are slow to shut down, and some crash while they do
-
-
-if __name__ == "__main__":
-    main()
+    reply(step="exit")

@@ -10,8 +10,7 @@ from preflight.core import text
 from preflight.core.vendors import BACKENDS
 from preflight.frameworks import script
 from preflight.frameworks.collectives import LIBRARIES
-from preflight.frameworks.runner import Failure, memory_file
-from preflight.frameworks.script import Script
+from preflight.frameworks.script import Failure, Script, memory_file
 from preflight.process.run_context import TICK, RunContext
 from preflight.process.stopwatch import Stopwatch
 

@@ -1,6 +1,7 @@
 """`--framework`: planted faults through a stand-in torch, and the real CPU builds."""
 
 import os
+import sys
 
 import pytest
 
@@ -61,6 +62,35 @@ def test_a_framework_that_hangs_is_ended(machine):
     run = with_torch(machine.nvidia(), fault="hang", short_deadlines=True)
     assert (run.code, run.failures) == (1, {("cuda:0", "torch", "timeout")})
     until(lambda: not machine.survivors())
+
+
+def with_wrapper(machine, body, fault="", **more):
+    python = machine.folder / "python"
+    python.write_text(body)
+    python.chmod(0o755)
+    env = {"PYTHONPATH": str(HERE / "frameworks"), "TORCH_FAULT": fault}
+    arguments = ("--framework", "torch", "--only", "torch", "--python", python)
+    return machine.nvidia().run(*arguments, env=env, **more)
+
+
+@pytest.mark.parametrize(("fault", "code"), [("", 0), ("hang", 1)])
+def test_the_interpreter_may_be_a_child_of_a_wrapper(machine, fault, code):
+    body = f'#!/bin/sh\n{sys.executable} "$@"\nexit $?\n'
+    assert with_wrapper(machine, body, fault, short_deadlines=True).code == code
+    until(lambda: not machine.survivors())
+
+
+@pytest.mark.parametrize(
+    ("body", "cause", "words"),
+    [
+        ("#!/absent/sh\n", "library-missing", "cannot be run"),
+        ("#!/bin/sh\nexit 0\n", "crash", "failed at `start`"),
+    ],
+)
+def test_an_interpreter_that_does_not_run_the_probe(machine, body, cause, words):
+    run = with_wrapper(machine, body)
+    assert run.failures == {("cuda:0", "torch", cause)}
+    assert words in run.words
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from preflight.backends.cpu import backend
-from preflight.frameworks import runner
+from preflight.frameworks import script
 from preflight.host import kernel_log
 from preflight.process import linux
 
@@ -21,14 +21,16 @@ def old_python(monkeypatch):
 
 def test_a_memory_file_needs_no_folder(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
-    with runner.memory_file(b"request") as file:
+    with script.memory_file() as file:
+        os.pwrite(file.fileno(), b"request", 0)
         assert (file.read(), os.get_inheritable(file.fileno())) == (b"request", False)
 
 
 def test_without_the_call_in_libc_a_temporary_file_is_used(monkeypatch, tmp_path):
     monkeypatch.setattr(linux, "_libc", object())
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with runner.memory_file(b"request") as file, open(f"/proc/self/fd/{file.fileno()}") as again:
+    with script.memory_file() as file, open(f"/proc/self/fd/{file.fileno()}") as again:
+        os.pwrite(file.fileno(), b"request", 0)
         assert (again.read(), list(tmp_path.iterdir())) == ("request", [])
 
 

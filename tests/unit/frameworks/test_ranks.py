@@ -1,6 +1,7 @@
 """One rank of the all-reduce, on the simulated torch."""
 
 import contextlib
+import sys
 import time
 from types import SimpleNamespace
 
@@ -38,9 +39,9 @@ def team(monkeypatch, tmp_path, clock):
     monkeypatch.setenv("PYTHONPATH", str(HERE / "frameworks"))
     monkeypatch.setenv("STANDIN_DIR", str(tmp_path))
 
-    def make(backend, fault=""):
+    def make(backend, fault="", python=None):
         monkeypatch.setenv("TORCH_FAULT", fault)
-        made = Ranks(backend, {"third": 3}, None, clock)
+        made = Ranks(backend, {"third": 3}, python, clock)
         made.library = collectives.LIBRARIES[backend]._replace(nbytes=1 << 16)
         return teams.enter_context(contextlib.closing(made))
 
@@ -62,6 +63,13 @@ def test_a_rank_needs_no_memfd_create(team, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import os\nvars(os).pop('memfd_create', None)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     assert is_exact(team("cuda").all_reduce(ALONE, SECONDS))
+
+
+def test_a_rank_may_be_a_child_of_a_wrapper(team, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n{sys.executable} "$@"\nexit $?\n')
+    python.chmod(0o755)
+    assert is_exact(team("cuda", python=str(python)).all_reduce(ALONE, SECONDS))
 
 
 @pytest.mark.parametrize("fault", ["hang on leaving", "crash on leaving"])
