@@ -36,6 +36,7 @@ class Request(NamedTuple):
 
     method: str
     arguments: tuple[object, ...]
+    keywords: dict[str, object]
     is_tracing: bool
     skips_monitoring: bool  # the whole monitoring library has been given up
     crashed_calls: frozenset[str]  # calls of that library which are not tried again

@@ -20,7 +20,8 @@ def _answer(module: str, request: ipc.Request) -> bytes:
     watchdog.is_tracing, watchdog.skips_monitoring = request.is_tracing, request.skips_monitoring
     watchdog.crashed_calls = request.crashed_calls
     try:
-        return ipc.pack(ipc.Reply(getattr(_service(module), request.method)(*request.arguments)))
+        method = getattr(_service(module), request.method)
+        return ipc.pack(ipc.Reply(method(*request.arguments, **request.keywords)))
     except (DeviceError, Unavailable) as error:
         return ipc.pack(ipc.Reply(error=error))
     except Exception as error:

@@ -59,11 +59,11 @@ def _deadline(call: ipc.Call | None) -> float:
 class _Remote:
     """Turns each method call into a request."""
 
-    def __init__(self, send: Callable[[str, tuple[object, ...]], Any]) -> None:
+    def __init__(self, send: Callable[[str, tuple[object, ...], dict[str, object]], Any]) -> None:
         self._send = send
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        return lambda *arguments: self._send(method, arguments)
+        return lambda *arguments, **keywords: self._send(method, arguments, keywords)
 
 
 class Worker(Generic[_Service]):
@@ -124,10 +124,14 @@ class Worker(Generic[_Service]):
         theirs.callback(os.close, far)
         return near, far
 
-    def _request(self, method: str, arguments: tuple[object, ...]) -> Any:
+    def _request(
+        self, method: str, arguments: tuple[object, ...], keywords: dict[str, object]
+    ) -> Any:
         is_tracing = _log.isEnabledFor(logging.DEBUG)
         skips_monitoring = self.skip_monitoring.is_set() or not self.uses_monitoring
-        request = ipc.Request(method, arguments, is_tracing, skips_monitoring, self.crashed_calls)
+        request = ipc.Request(
+            method, arguments, keywords, is_tracing, skips_monitoring, self.crashed_calls
+        )
         with contextlib.suppress(OSError):  # a dead worker shows in the wait below
             self._requests.sendall(ipc.pack(request), socket.MSG_NOSIGNAL)
         try:
