@@ -5,6 +5,10 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
+import cffi
+
+_ffi = cffi.FFI()  # it can inspect the objects of any other FFI
+
 
 def _without_padding(items: list[Any]) -> list[Any]:
     """Drop the empty items at the end of an array, which was made larger than needed."""
@@ -18,20 +22,18 @@ def _without_padding(items: list[Any]) -> list[Any]:
 
 
 def _from_cffi(value: Any) -> Any:
-    import _cffi_backend as backend
-
-    kind = backend.typeof(value)
+    kind: Any = _ffi.typeof(value)
     if kind.kind == "struct":
         return {name: of(getattr(value, name)) for name, _ in kind.fields or ()}
     if kind.kind == "pointer":
         return of(value[0]) if value and kind.item.kind != "void" else None
     if kind.item.cname in ("char", "unsigned char"):
-        return of(backend.string(value, len(value)))
+        return of(_ffi.string(value, len(value)))
     return _without_padding([of(item) for item in value])
 
 
 def of(value: Any) -> Any:
-    """A handle or a function becomes None."""
+    """Convert a value. A handle or a function becomes None."""
     if value is None or isinstance(value, (int, float, str)):
         return value
     if isinstance(value, bytes):
@@ -40,11 +42,11 @@ def of(value: Any) -> Any:
         return [of(item) for item in value]
     if isinstance(value, (ctypes.Structure, ctypes.Union)):
         return {field[0]: of(_member(value, field[0])) for field in value._fields_}
-    if isinstance(value, ctypes._SimpleCData):
-        return of(value.value)
-    if type(value).__module__ == "_cffi_backend":
+    if isinstance(value, _ffi.CData):
         return _from_cffi(value)
-    if isinstance(value, ctypes._Pointer) or callable(value):
+    if hasattr(type(value), "value"):  # a ctypes number, string or address
+        return of(value.value)
+    if hasattr(type(value), "contents") or callable(value):  # a ctypes pointer, or a function
         return None
     return {name: of(item) for name, item in vars(value).items()}
 

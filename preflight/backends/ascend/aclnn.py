@@ -47,7 +47,7 @@ def data_type(dtype: np.dtype[Any]) -> int:
 @functools.cache
 def _open(path: str) -> libraries.Library | OSError:
     try:
-        return libraries.Library(libraries.open_file(ffi, path), path, "CANN")
+        return libraries.Library(ffi, libraries.open_file(ffi, path), path, "CANN")
     except OSError as error:
         return error
 

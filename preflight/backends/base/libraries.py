@@ -9,8 +9,6 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from _cffi_backend import FFI
-
 from preflight.core import text
 from preflight.process import watchdog
 
@@ -45,6 +43,7 @@ class Search(NamedTuple):
 class Library(NamedTuple):
     """A loaded library, with its path and how it was found."""
 
+    ffi: Any  # declares its functions
     handle: Any
     path: str
     found_by: str
@@ -53,7 +52,7 @@ class Library(NamedTuple):
         """Return a function of the library, or None if this release lacks it."""
         try:
             return getattr(self.handle, name)
-        except (AttributeError, FFI.error):
+        except (AttributeError, self.ffi.error):
             return None
 
     def data(self) -> dict[str, str]:
@@ -130,7 +129,7 @@ def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
         else:
             path = (mapped(path) or path) if how == LOADER else path
             watchdog.trace(f"loaded {path}, the first that loads of {search.places()}")
-            yield Library(handle, path, how)
+            yield Library(ffi, handle, path, how)
 
 
 def load(ffi: Any, search: Search) -> Library:

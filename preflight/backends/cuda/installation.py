@@ -22,7 +22,7 @@ _DEBUGGERS = (
     "COMPUTE_PROFILE",
 )
 _KNOWN_GPUS = "/proc/driver/nvidia/gpus"
-_NVML = libraries.Search("libnvidia-ml.so.1", monitoring=True)
+_NVML = libraries.Search(nvml.LIBRARY_NAME, monitoring=True)
 
 
 def read_visibility() -> installation.Visibility:
@@ -97,7 +97,7 @@ class NvidiaInstallation(installation.Installation):
         )
 
     def stubs(self) -> list[installation.Stub]:
-        names = ("libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1", "libnvidia-ml.so")
+        names = ("libcuda.so.1", "libcuda.so", nvml.LIBRARY_NAME, "libnvidia-ml.so")
         paths = {name: libraries.first_on_path(name) or "" for name in names}
         return [
             installation.Stub(path, name == driver.SEARCH.name)

@@ -18,6 +18,7 @@ from preflight.process import watchdog
 
 _Result = TypeVar("_Result", bound="ctypes.Structure | ctypes.c_uint")
 
+LIBRARY_NAME = "libnvidia-ml.so.1"
 _SLOW = ("nvmlInit", "nvmlDeviceValidateInforom")  # the second reads the board's flash memory
 _PRIVATE = ("nvmlSystemGetProcessName",)  # it may give a whole command line
 # An error of these calls may be about any GPU of the host.
@@ -45,11 +46,19 @@ def call(name: str, *arguments: object) -> Any:
     return _invoke(name, getattr(pynvml, name), *arguments)
 
 
+@functools.cache
+def _library() -> ctypes.CDLL:
+    """Return the copy of NVML that pynvml has loaded, which has the same name."""
+    return ctypes.CDLL(LIBRARY_NAME)
+
+
 def fill(name: str, handle: Any, result: _Result) -> _Result:
     """Have the C function of this name fill `result`, whether or not pynvml wraps it."""
 
     def function(_: Any) -> _Result:
-        if code := pynvml._nvmlGetFunctionPointer(name)(handle, ctypes.byref(result)):
+        if not hasattr(_library(), name):
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+        if code := getattr(_library(), name)(handle, ctypes.byref(result)):
             raise pynvml.NVMLError(code)
         return result
 
