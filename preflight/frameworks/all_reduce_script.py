@@ -1,6 +1,6 @@
 """One rank of a checked all-reduce, on one device. It runs in the job's interpreter.
 
-Rank r contributes G(r + 1) - G(r), where G(k) is a matrix of whole numbers that is seeded by k.
+Rank r contributes G(r + 1) - G(r), where G(k) is a matrix of integers that is seeded by k.
 So the sum over n ranks is G(n) - G(0): every rank can compare every value, at a cost that does not
 grow with n. The numbers are small enough for any order of additions to be exact.
 """
@@ -24,11 +24,11 @@ _NEVER = datetime.timedelta(days=1)  # the supervisor has the deadline
 
 
 class WrongDeviceError(Exception):
-    """This build of torch cannot work together on these devices."""
+    """This build of torch cannot run an all-reduce on these devices."""
 
 
 def terms(seed: str, index: int, count: int, limit: int) -> list[int]:
-    """Return what G(index) is made of. Python's generator is the same on every host."""
+    """Return the terms of G(index). Python's generator is the same on every host."""
     generator = random.Random(f"{seed} {index}")
     return [int(generator.random() * limit) for _ in range(count)]
 
@@ -99,7 +99,7 @@ class Rank:
         torch.ones(1).to(self._device)
 
     def _store(self, address: list[Any] | None) -> Any:
-        """Ranks of one host meet in a file, which opens no port."""
+        """Return the store. The ranks of a single host use a file, so that no port is opened."""
         distributed, key = self._distributed, str(address)
         if key not in self._stores:
             self._stores[key] = (
@@ -109,7 +109,7 @@ class Rank:
             )
         return self._stores[key]
 
-    def _meet(self) -> None:
+    def _barrier(self) -> None:
         self._distributed.all_reduce(self.torch.zeros(1).to(self._device))
         self._synchronize()
 
@@ -133,24 +133,24 @@ class Rank:
         store = distributed.PrefixStore(request["name"], self._store(request["address"]))
         place = {"store": store, "rank": rank, "world_size": size, "timeout": _NEVER}
         distributed.init_process_group(self._setup["library"], **place)
-        self._meet()
+        self._barrier()
         self._reply(step="summing")
         seconds, wrong = [], None
         for index, (dtype, bits) in enumerate(_PASSES):
             inputs = (torch, f"{request['seed']} {index}", rows, 2 ** (bits - 1) // size)
             contribution = Difference(*inputs, rank, rank + 1)
             data = contribution.on(self._input_device, getattr(torch, dtype)).to(self._device)
-            self._meet()
+            self._barrier()
             started = time.perf_counter()
             distributed.all_reduce(data)
             self._synchronize()
             seconds.append(time.perf_counter() - started)
-            self._meet()  # or comparing would slow down a rank that is still being timed
+            self._barrier()  # so that comparing cannot slow down a rank that is still being timed
             if not wrong and (wrong := _mismatch(data, Difference(*inputs, 0, size))):
                 self._reply(wrong=f"in {dtype}, {wrong}")
         self._reply(seconds=seconds[1:], network=self._last_logged("network_prefix"))
         self._reply(step="leaving the group")
-        self._meet()
+        self._barrier()
         distributed.destroy_process_group()
         self._reply(left=True)
 
@@ -162,6 +162,6 @@ def serve(requests: Iterator[dict[str, Any]], reply: Callable[..., None]) -> Non
         try:
             rank.all_reduce(request)
         except RuntimeError as error:
-            if warning := rank.last_warning():  # it says more than torch's message
+            if warning := rank.last_warning():  # it has more detail than torch's message
                 raise RuntimeError(f"{warning}\n{error}") from None
             raise

@@ -19,7 +19,7 @@ _POLL = 0.02
 
 
 class Placement(NamedTuple):
-    """Where this host's ranks stand in one all-reduce."""
+    """The position of this host's ranks in one all-reduce."""
 
     name: str  # the same on all of its hosts, and new for each all-reduce
     first_rank: int
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 
 
 class Ranks:
-    """The processes are used again, since importing torch is slow, unless one has failed."""
+    """This host's rank processes. They are reused until one fails, since torch is slow to load."""
 
     def __init__(
         self, backend: str, ordinals: Mapping[str, int], python: str | None, context: RunContext

@@ -1,6 +1,6 @@
 """Carries text between rank 0 and the other hosts, through torch's TCPStore.
 
-It runs in the job's interpreter, and does not look inside the text. The store is also where the
+It runs in the job's interpreter, and does not parse the text. The store is also where the
 ranks of an all-reduce find each other.
 """
 
@@ -15,15 +15,15 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-# Each piece fits in one packet, so that a host with a wrong MTU can still be heard.
+# Each piece fits in one packet, so that a host with a wrong MTU can still send messages.
 _PIECE = 1000
 _PIECES_AT_ONCE = 64  # from one host, so that it cannot keep the others waiting
 _CONNECT_SECONDS = 5
-_LOOKS_PER_SECOND = 10_000  # that the store has to answer, for all hosts together
+_POLLS_PER_SECOND = 10_000  # the limit on queries to the store, for all hosts together
 
 
 class UnsuitableTorchError(Exception):
-    """This torch has no store that the hosts can talk through."""
+    """This torch has no store through which the hosts can exchange messages."""
 
 
 def _import_distributed(reply: Callable[..., None]) -> Any:
@@ -60,10 +60,12 @@ def _open(distributed: Any, setup: dict[str, Any], reply: Callable[..., None]) -
         return _join(distributed, setup, reply)
     if setup["hosts"] == 1:
         reply(ready=True)
-        threading.Event().wait()  # nobody will call, so no port is opened
+        threading.Event().wait()  # no other host will connect, so no port is opened
     reply(step="listen")
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # every rank has a connection
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (hard_limit, hard_limit)
+    )  # every rank has a connection
     port = setup["address"][1]
     store = distributed.TCPStore("localhost", port, is_master=True, wait_for_workers=False)
     store.set("preflight", "")
@@ -79,20 +81,21 @@ def serve(requests: Iterator[dict[str, Any]], reply: Callable[..., None]) -> Non
     reply(step="relay")
     store.set_timeout(datetime.timedelta(days=1))  # the supervisor has the deadline
     rank, hosts = setup["rank"], setup["hosts"]
-    sent, taken = [0] * hosts, [0] * hosts
+    peers = [0] if rank else range(1, hosts)
+    sent, received = [0] * hosts, [0] * hosts
     while True:
         while outbox:
             request = outbox.popleft()
-            to, words = request["to"], request["text"]
-            for start in range(0, len(words), _PIECE):
-                store.set(key := f"{rank}>{to} {sent[to]}", words[start : start + _PIECE])
-                store.check([key])  # or TCP would join the pieces into larger packets
+            to, message = request["to"], request["text"]
+            for start in range(0, len(message), _PIECE):
+                store.set(key := f"{rank}>{to} {sent[to]}", message[start : start + _PIECE])
+                store.check([key])  # otherwise TCP would join the pieces into larger packets
                 sent[to] += 1
-        for peer in [0] if rank else range(1, hosts):
+        for peer in peers:
             for _ in range(_PIECES_AT_ONCE):
-                if not store.check([key := f"{peer}>{rank} {taken[peer]}"]):
+                if not store.check([key := f"{peer}>{rank} {received[peer]}"]):
                     break
                 reply(peer=peer, text=store.get(key)[:_PIECE].decode("ascii", "replace"))
                 store.delete_key(key)
-                taken[peer] += 1
-        time.sleep(max(0.02, hosts / _LOOKS_PER_SECOND) if rank else 0.02)
+                received[peer] += 1
+        time.sleep(max(0.02, hosts / _POLLS_PER_SECOND) if rank else 0.02)

@@ -16,7 +16,7 @@ if __name__ == "__main__":
     if sys.argv[3]:
         os.environ["PYTHONPATH"] = sys.argv[3]
 
-    # By location, so that the fork server runs the caller's own copy wherever that was found.
+    # Import by path, so that the fork server runs the same copy of preflight as the caller.
     package = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__init__.py")
     spec = importlib.util.spec_from_file_location("preflight", package)
     assert spec

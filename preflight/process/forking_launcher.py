@@ -1,4 +1,4 @@
-"""Starts the fork server for preflight's own command, which is quicker than for a caller."""
+"""Starts the fork server by forking preflight's own command, which is faster than a new Python."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from preflight.process.launcher import Launcher, import_path
 def _become_fork_server(parent: int, service: str, control: socket.socket) -> NoReturn:
     try:
         os.setsid()
-        kept = fcntl.fcntl(control, fcntl.F_DUPFD, 3)  # a closed stdout may have lent its number
-        nothing = os.open(os.devnull, os.O_RDWR)
-        for source, target in ((nothing, 1), (nothing, 2), (kept, 0)):
+        kept = fcntl.fcntl(control, fcntl.F_DUPFD, 3)  # if stdout was closed, it may be 1
+        devnull = os.open(os.devnull, os.O_RDWR)
+        for source, target in ((devnull, 1), (devnull, 2), (kept, 0)):
             os.dup2(source, target)
         os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
         sys.path[:] = import_path()
@@ -28,7 +28,7 @@ def _become_fork_server(parent: int, service: str, control: socket.socket) -> No
 
 
 class ForkingLauncher(Launcher):
-    """Forks this process, so that the two share the imports so far. It must be fresh."""
+    """Forks this process to share its imports. The process must have no threads and no driver."""
 
     def _start(self, service: str, environment: Mapping[str, str], control: socket.socket) -> int:
         parent = os.getpid()
@@ -42,7 +42,7 @@ class ForkingLauncher(Launcher):
 
 
 def start(service: str) -> Launcher:
-    """A site hook may have loaded a framework, and with it threads or a driver."""
+    """Fork if that is safe. A site hook may have loaded a framework, threads or a driver."""
     is_fresh = "numpy" not in sys.modules and os.path.isdir("/proc/self/task")
     is_fresh = is_fresh and len(os.listdir("/proc/self/task")) == 1
     return (ForkingLauncher if is_fresh else Launcher)(service)

@@ -52,7 +52,7 @@ class ForkServer:
 
     def run(self) -> NoReturn:
         while True:
-            # One event a round, since handling it may close what another refers to.
+            # Handle one event at a time, since it may close the socket of another event.
             key, _ = self._selector.select()[0]
             if key.fileobj is self._control:
                 self._fork()
@@ -79,7 +79,7 @@ class ForkServer:
             if pid == 0:
                 self._become_worker(server, life, *descriptors[1:])
             with contextlib.suppress(OSError):
-                os.setpgid(pid, pid)  # in both processes, so that neither has to be first
+                os.setpgid(pid, pid)  # in both processes, so that their order does not matter
             self._lives[pid] = life
             self._selector.register(life, selectors.EVENT_READ, pid)
         for descriptor in descriptors[1:]:

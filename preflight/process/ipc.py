@@ -19,7 +19,7 @@ class Call(NamedTuple):
     slow: bool  # start-up work, which takes long on a healthy cold machine
     on_device: bool  # if it never returns, the device may be to blame
     deadline: float | None = None  # in place of the usual one
-    monitoring: bool = False  # it goes to a monitoring library, which a job can do without
+    monitoring: bool = False  # it calls a monitoring library, which a job does not need
 
 
 class Reading(NamedTuple):
@@ -38,7 +38,7 @@ class Request(NamedTuple):
     arguments: tuple[object, ...]
     keywords: dict[str, object]
     is_tracing: bool
-    skips_monitoring: bool  # the whole monitoring library has been given up
+    skips_monitoring: bool  # the monitoring library is no longer used at all
     crashed_calls: frozenset[str]  # calls of that library which are not tried again
 
 
@@ -55,7 +55,7 @@ def pack(message: object) -> bytes:
 
 
 def unpack(buffer: bytearray) -> list[Any]:
-    """Take the whole messages off the front of the buffer."""
+    """Remove the complete messages from the start of the buffer, and return them."""
     messages = []
     while len(buffer) >= (end := HEADER + int.from_bytes(buffer[:HEADER], "little")):
         messages.append(pickle.loads(buffer[HEADER:end]))

@@ -19,7 +19,7 @@ _STARTED = "_PREFLIGHT_STARTING"  # a variable that boot.py removes
 def socket_pair(kind: int = socket.SOCK_STREAM) -> tuple[socket.socket, socket.socket]:
     pair = socket.socketpair(socket.AF_UNIX, kind)
     for end in pair:
-        end.setblocking(True)  # whatever the caller gave socket.setdefaulttimeout
+        end.setblocking(True)  # the caller may have used socket.setdefaulttimeout
     return pair
 
 
@@ -31,7 +31,7 @@ def import_path() -> list[str]:
     except OSError:
         return entries
     elsewhere = [entry for entry in entries if os.path.realpath(entry) != here]
-    # Unless the dependencies were installed right there, as by `pip install --target .`.
+    # Keep it if the dependencies were installed there, as by `pip install --target .`.
     installed_here = len(elsewhere) < len(entries) and os.path.isdir(os.path.join(here, "numpy"))
     return [*elsewhere, here] if installed_here else elsewhere
 
@@ -53,7 +53,7 @@ def _why_no_interpreter() -> str | None:
 
 
 class Launcher:
-    """The fork server dies with the thread that made this, and its workers die with it.
+    """The fork server dies with the thread that created this object, and its workers die too.
 
     It is a new program, so it inherits no driver state from the caller.
     """
@@ -77,7 +77,7 @@ class Launcher:
 
         variables = {**os.environ, **environment, _STARTED: "1"}
         python_path = variables.pop("PYTHONPATH", "")
-        # -S, since the fork server is given its import path and need not work it out again.
+        # -S, since the fork server is given its import path and does not need the site module.
         command = [sys.executable, "-S", _BOOT, str(os.getpid()), service, python_path]
         self._process = subprocess.Popen(
             [*command, *import_path()],

@@ -1,4 +1,4 @@
-"""This process's resource limits: how much fits within them, and which one an error is about."""
+"""This process's resource limits: how many tasks they allow, and which one caused an error."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import resource
 
 from preflight.core import text
 
-# What one task needs at most, with its worker and the driver's threads, and what the rest needs.
+# For each limit: what one task needs with its worker and driver, and what the rest of a run needs.
 _NEEDS = {
     resource.RLIMIT_NOFILE: (10, 24),
     resource.RLIMIT_NPROC: (12, 12),
@@ -16,7 +16,7 @@ _NEEDS = {
 _NO_FILES = re.compile(r"too many open files", re.IGNORECASE)
 _NO_TASKS = re.compile(r"cannot fork|start new thread|pthread_create|temporarily unavailable")
 _NO_MEMORY = re.compile(r"MemoryError|bad_alloc|failed to map|annot allocate|emory allocation")
-# With less, Python and NumPy fail in many ways, and often with no word about memory.
+# With less, Python and NumPy fail in many ways, and the error often does not mention memory.
 _TOO_LITTLE_MEMORY = 1 << 30
 
 

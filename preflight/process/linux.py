@@ -5,7 +5,7 @@ import os
 import resource
 import signal
 
-# What `ps` shows for a worker, and how one preflight knows another from a leaked job.
+# What `ps` shows for a worker. It distinguishes another preflight's workers from a leaked job.
 WORKER_NAME = "preflight-probe"
 
 # A Python that was built for an old glibc, as conda's and uv's are, may lack these names.
@@ -20,7 +20,7 @@ _libc = ctypes.CDLL(None)
 
 
 def die_with(parent: int) -> None:
-    """Unlike a watchdog thread, this also ends a process that is stuck in C."""
+    """Have the kernel kill this process when its parent dies, even if it is stuck in C."""
     _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent:
         os._exit(1)

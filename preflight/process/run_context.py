@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from preflight.process import limits
 
-TICK = 0.1  # no wait is longer, so that an interrupt is seen soon
+TICK = 0.1  # the longest single wait, so that an interrupt is noticed quickly
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -40,7 +40,9 @@ class RunContext:
 
     def stop_cause(self) -> str | None:
         """Say why the run has to end, or return None while it may go on."""
-        return None if self.remaining() else "interrupted" if self.interrupted else "timeout"
+        if self.remaining():
+            return None
+        return "interrupted" if self.interrupted else "timeout"
 
     def pause(self, who: str, reason: str, seconds: float) -> None:
         self.waiting[who] = reason

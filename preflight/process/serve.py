@@ -35,7 +35,7 @@ def serve(module: str, requests: int, events: int) -> None:
     """Serve the class `Service` of this module until the supervisor closes `requests`."""
     for descriptor in (requests, events):
         os.set_inheritable(descriptor, False)
-    watchdog.events, watchdog.doorbell = events, requests
+    watchdog.events, watchdog.wakeup = events, requests
     watchdog.send(ipc.pack(os.getpid()))
     gc.freeze()  # so that a collection does not copy every page shared with the fork server
     gc.enable()

@@ -7,7 +7,7 @@ import time
 from preflight.process import threads
 from preflight.process.run_context import TICK
 
-# The owner reads it once a tick. If much more time has passed, this process was not running.
+# `advance` is called once a tick. If much more time has passed, this process was not running.
 _MAX_STEP = 2 * TICK
 
 
@@ -21,7 +21,7 @@ class Stopwatch:
         self._cpu_seconds: float | None = None
 
     def advance(self, pid: int | None = None) -> None:
-        """Count the time since the last call. With `pid`, only what that process could use."""
+        """Count the time since the last call. With `pid`, count only while it could run."""
         now = time.monotonic()
         step, self._last = min(now - self._last, _MAX_STEP), now
         usable = step if pid is None else min(step, self._usable(threads.of(pid), step))

@@ -43,7 +43,7 @@ def is_stuck(pid: int) -> bool:
 
 
 def is_alive(pid: int) -> bool:
-    """Tell whether a process runs. One that has ended may wait long to be reaped."""
+    """Tell whether a process is running. A zombie does not count, since it may be reaped late."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             return _parse(file.read()).state != "Z" or len(of(pid)) > 1

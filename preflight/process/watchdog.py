@@ -1,4 +1,4 @@
-"""Lets a worker tell the supervisor which call is running, so that a hang or a crash has a name."""
+"""Tells the supervisor which call a worker is in, so that it can name one that hangs or crashes."""
 
 from __future__ import annotations
 
@@ -13,35 +13,35 @@ from preflight.core.errors import Unavailable
 from preflight.process import ipc
 
 events: int | None = None  # the pipe to the supervisor; None outside a worker
-doorbell: int | None = None  # a byte on this makes the supervisor read `events` at once
+wakeup: int | None = None  # a byte on this makes the supervisor read `events` at once
 supervisor_pid: int | None = None
 is_tracing = False  # the supervisor keeps a debug log
 skips_monitoring = False
 crashed_calls: frozenset[str] = frozenset()
 _NO_CALL = ipc.pack(None)
-_MAX_UNREAD = 1 << 14  # well under what a pipe holds
+_MAX_UNREAD = 1 << 14  # well under the capacity of a pipe
 _unread = 0
 
 
 def send(frame: bytes, is_urgent: bool = True) -> None:
-    """Waking the supervisor costs more than most calls, so what is not urgent awaits its tick."""
+    """Send a message. Wake the supervisor only if it is urgent, because that is slow."""
     global _unread
-    while frame and events is not None and doorbell is not None:
+    while frame and events is not None and wakeup is not None:
         written = os.write(events, frame[:_MAX_UNREAD])
         frame, _unread = frame[written:], _unread + written
         if is_urgent or _unread >= _MAX_UNREAD:
             _unread = 0
-            os.write(doorbell, b"!")
+            os.write(wakeup, b"!")
 
 
-def trace(words: str) -> None:
+def trace(line: str) -> None:
     """Add a line to the debug log."""
     if is_tracing:
-        send(ipc.pack(words))
+        send(ipc.pack(line))
 
 
 class _Guard:
-    """A class, since a generator would cost more than many of the calls in it."""
+    """This is a class because a generator would be slower than many of the guarded calls."""
 
     def __init__(self, call: ipc.Call) -> None:
         self._call = call
@@ -81,7 +81,7 @@ def call(
 ) -> Any:
     """Call a vendor's function under a guard, and log its arguments and its result.
 
-    With `private`, the result may tell of another user's work, and is not logged.
+    With `private`, the result is not logged, because it may describe another user's work.
     """
     is_reading = is_tracing and limits.get("monitoring")
     with guard(name, **limits):

@@ -19,10 +19,10 @@ from preflight.process.launcher import Launcher, socket_pair
 from preflight.process.run_context import TICK, RunContext
 from preflight.process.stopwatch import Stopwatch
 
-CALL_DEADLINE = 12.0  # two in a row, which confirm a hang, fit in 30 s
+CALL_DEADLINE = 12.0  # a hang is confirmed by two overruns, which fit in 30 s
 SLOW_DEADLINE = 90.0  # a healthy cold start can take a minute
 MONITORING_DEADLINE = 75.0  # the driver has started by then, and the probes still have to run
-KILL_DEADLINE = 10.0  # a driver can need seconds to take a context down
+KILL_DEADLINE = 10.0  # a driver can need seconds to destroy a context
 STALL_DEADLINE = 120.0  # for a worker that is stopped or gets no CPU, while the supervisor runs
 _BRIEF_KILL_DEADLINE = 0.3  # where a longer wait could not change the verdict
 _OUTPUT_KEPT = 2000
@@ -132,7 +132,7 @@ class Worker(Generic[_Service]):
         request = ipc.Request(
             method, arguments, keywords, is_tracing, skips_monitoring, self.crashed_calls
         )
-        with contextlib.suppress(OSError):  # a dead worker shows in the wait below
+        with contextlib.suppress(OSError):  # the wait below detects a dead worker
             self._requests.sendall(ipc.pack(request), socket.MSG_NOSIGNAL)
         try:
             reply = self._await_reply()
@@ -164,9 +164,9 @@ class Worker(Generic[_Service]):
                 self._output = (self._output + printed)[-_OUTPUT_KEPT:]
                 _log.debug("%s: printed %r", self.label, printed)
             if self._requests.fileno() in ready:
-                self._read(self._requests.fileno())  # the worker's doorbell
-            if news := self._read_events():
-                self._received += news
+                self._read(self._requests.fileno())  # the worker's wake-up bytes
+            if received := self._read_events():
+                self._received += received
                 for message in ipc.unpack(self._received):
                     if isinstance(message, ipc.Reply):
                         return message
@@ -180,7 +180,7 @@ class Worker(Generic[_Service]):
             elif self._life.fileno() in ready:
                 raise WorkerLost("died", call, watch.counted)
             # A worker that has just sent something is running, so the kernel need not be asked.
-            watch.advance(None if ready or news else self._pid or self._server_pid)
+            watch.advance(None if ready or received else self._pid or self._server_pid)
             if not self._context.remaining():
                 raise WorkerLost("stopped", call, watch.counted)
             if watch.counted > _deadline(call):
@@ -214,11 +214,11 @@ class Worker(Generic[_Service]):
         return chunk
 
     def close(self, patient: bool = True) -> bool:
-        """Kill the worker. Returns False if the kernel shows it stuck when the deadline is over."""
+        """Kill the worker. Return False if it is still stuck in the kernel at the deadline."""
         if not self.alive:
             return True
         self.alive = False
-        # Without persistence, the last process to end shuts each device down in turn.
+        # Without persistence mode, the last process to end shuts each device down in turn.
         deadline = KILL_DEADLINE * max((1 + self.open_devices) / 2, 1)
         with self._held, contextlib.suppress(OSError, ValueError):
             self._life.shutdown(socket.SHUT_WR)

@@ -23,7 +23,7 @@ def test_the_counts_of_batches_of_any_size_follow_the_alignment_rule(machine):
     machine.ascend(largest_block=33 * MIB)
     run = machine.run("--only", "memory-sweep", "--memory", "66M", "--log-file", "trace")
     assert outcome(run) == (0, "pass", None), run
-    assert "memory is swept on the device" in (machine.cwd / "trace").read_text()
+    assert "memory is tested on the device" in (machine.cwd / "trace").read_text()
 
 
 @pytest.mark.parametrize("miscount", [[8, 0], [63, 4], [8, "nan"]])

@@ -1,1 +1,1 @@
-"""Stand-in vendor libraries, and the pretend machines that they make up."""
+"""Simulated drivers, and the simulated machines that they make up."""

@@ -1,4 +1,4 @@
-"""Compiles the stand-ins against the vendors' real headers, once for each state of the source."""
+"""Compiles the simulated drivers against the vendors' headers, whenever their source changes."""
 
 import fcntl
 import hashlib
@@ -65,7 +65,7 @@ def _compile(compiler, folder, target, source, more):
 
 
 def libraries(cross=None):
-    """The folder of the built stand-ins. `cross` is another architecture, as in "aarch64"."""
+    """The folder of the built simulated drivers. `cross` is another architecture: "aarch64"."""
     compiler = [f"{cross}-linux-gnu-g++"] if cross else ["g++", "-march=native"]
     digest = hashlib.sha256(str(ROOT).encode())
     for source in sorted([*HERE.glob("*.h"), *HERE.glob("*.cpp"), *(ROOT / "native").rglob("*.*")]):

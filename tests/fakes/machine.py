@@ -1,4 +1,4 @@
-"""A pretend machine: stand-in libraries on the loader's path, and the installed command."""
+"""A simulated machine: simulated drivers on the loader's path, and the installed command."""
 
 import json
 import os
@@ -266,7 +266,7 @@ class Machine:
         self.file("/proc/self/status", "CapEff:\t0000000000004000\n")  # it may lock any memory
 
     def opencl(self, count=1):
-        """Not a stand-in: the real PoCL, with a cache that every test shares."""
+        """Not a simulated driver: the real PoCL, with a cache that every test shares."""
         cache = self.libraries.parent.with_name("pocl")
         self.env.update(POCL_DEVICES=" ".join(["pthread"] * count), POCL_CACHE_DIR=str(cache))
         return self

@@ -68,21 +68,21 @@ def library_with(root: str, symbol: str) -> libraries.Library:
 
 
 class Scratch:
-    """Device memory that is used again and again, since allocating it is slow."""
+    """Device memory that is reused, since allocating it is slow."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
         self._address = self._size = 0
 
     def of(self, nbytes: int) -> int:
-        """Lend at least that much, until the next call."""
+        """Return the address of at least `nbytes`, which is valid until the next call."""
         if nbytes > self._size:
             self.release()
             self._address, self._size = self._device.alloc(nbytes), nbytes
         return self._address if nbytes else 0
 
     def trim(self) -> None:
-        """Give back a large block, since a sweep should test it."""
+        """Free a large block, so that the memory test can cover it."""
         if self._size > _MAX_KEPT:
             self.release()
 

@@ -20,9 +20,9 @@ from preflight.backends.ascend.copies import AscendCopies, pointer
 from preflight.backends.ascend.dcmi import blame_other_container
 from preflight.backends.ascend.errors import PARAM_INVALID
 from preflight.backends.ascend.matrix_units import MatrixUnits
-from preflight.backends.ascend.products import AscendProducts
+from preflight.backends.ascend.products import AscendGemm
 from preflight.backends.ascend.sensors import AscendSensors
-from preflight.backends.ascend.sweep import OperatorSweep
+from preflight.backends.ascend.sweep import OperatorMemoryTest
 from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.base import host_sweep
 from preflight.backends.base.copies import Copies
@@ -52,7 +52,7 @@ class AscendDevice:
     """An Ascend NPU, used through ACL, aclnn operators and DCMI."""
 
     draws_philox = False  # its streams differ by chip
-    sums_in_float32 = False  # no document promises it
+    sums_in_float32 = False  # no document guarantees it
     _operators: Operators
 
     def __init__(self, acl: Acl, user_id: int, chip: str, telemetry: Telemetry) -> None:
@@ -64,13 +64,15 @@ class AscendDevice:
         self.units: Units = MatrixUnits(self, self._run)
         self._copies = AscendCopies(acl, user_id)
         self.copies: Copies = self._copies
-        self._sweep = OperatorSweep(self, self._run)
+        self._memory_test = OperatorMemoryTest(self, self._run)
         self._terms = Scratch(self)
         self._is_deterministic: bool | None = None  # None until it has been requested
 
     @functools.cached_property
-    def products(self) -> AscendProducts:
-        return AscendProducts(self, self._run, self._copies, self._sweep, self._set_deterministic())
+    def products(self) -> AscendGemm:
+        return AscendGemm(
+            self, self._run, self._copies, self._memory_test, self._set_deterministic()
+        )
 
     def _set_deterministic(self) -> bool:
         """Make CANN sum in a fixed order from now on. Returns False if it cannot.
@@ -88,7 +90,7 @@ class AscendDevice:
         return self._is_deterministic
 
     def cache_bytes(self) -> int:
-        return 0  # only the operators could pass it, and they take too long to load
+        return 0  # only the operators could exceed the cache, and they are slow to load
 
     def occupancy(self) -> Occupancy:
         try:
@@ -160,12 +162,12 @@ class AscendDevice:
             raise
 
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
-        return Tiled(*pattern) if self._sweep.works else pattern
+        return Tiled(*pattern) if self._memory_test.works else pattern
 
     def sweep_operators(self) -> Literal["used", "missing", "wrong"]:
-        if self._sweep.works:
+        if self._memory_test.works:
             return "used"
-        return "wrong" if self._sweep.gave_wrong_answers else "missing"
+        return "wrong" if self._memory_test.gave_wrong_answers else "missing"
 
     def sweep(
         self,
@@ -174,9 +176,9 @@ class AscendDevice:
         new: Pattern | None,
         descending: bool = False,
     ) -> MemoryErrors:
-        """A kernel of our own would need the vendor's compiler, so most patterns go by the host."""
+        """The host tests most patterns, because our own kernel would need Huawei's compiler."""
         if (old is None or isinstance(old, Tiled)) and (new is None or isinstance(new, Tiled)):
-            return self._sweep.sweep(chunks, old, new, descending)
+            return self._memory_test.sweep(chunks, old, new, descending)
         return host_sweep.sweep(self, chunks, old, new)
 
     def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:

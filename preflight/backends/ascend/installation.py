@@ -62,13 +62,14 @@ class AscendInstallation(installation.Installation):
         for place in (places := dcmi.places()):
             chip = Telemetry(place)
             address, key = optional(chip.pci), optional(chip.key)
-            answering += [address] if address else []
+            if address:
+                answering.append(address)
             if compare and key not in offered:
                 reason = "DCMI lists it, but ACL does not"
                 unlisted.append(installation.Unlisted(reason, address, dcmi.smi_id(place)))
         # A chip that did not give its address may be one of those that ACL offers.
-        is_short = len(status.devices) < len(places)
-        return installation.Inventory(answering, unlisted if is_short else [])
+        offers_fewer = len(status.devices) < len(places)
+        return installation.Inventory(answering, unlisted if offers_fewer else [])
 
     def nodes(self, status: installation.DriverStatus) -> installation.Nodes:
         if not (found := self.device_nodes()):

@@ -21,7 +21,11 @@ _TILES = (32, 16)
 
 
 class MatrixUnits(Units):
-    """The tiles of one large matrix product, treated as compute units."""
+    """Tests the matrix units. The tiles of one GEMM are treated as the compute units.
+
+    aclnn does not report which core computed a value. So every tile repeats the same small
+    multiplication, and the tiles are reported in place of the units.
+    """
 
     noun = "tile"
 
@@ -33,7 +37,7 @@ class MatrixUnits(Units):
         return math.prod(_TILES)
 
     def largest_sum(self, form: Format) -> int:
-        """Return the limit of the input type, since the product has that type too."""
+        """Return the limit of the input type, since the result has that type too."""
         return largest_sum("fp32" if form in ("tf32", "int8") else form)
 
     def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:

@@ -9,7 +9,7 @@ import numpy as np
 from preflight.backends.ascend.aclnn import Axes, Scalar, data_type
 from preflight.backends.ascend.copies import AscendCopies
 from preflight.backends.ascend.errors import PARAM_INVALID
-from preflight.backends.ascend.sweep import OperatorSweep
+from preflight.backends.ascend.sweep import OperatorMemoryTest
 from preflight.backends.base.formats import Format
 from preflight.backends.base.memory_errors import MemoryErrors
 from preflight.backends.base.pattern import Pattern
@@ -25,7 +25,7 @@ _INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 def matmul(
     run: Callable[..., None], form: Format, out: Tensor, *inputs: Tensor, times: int = 1
 ) -> None:
-    """Queue a product. Only fp16 is on every chip."""
+    """Queue a GEMM. Only fp16 is supported by every chip."""
     mode = _USE_HF32 if form == "tf32" else _KEEP_DTYPE
     try:
         run("Matmul", *inputs, out, mode, wait=False, times=times)
@@ -35,7 +35,7 @@ def matmul(
         raise Unavailable("this chip's aclnnMatmul refuses the type") from None
 
 
-class AscendProducts(Products):
+class AscendGemm(Products):
     library = "aclnnMatmul"
     is_tuned = True
 
@@ -44,13 +44,13 @@ class AscendProducts(Products):
         device: Device,
         run: Callable[..., None],
         copies: AscendCopies,
-        sweep: OperatorSweep,
+        memory_test: OperatorMemoryTest,
         is_repeatable: bool,
     ) -> None:
         self._device = device
         self._run = run
         self._copies = copies
-        self._sweep = sweep
+        self._memory_test = memory_test
         self.is_repeatable = is_repeatable
 
     def formats(self) -> list[Format]:
@@ -68,8 +68,8 @@ class AscendProducts(Products):
         return self._copies.timed(lambda: self.multiply(product, times))
 
     def load(self, arena: Arena) -> Load:
-        if not self._sweep.works:
-            cause = "wrong-result" if self._sweep.gave_wrong_answers else None
+        if not self._memory_test.works:
+            cause = "wrong-result" if self._memory_test.gave_wrong_answers else None
             raise Unavailable(
                 "this CANN has no working operators to compare results with", cause, _FIX
             )
@@ -77,7 +77,7 @@ class AscendProducts(Products):
 
 
 class _Load:
-    """Everything is on one stream, so products and sweeps take turns."""
+    """Everything is on one stream, so GEMMs and memory tests alternate."""
 
     def __init__(self, device: Device, run: Callable[..., None], arena: Arena) -> None:
         self._device = device
@@ -88,10 +88,10 @@ class _Load:
         self._bad_words = MemoryErrors()
 
     def _buffers_for(self, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Return a mask, its sums by row, and two totals of those, which take turns."""
+        """Return a mask, its sums by row, and two running totals that are used alternately."""
         if shape not in self._buffers:
             sums, *totals = (
-                self._arena.from_host(np.zeros((shape[0], 1), _FLOAT32)) for _ in "abc"
+                self._arena.from_host(np.zeros((shape[0], 1), _FLOAT32)) for _ in range(3)
             )
             self._buffers[shape] = (self._arena.empty(shape, np.bool_), sums, totals[0], totals[1])
         return self._buffers[shape]
@@ -127,7 +127,7 @@ class _Load:
             control = self._count_by_row(self._firsts[shape], self._firsts[shape])
             if fetch(self._device, control).any() or not np.isfinite(counts).all():
                 memory = memory.plus(MemoryErrors(unconfirmed=rows.size))
-            else:  # only the row is known, so its first word stands for the place
+            else:  # only the row is known, so its first word is reported
                 first = ((int(rows[0]) * shape[1] // 2, 0),)
                 differences = MemoryErrors(int(np.fmax(counts[rows], 1).sum()), 0, first)
         return LoadErrors(differences, memory)

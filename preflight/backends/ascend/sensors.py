@@ -74,8 +74,8 @@ class AscendSensors(sensors.Sensors):
         return list(codes)[: count[0]]
 
     def _alarm(self, code: int) -> str:
-        words = _text(self._telemetry.call, "get_device_errorcode_string", code)
-        return f"{code:08X} {words or ''}".strip()
+        description = _text(self._telemetry.call, "get_device_errorcode_string", code)
+        return f"{code:08X} {description or ''}".strip()
 
     def health(self) -> sensors.Health:
         if occupied := dcmi.occupied():
@@ -152,7 +152,9 @@ class AscendSensors(sensors.Sensors):
         is_up = optional(self._hccs_is_up)
         # This is a ping to an address that root sets, so it does not show the port's own state.
         ping = optional(self._read, "get_device_network_health", "int")
-        answered = True if ping == 0 else False if ping in _PING_FAILURES else None
+        answered = None
+        if ping == 0 or ping in _PING_FAILURES:
+            answered = ping == 0
         has_carrier = self._has_carrier(has_port=ping is not None)
         if is_up is None and answered is None and has_carrier is None:
             raise Unavailable("DCMI reports no link of this NPU")

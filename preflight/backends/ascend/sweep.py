@@ -1,4 +1,4 @@
-"""Sweeps an NPU's memory with aclnn operators, so that almost nothing crosses to the host.
+"""Tests an NPU's memory with aclnn operators, so that almost nothing is copied to the host.
 
 The operators cannot compute a `Pattern`: only xor and comparison of int32 run on every chip's AI
 Core. So each tile of memory is one uploaded tile, xor a key of its own.
@@ -38,7 +38,7 @@ class _Batch(NamedTuple):
     """Tiles that lie next to each other."""
 
     tiles: Tensor
-    first: int  # the index of the first tile in the whole sweep
+    first: int  # the index of the first tile in the whole test
 
 
 def _batches(chunks: Sequence[Tensor], size: int) -> Iterator[_Batch]:
@@ -78,13 +78,13 @@ def _as_errors(count: float) -> MemoryErrors:
     return MemoryErrors(max(int(count) // 2, 1))
 
 
-class OperatorSweep:
-    """Sweeps chunks that are whole tiles."""
+class OperatorMemoryTest:
+    """Tests chunks that consist of whole tiles."""
 
     def __init__(self, device: Device, run: Callable[..., None]) -> None:
         self._device = device
         self._run = run
-        self.gave_wrong_answers = False  # in their proof
+        self.gave_wrong_answers = False  # in the self-test of the operators
 
     def _upload(self, arena: Arena, written: Tiled, tiles: int) -> tuple[Tensor, Tensor]:
         """Return the first tile and every tile's key, shaped to broadcast against each other."""
@@ -97,7 +97,9 @@ class OperatorSweep:
 
     def _write(self, chunks: Sequence[Tensor], new: Tiled, descending: bool, arena: Arena) -> None:
         base, keys = self._upload(arena, new, _tile_count(chunks))
-        batches = list(_batches(chunks, _MAX_BATCH))[:: -1 if descending else 1]
+        batches = list(_batches(chunks, _MAX_BATCH))
+        if descending:
+            batches.reverse()
         for nth, (tiles, first) in enumerate(batches, 1):
             inputs = (base, _rows(keys, first, tiles.shape[0]))
             self._run("BitwiseXorTensor", *inputs, tiles, wait=nth % _MAX_QUEUED == 0)
@@ -169,10 +171,10 @@ class OperatorSweep:
         return errors
 
     def _counts_injected_flips(self, size: int, arena: Arena) -> bool:
-        """Test the operators on a full batch and a short one, as a sweep uses both."""
+        """Test the operators on a full batch and a short one, as a memory test uses both."""
         written = Tiled(*pattern.random(1))
         chunk = arena.empty(((size + 1) * TILE_WORDS,), np.uint64)
-        # Descending, so that a write past the end of the full batch would spoil the short one.
+        # Descending, so that a write past the end of the full batch would corrupt the short one.
         self._write([chunk], written, True, arena)
         last_two = chunk.part((size - 1) * TILE_WORDS, 2 * TILE_WORDS)
         if host_sweep.verify(self._device, last_two, written, (size - 1) * TILE_WORDS):
@@ -187,7 +189,7 @@ class OperatorSweep:
 
     @functools.cached_property
     def works(self) -> bool:
-        """Whether this CANN has the operators, and they prove themselves on this chip."""
+        """Whether this CANN has the operators, and they pass a self-test on this chip."""
         try:
             works = self._in_largest_batches(_MAX_BATCH, self._counts_injected_flips)
             self.gave_wrong_answers = not works
@@ -197,7 +199,7 @@ class OperatorSweep:
             if error.cause not in _NOT_OFFERED and error.code != PARAM_INVALID:
                 raise
             works = False
-        watchdog.trace(f"memory is swept {'on the device' if works else 'through the host'}")
+        watchdog.trace(f"memory is tested {'on the device' if works else 'through the host'}")
         return works
 
     def sweep(

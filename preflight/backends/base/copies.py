@@ -28,7 +28,7 @@ class Copies:
 
     # Allocates memory for copies between devices, if ordinary memory cannot be used for them.
     peer_allocator: Callable[[int], int] | None = None
-    kernels_read_peers = False  # over a direct path, a sweep can read the other device's memory
+    kernels_read_peers = False  # over a direct path, a kernel can read the other device's memory
 
     def rated(self) -> float | None:
         """Return the memory's theoretical bandwidth in bytes per second, reads plus writes."""
@@ -40,7 +40,7 @@ class Copies:
 
     def pinned(self, words: int) -> AbstractContextManager[Array]:
         """Allocate pinned host memory, which uploads and downloads can use at full speed."""
-        raise Unavailable("this kind of device has no link to the host to time")
+        raise Unavailable("this kind of device has no link to the host")
 
     def peer_access(self, peer: Copies) -> AbstractContextManager[bool]:
         """Allow copies from another device, and tell whether their path is direct.

@@ -1,6 +1,6 @@
-"""A memory sweep that runs on the host, through uploads and downloads.
+"""A memory test that runs on the host, through uploads and downloads.
 
-It serves devices that cannot run our kernels, and cross-checks those that can.
+It is for devices that cannot run our kernels, and cross-checks those that can.
 """
 
 from __future__ import annotations
@@ -42,7 +42,8 @@ def sweep(
     for chunk in chunks:
         if old:
             errors = errors.plus(verify(device, chunk, old, first))
-        for start, words in new.words(chunk.size, first) if new else ():
-            device.upload(chunk.part(start, words.size), words)
+        if new:
+            for start, words in new.words(chunk.size, first):
+                device.upload(chunk.part(start, words.size), words)
         first += chunk.size
     return errors

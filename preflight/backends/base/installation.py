@@ -53,7 +53,7 @@ class Visibility(NamedTuple):
     variable: str
     value: str | None
     entries: tuple[str, ...] = ()  # as the driver reads them, up to where it stops
-    flaw: str | None = None  # why the driver does not read the value as it was meant
+    flaw: str | None = None  # why the driver does not read the value as intended
 
     def entry(self, ordinal: int) -> tuple[str, str]:
         """Return the variable, and the value that makes only this device visible."""

@@ -13,14 +13,14 @@ from preflight.backends.base.protocol import Arena, Device, Tensor
 from preflight.backends.base.tallies import Tallies
 
 
-class KernelProducts(Products):
-    """Multiplies with our own kernels, unless a subclass has a library. Compares with ours."""
+class KernelGemm(Products):
+    """Runs GEMMs with our own kernels, unless a subclass has a library. Our kernel compares."""
 
     def __init__(self, device: KernelDevice) -> None:
         self._device = device
 
     def queue(self, kernel: str, *tensors: Tensor, **fields: object) -> None:
-        """Queue a kernel behind the earlier products."""
+        """Queue a kernel after the earlier GEMMs."""
         self._device.run(kernel, *tensors, wait=False, **fields)
 
     def transposed(self, form: Format) -> tuple[bool, bool]:
@@ -28,7 +28,7 @@ class KernelProducts(Products):
 
     def multiply(self, product: Product, times: int) -> None:
         form, size, depth, out, a, b = product
-        threads = size * size // (64 if form == "fp32" else 128)  # by the values that each holds
+        threads = size * size // (64 if form == "fp32" else 128)  # values for each thread
         for _ in range(times):
             self.queue(f"product_{form}", out, a, b, count=threads, dims=(size, depth))
 
@@ -37,7 +37,7 @@ class KernelProducts(Products):
 
 
 class _Load:
-    def __init__(self, device: KernelDevice, products: KernelProducts, arena: Arena) -> None:
+    def __init__(self, device: KernelDevice, products: KernelGemm, arena: Arena) -> None:
         self._device = device
         self._products = products
         self._differences, self._bad_words = (
@@ -54,7 +54,7 @@ class _Load:
             self._products.queue("compare", *tensors, **lanes)
 
     def sweep(self, chunks: Sequence[Tensor], old: Pattern, new: Pattern | None) -> None:
-        self._device.queue_sweep(chunks, old, new, self._bad_words)
+        self._device.queue_memory_test(chunks, old, new, self._bad_words)
 
     def finish(self) -> LoadErrors:
         self._device.wait()

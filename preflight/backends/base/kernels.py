@@ -46,7 +46,7 @@ class KernelDevice(abc.ABC):
     sensors = Sensors()
     units = Units()
     copies = Copies()
-    # If set, each lane of a sweep gets a contiguous range of words, which suits a CPU's caches.
+    # If set, each lane of a memory test gets a contiguous range, which suits a CPU's caches.
     striped = False
 
     def __init__(self, ffi: Any) -> None:
@@ -58,7 +58,7 @@ class KernelDevice(abc.ABC):
 
     @abc.abstractmethod
     def lanes(self) -> int:
-        """Return how many parallel lanes a sweep needs to use the memory's full bandwidth."""
+        """Return how many parallel lanes a memory test needs to use the full bandwidth."""
 
     def _enqueue(self, kernel: str, args: Any) -> None:
         """Like `_launch`, but it need not wait."""
@@ -94,7 +94,7 @@ class KernelDevice(abc.ABC):
         words = tensor.nbytes // 8
         return {"count": min(self.lanes(), words // 2), "striped": self.striped, "words": words}
 
-    def queue_sweep(
+    def queue_memory_test(
         self,
         chunks: Sequence[Tensor],
         old: Pattern | None,
@@ -103,13 +103,17 @@ class KernelDevice(abc.ABC):
         descending: bool = False,
         wait: bool = False,
     ) -> None:
-        """Queue a sweep, or with `wait` run each chunk under a deadline of its own."""
+        """Queue a pass of the memory test. With `wait`, run each chunk under its own deadline."""
         firsts = itertools.accumulate((chunk.size for chunk in chunks), initial=0)
-        for chunk, first in list(zip(chunks, firsts))[:: -1 if descending else 1]:
+        ordered = list(zip(chunks, firsts))
+        if descending:
+            ordered.reverse()
+        counters = [tallies.tensor] if tallies else []
+        for chunk, first in ordered:
             self.run(
                 "sweep",
                 chunk,
-                *([tallies.tensor] if tallies else []),
+                *counters,
                 wait=wait,
                 first=first,
                 descending=descending,
@@ -129,7 +133,7 @@ class KernelDevice(abc.ABC):
     ) -> MemoryErrors:
         with allocating(cast(Device, self)) as arena:
             tallies = Tallies(cast(Device, self), arena, self.lanes()) if old else None
-            self.queue_sweep(chunks, old, new, tallies, descending, wait=True)
+            self.queue_memory_test(chunks, old, new, tallies, descending, wait=True)
             return tallies.errors() if tallies else MemoryErrors()
 
     def compute(

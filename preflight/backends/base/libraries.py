@@ -30,7 +30,7 @@ class Search(NamedTuple):
     folders: tuple[str, ...] = ()  # glob patterns
     avoid: tuple[str, ...] = ()  # names of folders that hold link-time stubs
     wheels_last: bool = False  # try `wheels` after all other places
-    monitoring: bool = False  # it is a monitoring library, which a job can do without
+    monitoring: bool = False  # it is a monitoring library, which a job does not need
 
     def places(self) -> str:
         """Describe the search order, for messages."""

@@ -13,7 +13,7 @@ class MemoryErrors(NamedTuple):
     words: int = 0  # how many were read wrong
     bits: int = 0  # a mask of the bits that were wrong in any of them
     firsts: tuple[tuple[int, int], ...] = ()  # (index, what was read), the lowest first
-    # Counts of errors that the device gave, and that the host found to be wrong.
+    # How many of the device's error counts the host could not confirm.
     unconfirmed: int = 0
 
     def __bool__(self) -> bool:

@@ -1,4 +1,4 @@
-"""Works out from a device's memory figures and process list who else is using it."""
+"""Finds the other users of a device from its memory usage and its list of processes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from preflight.backends.base.types import Occupancy
 from preflight.host import own_job, processes
 from preflight.process.linux import WORKER_NAME
 
-SMALLEST_CONTEXT = 120 << 20  # usage above the idle level that is smaller than this is no process
+SMALLEST_CONTEXT = 120 << 20  # a process uses at least this much above the idle level
 _DESKTOP_BUFFERS = 512 << 20  # a display's own buffers, which belong to no listed process
 
 
@@ -39,11 +39,11 @@ def other_users(now: Occupancy) -> tuple[list[User], int]:
 
 
 class Ownership(NamedTuple):
-    """The users of a device, divided into the caller's own job and strangers."""
+    """The users of a device, divided into the caller's own job and other processes."""
 
     own: list[User]
     strangers: list[User]
-    is_unsure: bool  # a stranger may be the job itself, since the driver's pids mean nothing here
+    is_unsure: bool  # one of the others may be the job, since a container has different pids
 
 
 def ownership(now: Occupancy, users: list[User]) -> Ownership:

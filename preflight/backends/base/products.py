@@ -27,20 +27,20 @@ class Product(NamedTuple):
 
 
 class LoadErrors(NamedTuple):
-    """What a `Load` has found. The words of a product are those of its result."""
+    """The wrong words that a `Load` has found in the results of GEMMs, and in memory."""
 
     products: MemoryErrors
     memory: MemoryErrors
 
 
 class Load(Protocol):
-    """Work that the device checks by itself, so that it need not stand still for the host."""
+    """Work that the device checks by itself, so that it never waits for the host."""
 
     def repeat(self, product: Product, first: Tensor, times: int) -> None:
-        """Queue a product many times, and a comparison of each result with `first`."""
+        """Queue a GEMM many times, and a comparison of each result with `first`."""
 
     def sweep(self, chunks: Sequence[Tensor], old: Pattern, new: Pattern | None) -> None:
-        """Queue a sweep. Where the device can, it runs beside the products."""
+        """Queue a pass of the memory test. If possible, it runs in parallel with the GEMMs."""
 
     def finish(self) -> LoadErrors:
         """Wait for all that was queued."""
@@ -51,9 +51,9 @@ class Products:
 
     library = "preflight's own kernel"
     why_untuned: str | None = None  # why the vendor's library is not used
-    library_error: str | None = None  # an unexplained error for which it was given up
+    library_error: str | None = None  # an unexplained error, after which that library is not used
     is_tuned = False  # by the vendor, so that its rate is the device's best
-    is_repeatable = True  # the same inputs are promised to give the same bits
+    is_repeatable = True  # the same inputs are guaranteed to give the same bits
 
     def formats(self) -> list[Format]:
         """Return the formats that the device may have, the slowest first."""
@@ -67,11 +67,11 @@ class Products:
         return False, False
 
     def multiply(self, product: Product, times: int) -> None:
-        """Run a product, or only queue it. Raises `Unavailable` if the chip lacks its format."""
+        """Run a GEMM, or only queue it. Raises `Unavailable` if the chip lacks its format."""
         raise Unavailable("this kind of device cannot run a GEMM")
 
     def timed(self, product: Product, times: int) -> float:
-        """Run a product and wait. Return the seconds, on the device's own clock if it has one."""
+        """Run a GEMM and wait. Return the seconds, on the device's own clock if it has one."""
         started = time.perf_counter()
         self.multiply(product, times)
         return time.perf_counter() - started

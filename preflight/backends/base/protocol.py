@@ -84,12 +84,12 @@ class Device(Protocol):
         """Create a context, or make it current again. The methods below need one."""
 
     def start_opening(self) -> None:
-        """Do the slow part of `open`. It suits any thread, has no deadline, and never fails."""
+        """Do the slow part of `open`. It is thread-safe, has no deadline, and never fails."""
 
     def close(self) -> None: ...
 
     def cache_bytes(self) -> int:
-        """Return the size of the cache in front of the memory, if a quick sweep can pass it."""
+        """Return the size of the memory's cache, or 0 if a quick test cannot exceed it."""
 
     def alloc(self, nbytes: int) -> int: ...
 
@@ -108,11 +108,11 @@ class Device(Protocol):
     ) -> MemoryErrors:
         """Verify `old` and write `new` in one pass, over chunks of an even number of words.
 
-        Their words are numbered as if they lay end to end. `descending` starts from the end.
+        Their words are numbered as if they were contiguous. `descending` starts from the end.
         """
 
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
-        """Return the form of a pattern that this device sweeps fastest, in whole MiB."""
+        """Return the form of a pattern that this device tests fastest, in whole MiB."""
 
     def sweep_operators(self) -> Literal["used", "missing", "wrong"] | None:
         """Tell whether the vendor's operators test large areas. If not, the host does.

@@ -20,7 +20,7 @@ class Labels(NamedTuple):
     firmware: str | None = None
     driver: str | None = None
     smi_id: str | None = None  # the id that nvidia-smi or npu-smi shows
-    is_firmware_slow: bool = False  # so it is left out here, and `Sensors.firmware` reads it
+    is_firmware_slow: bool = False  # if so, it is omitted here, and `Sensors.firmware` reads it
 
 
 class Health(NamedTuple):
@@ -35,7 +35,7 @@ class Ecc(NamedTuple):
 
     enabled: bool
     uncorrectable: int = 0  # since the driver started
-    correctable: int | None = None  # likewise
+    correctable: int | None = None  # also since the driver started
     lifetime_uncorrectable: int | None = None
     worn_out: bool = False  # by the vendor's own limit on lifetime errors
 
@@ -63,7 +63,7 @@ class Thermals(NamedTuple):
 
 
 class PowerLimit(NamedTuple):
-    """The power limit that is in force, and the one that the board came with."""
+    """The power limit that is in force, and the board's default."""
 
     milliwatts: int
     default_milliwatts: int
@@ -73,7 +73,7 @@ class Pcie(NamedTuple):
     """The width, generation and replay counts of the PCIe link."""
 
     width: int
-    most_width: int  # that the card and, where it is known, its slot allow
+    most_width: int  # the maximum of the card, and of its slot if that is known
     slot_known: bool
     active: bool  # the link is not saving power, so its width is its real one
     generation: int | None
@@ -93,7 +93,7 @@ class Links(NamedTuple):
     failures: int | None = None  # errors that took a link down, since the driver started
     new_recoveries: int | None = None  # links that retrained and came back, during this run
     new_corrected: int | None = None  # transfers that were sent again, during this run
-    comparable: bool = True  # other devices of its model should have as many links up
+    comparable: bool = True  # its peers should have as many links up
     ping_answered: bool | None = None  # the driver's own ping from the device's network port
     has_carrier: bool | None = None  # that port's own link is up
 

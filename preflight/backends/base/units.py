@@ -12,7 +12,7 @@ from preflight.core.errors import Unavailable
 # As in native/chains.h.
 LANES = 128
 MATRIX_SHAPE = (64, 16)
-# In place of a unit: the work never ran, or it was preempted and went on in another unit.
+# In place of a unit: the work never ran, or it was preempted and continued on another unit.
 NEVER_RAN, MOVED = -1, -2
 
 Chain = Literal[
@@ -29,7 +29,7 @@ class UnitResults(NamedTuple):
 
 
 class InjectedFault(NamedTuple):
-    """A fault for the self-test: these bits are flipped in one result inside one unit's chain."""
+    """A fault for the self-test: these bits are flipped in one step of one unit's test."""
 
     unit: int
     at: int  # step * LANES + lane
@@ -43,7 +43,7 @@ class Units:
     """
 
     noun = "unit"
-    left_out: tuple[Chain, ...] = ()  # the chains that mean nothing on this kind of device
+    left_out: tuple[Chain, ...] = ()  # the arithmetic tests that do not apply to these devices
     reaches_all = False  # on a healthy device, a few launches reach every unit
 
     def count(self) -> int:
@@ -52,8 +52,8 @@ class Units:
     def chain(
         self, kind: Chain, seed: int, steps: int, repeats: int, fault: InjectedFault | None = None
     ) -> UnitResults:
-        """Run a chain, and return rows of LANES states. One call may miss some units."""
-        raise Unavailable("this kind of device cannot run our chains")
+        """Run an arithmetic test, and return rows of LANES states. A call may miss some units."""
+        raise Unavailable("this kind of device cannot run the arithmetic tests")
 
     def shared_bytes(self) -> int:
         """Return how much shared memory the work on one unit can have."""
@@ -64,7 +64,7 @@ class Units:
         raise Unavailable("this kind of device cannot time its units")
 
     def largest_sum(self, form: Format) -> int:
-        """Return the largest integer that a matrix product computes exactly in this format."""
+        """Return the largest integer that a multiplication computes exactly in this format."""
         return 2**23
 
     def multiply(self, form: Format, a: NDArray[Any], b: NDArray[Any], repeats: int) -> UnitResults:

@@ -68,9 +68,9 @@ class CpuDevice(KernelDevice):
 
     @functools.cached_property
     def products(self) -> Products:
-        from preflight.backends.cpu.products import BlasProducts
+        from preflight.backends.cpu.products import BlasGemm
 
-        return BlasProducts(self, self._core_count)
+        return BlasGemm(self, self._core_count)
 
     def lanes(self) -> int:
         return _STRIPES_PER_CORE * self._core_count

@@ -1,4 +1,4 @@
-"""Large products through NumPy's BLAS."""
+"""GEMMs through NumPy's BLAS."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from preflight.backends.base import libraries
 from preflight.backends.base.formats import Format
-from preflight.backends.base.kernel_products import KernelProducts
+from preflight.backends.base.kernel_products import KernelGemm
 from preflight.backends.base.kernels import KernelDevice
 from preflight.backends.base.products import Product
 from preflight.backends.base.protocol import Array, Tensor
@@ -29,15 +29,15 @@ def _slices(size: int, count: int) -> list[slice]:
     return [slice(size * part // count, size * (part + 1) // count) for part in range(count)]
 
 
-class BlasProducts(KernelProducts):
-    """Each core gets a block of the product, since a worker's BLAS has one thread of its own."""
+class BlasGemm(KernelGemm):
+    """Each core computes one block of the result, since BLAS has only one thread in a worker."""
 
     library = "NumPy's BLAS"
     is_tuned = True
 
     def __init__(self, device: KernelDevice, cores: int) -> None:
         super().__init__(device)
-        # MKL chooses its threads anew for each call, and with them the order of the sums.
+        # MKL chooses its threads for each call, which changes the order of the sums.
         self.is_repeatable = libraries.mapped("libmkl_rt.so") is None
         cores = min(cores, _MAX_THREADS)
         columns = max(count for count in range(1, math.isqrt(cores) + 1) if cores % count == 0)

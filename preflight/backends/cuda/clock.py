@@ -9,7 +9,7 @@ from preflight.backends.cuda.driver import Cuda
 
 
 class Clock:
-    """Two events, which last as long as their context."""
+    """Times work on the GPU's own clock, which a busy host does not disturb."""
 
     def __init__(self, cuda: Cuda) -> None:
         self._cuda = cuda

@@ -61,7 +61,7 @@ class Cublas:
         function = self._library.symbol(name)
 
         def repeated(*arguments: object) -> int:
-            """All under one deadline, so that the host stays ahead of the fastest GPU."""
+            """Make all calls under one deadline, so that the GPU never waits for the host."""
             return int(next(filter(None, (function(*arguments) for _ in range(times))), 0))
 
         if status := watchdog.call(name, repeated, *arguments, slow=slow):
@@ -78,7 +78,7 @@ class Cublas:
             self._call(
                 "cublasGemmEx",
                 self._handle,
-                # cuBLAS stores by columns, so it is asked for the transpose of the product.
+                # cuBLAS stores by columns, so it is asked for the transpose of the result.
                 *(constant("CUBLAS_OP_T"), constant("CUBLAS_OP_N"), size, size, depth),
                 ffi.new("float *", 1),
                 *(ffi.cast("void *", b.address), kind, depth),

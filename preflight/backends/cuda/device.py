@@ -25,9 +25,9 @@ from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
 from preflight.host import cgroup, processes
 
 if TYPE_CHECKING:
-    from preflight.backends.cuda.products import CudaProducts
+    from preflight.backends.cuda.products import CudaGemm
 
-_SWEEP_BLOCKS_PER_SM = 12  # fills every SM evenly, whether 2, 3, 4 or 6 blocks fit at once
+_MEMORY_TEST_BLOCKS_PER_SM = 12  # fills every SM evenly, whether 2, 3, 4 or 6 blocks fit at once
 _CONTEXT_BYTES = 1 << 30  # generous: contexts have been seen to take 120 to 550 MB
 _DEVICE_UNAVAILABLE, _UNKNOWN = 46, 999
 
@@ -48,16 +48,16 @@ class CudaDevice(KernelDevice):
         self.copies = self._copies = CudaCopies(cuda, handle)
 
     @functools.cached_property
-    def products(self) -> CudaProducts:
-        from preflight.backends.cuda.products import CudaProducts
+    def products(self) -> CudaGemm:
+        from preflight.backends.cuda.products import CudaGemm
 
-        return CudaProducts(self, self._cuda, self._cuda.chip(self._handle), self._kernels)
+        return CudaGemm(self, self._cuda, self._cuda.chip(self._handle), self._kernels)
 
     def cache_bytes(self) -> int:
         return self._cuda.attribute("L2_CACHE_SIZE", self._handle)
 
     def lanes(self) -> int:
-        return self.units.count() * _SWEEP_BLOCKS_PER_SM * BLOCK
+        return self.units.count() * _MEMORY_TEST_BLOCKS_PER_SM * BLOCK
 
     def compute_mode(self) -> int:
         return self._cuda.attribute("COMPUTE_MODE", self._handle)

@@ -52,7 +52,7 @@ def logged() -> list[Event]:
 
 
 def reset_is_required() -> bool:
-    """Tell whether the log says that some GPU still needs a reset. It does not say which."""
+    """Tell whether the log shows that a GPU still needs a reset. The log does not name it."""
     for _, line in reversed(kernel_log.messages()):
         if "NV_ERR_RESET_REQUIRED" in line:
             return True

@@ -49,8 +49,8 @@ def read_visibility() -> installation.Visibility:
     return installation.Visibility(VARIABLE, value, tuple(entries), flaw)
 
 
-def _version(words: str) -> str | None:
-    match = _VERSION.search(words)
+def _version(text: str) -> str | None:
+    match = _VERSION.search(text)
     return match[0] if match else None
 
 

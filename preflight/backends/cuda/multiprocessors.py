@@ -10,7 +10,7 @@ from preflight.backends.base.units import UnitResults
 from preflight.backends.cuda.driver import Cuda
 from preflight.backends.cuda.launch import USUAL_SHARED_BYTES
 
-_PACE_STEPS = 1 << 16  # over 100 microseconds, since the GPU's timer may count whole ones
+_PACE_STEPS = 1 << 16  # over 100 microseconds, since the GPU's timer may have a resolution of 1 us
 
 
 class Multiprocessors(KernelUnits):

@@ -67,7 +67,7 @@ def links(board: Any, model: str, growth: CounterGrowth) -> Links:
 
 
 def _fabric_faults(mask: int) -> list[str]:
-    faults = [words for bit, words in _FABRIC_FLAGS.items() if mask >> bit & 3 == 1]
+    faults = [fault for bit, fault in _FABRIC_FLAGS.items() if mask >> bit & 3 == 1]
     if (configuration := mask >> _CONFIGURATION_BIT & 0xF) > 1:
         faults.append(f"its configuration is incorrect (code {configuration})")
     return faults

@@ -25,6 +25,7 @@ _PRIVATE = ("nvmlSystemGetProcessName",)  # it may give a whole command line
 _ABOUT_ANY_GPU = ("nvmlInit", "nvmlDeviceGetCount", "nvmlDeviceGetHandleByUUID")
 # Field ids of nvml.h. Older releases of pynvml lack their names.
 _RESET_STATUS, _DRAIN_AND_RESET_STATUS, RECOVERY_ACTION = 226, 227, 230
+_NO_ACTION, _RESET, _DRAIN_AND_RESET = 0, 1, 4  # recovery actions
 _VALUE_MEMBERS = {1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "uiVal"}  # by value type
 
 
@@ -119,20 +120,23 @@ def recovery_action(board: Any) -> int | None:
     action, needs_drain, needs_reset = fields(board, ids)
     if action is not None or (needs_reset is None and needs_drain is None):
         return action
-    return 4 if needs_drain else 1 if needs_reset else 0
+    if needs_drain:
+        return _DRAIN_AND_RESET
+    return _RESET if needs_reset else _NO_ACTION
 
 
 def find(uuid: str, pci: str | None) -> tuple[Any, Any]:
     """Return the handles of a device and of its board. They differ for a MIG instance.
 
-    The first is None for an instance that NVML does not list. NVML's order is not CUDA's, so
-    an index is of no use. A search by UUID visits other GPUs and fails if one of them is lost,
-    so only the search by PCI address can show that this one is.
+    The first is None for an instance that NVML does not list. An index cannot be used, because
+    NVML and CUDA order GPUs differently. A search by UUID fails if any GPU is lost. Only the
+    search by PCI address can show that this GPU is the lost one.
     """
     if refused := start():
         raise refused
     with contextlib.suppress(Unavailable):
-        return (call("nvmlDeviceGetHandleByUUID", f"GPU-{uuid}"),) * 2
+        board = call("nvmlDeviceGetHandleByUUID", f"GPU-{uuid}")
+        return board, board
     with contextlib.suppress(Unavailable):
         instance = call("nvmlDeviceGetHandleByUUID", f"MIG-{uuid}")
         return instance, call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", instance)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import cast
 
 from preflight.backends.base.formats import STORED, Format
-from preflight.backends.base.kernel_products import KernelProducts
+from preflight.backends.base.kernel_products import KernelGemm
 from preflight.backends.base.kernels import KernelDevice
 from preflight.backends.base.libraries import Library
 from preflight.backends.base.products import Product
@@ -21,8 +21,11 @@ _FIRST_CHIPS: dict[Format, int] = {"fp32": 0, "tf32": 80, "bf16": 80, "fp16": 70
 _TRIAL_SIZE = 256
 
 
-class CudaProducts(KernelProducts):
-    """Multiplies with cuBLAS where it works, and otherwise with our own kernels."""
+class CudaGemm(KernelGemm):
+    """Runs GEMMs with cuBLAS where it works, and otherwise with our own kernels.
+
+    They have their own stream, so that a memory test can run in parallel with them.
+    """
 
     def __init__(self, device: KernelDevice, cuda: Cuda, chip: int, kernels: Kernels) -> None:
         super().__init__(device)
@@ -50,7 +53,7 @@ class CudaProducts(KernelProducts):
         """Use cuBLAS if it can run a first multiplication. Otherwise return its error.
 
         An error of the context is raised. So is every later error of cuBLAS, because a library
-        that has worked once does suit the GPU.
+        that has worked once is compatible with the GPU.
         """
         shape = (_TRIAL_SIZE, _TRIAL_SIZE)
         with allocating(cast(Device, self._device)) as arena:

@@ -24,10 +24,10 @@ _FORCED_SLOWDOWNS = {0x40: "thermal slowdown by the hardware", 0x80: "power brak
 _SLOWDOWNS = {0x08: "hardware slowdown", _SOFTWARE_THERMAL: "thermal slowdown by the driver"}
 _PLAUSIBLE_LIMITS = range(50, 150)  # degrees; some drivers give a margin where a limit belongs
 _COOL_MARGIN = 30
-# Draining and resetting a GPU takes minutes. An event that is younger has not been dealt with,
-# even if the driver asks for no recovery: it does not ask after every kind of event.
+# Draining and resetting a GPU takes minutes, so a more recent event cannot have been cleared.
+# This holds even if the driver asks for no recovery, because some events set no recovery action.
 _RESET_SECONDS = 300
-# One broken sensor can give an unknown error too, so a crashed GPU has to give it for more.
+# One broken sensor can give an unknown error too, so a crash needs several such errors.
 _MIN_UNKNOWN_ERRORS = 2
 
 
@@ -144,8 +144,10 @@ class NvidiaSensors(sensors.Sensors):
             return self._retirements()
         repairs = optional(self._retirements) or sensors.Repairs("row", None)
         pending = list(repairs.pending)
-        pending += ["memory channel"] if status and status.bChannelRepairPending else []
-        pending += ["pair of SMs (TPC)"] if status and status.bTpcRepairPending else []
+        if status and status.bChannelRepairPending:
+            pending.append("memory channel")
+        if status and status.bTpcRepairPending:
+            pending.append("pair of SMs (TPC)")
         failed = repairs.failed or bool(flag and flag.bUnrepairableMemory)
         return repairs._replace(pending=tuple(pending), failed=failed)
 
@@ -184,7 +186,7 @@ class NvidiaSensors(sensors.Sensors):
 
     def pcie(self) -> sensors.Pcie:
         width, most = self._get("CurrPcieLinkWidth"), self._get("MaxPcieLinkWidth")
-        if not (width and most) or self._gpu.is_integrated():  # an integrated GPU reports a dummy
+        if not (width and most) or self._gpu.is_integrated():  # an integrated GPU has dummy values
             raise Unavailable("the GPU's data does not travel over PCIe")
         slot = pci.slot_width(self.pci_address or "")
         generation = self._maybe("CurrPcieLinkGeneration")
@@ -251,17 +253,19 @@ class NvidiaSensors(sensors.Sensors):
         found = [each for each in events.logged() if not each.pci or slot_of(each.pci) == slot]
         if any(event.partition is not None for event in found):
             own = if_readable(self._telemetry.instance_id)
-            # A hardware fault needs a reset of the whole GPU, whichever instance met it.
+            # A hardware fault needs a reset of the whole GPU, whichever instance it occurred in.
             found = [
                 event
                 for event in found
                 if own is None or event.partition in (None, own) or event.kind == "hardware"
             ]
 
-        def may_be_over(event: sensors.Event) -> bool:
+        def may_be_cleared(event: sensors.Event) -> bool:
             return event.kind == "hardware" and not event.cleared and event.age > _RESET_SECONDS
 
-        if any(map(may_be_over, found)) and self._has_recovered():
+        if any(map(may_be_cleared, found)) and self._has_recovered():
             cleared = "The driver now asks for no recovery, and counts no uncorrectable error"
-            return [each._replace(cleared=cleared) if may_be_over(each) else each for each in found]
+            return [
+                each._replace(cleared=cleared) if may_be_cleared(each) else each for each in found
+            ]
         return found

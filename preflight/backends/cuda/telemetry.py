@@ -42,7 +42,7 @@ class Telemetry:
 
     @property
     def _handle(self) -> Any:
-        if self._handles[0] is None:  # the whole GPU's figures say nothing of one instance
+        if self._handles[0] is None:  # the whole GPU's figures do not apply to one instance
             raise Unavailable("NVML does not list this MIG instance")
         return self._handles[0]
 

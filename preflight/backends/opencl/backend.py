@@ -26,7 +26,7 @@ class OpenClBackend(Backend):
         return super().hints()._replace(nodes=other_gpus.compute_gpus())
 
     def start(self) -> Driver:
-        os.environ.setdefault("PATH", os.defpath)  # or PoCL finds no linker, and aborts
+        os.environ.setdefault("PATH", os.defpath)  # otherwise PoCL finds no linker, and aborts
         self._cl = cl = OpenCl()
         self._found, counts = [], []
         for platform in cl.listed("cl_platform_id", "clGetPlatformIDs"):
@@ -34,7 +34,7 @@ class OpenClBackend(Backend):
                 every = constant("DEVICE_TYPE_ALL")
                 devices = cl.listed("cl_device_id", "clGetDeviceIDs", platform, every)
             except DeviceError as error:
-                # A driver may be installed for cards that are absent.
+                # A driver may be installed for devices that are absent.
                 if error.cause != "no-device":
                     raise
                 devices = []

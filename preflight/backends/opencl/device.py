@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from preflight.backends.base.copies import Copies
-from preflight.backends.base.kernel_products import KernelProducts
+from preflight.backends.base.kernel_products import KernelGemm
 from preflight.backends.base.kernels import KernelDevice
 from preflight.backends.base.protocol import Array, Distribution, Tensor
 from preflight.backends.base.types import Occupancy
@@ -47,7 +47,7 @@ class OpenClDevice(KernelDevice):
         self._programs: dict[str, Program] = {}
         self.copies = _Copies(self)
         self.units = WorkGroups(self, cl, device)
-        self.products = KernelProducts(self)
+        self.products = KernelGemm(self)
 
     def cache_bytes(self) -> int:
         if self._cl.uses_host_memory(self._device):
@@ -122,12 +122,18 @@ class OpenClDevice(KernelDevice):
         return self._cl.library.path
 
     def _launch(self, kernel: str, args: Any) -> None:
-        is_product = kernel in ("pf_product_fp32", "pf_compare")
-        name = "units" if args.units else "products" if is_product else "kernels"
+        if args.units:
+            name = "units"
+        elif kernel in ("pf_product_fp32", "pf_compare"):
+            name = "products"
+        else:
+            name = "kernels"
         if name not in self._programs:
             self._programs[name] = Program(self._cl, self._context, self._device, self._queue, name)
-        buffers = []
-        for field in ("out", "a", "b", "units") if args.units else ("out", "a", "b"):
+        fields, buffers = ["out", "a", "b"], []
+        if args.units:
+            fields.append("units")
+        for field in fields:
             buffer, offset = self.locate(getattr(args, field))
             buffers.append(buffer)
             setattr(args, field, offset)

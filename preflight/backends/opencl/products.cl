@@ -1,4 +1,4 @@
-/* The large matrix product. */
+/* The GEMM. */
 #include "dialect.cl"
 
 #include "native/products.h"

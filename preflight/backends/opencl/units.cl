@@ -1,4 +1,4 @@
-/* The known-answer chains. */
+/* The arithmetic tests. */
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

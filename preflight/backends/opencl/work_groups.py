@@ -15,7 +15,7 @@ from preflight.core.errors import Unavailable
 _GROUPS_PER_UNIT = 4
 _MAX_SHARED_BYTES = 256 << 10  # a CPU offers far more than its nearest caches hold
 _RESERVED_BYTES = 1 << 10  # some drivers keep arguments in local memory
-# The chains whose answers need a feature that OpenCL leaves optional: (precision, features).
+# The arithmetic tests that need an optional feature of OpenCL: (precision, features).
 _NEEDS = {
     "fp32": ("SINGLE", ("ROUND_TO_NEAREST", "FMA")),
     "fp32_range": ("SINGLE", ("ROUND_TO_NEAREST", "DENORM", "INF_NAN")),
@@ -26,8 +26,10 @@ _NEEDS = {
 
 
 class WorkGroups(KernelUnits):
+    """Work-groups are treated as units, because OpenCL does not report where they run."""
+
     noun = "work-group"
-    left_out = ("fp16", "bf16", "registers", "shuffles")  # OpenCL 1.2 cannot ask for these
+    left_out = ("fp16", "bf16", "registers", "shuffles")  # OpenCL 1.2 does not support these
 
     def __init__(self, device: KernelDevice, cl: OpenCl, handle: Any) -> None:
         super().__init__(device)
@@ -49,7 +51,7 @@ class WorkGroups(KernelUnits):
             precision, features = _NEEDS[kind]
             config = self._cl.extension(self._handle, "cl_ulong[1]", f"{precision}_FP_CONFIG")
             if not (config and all(config[0] & constant(f"FP_{name}") for name in features)):
-                raise Unavailable("the device does not promise this arithmetic")
+                raise Unavailable("the device does not guarantee this arithmetic")
         return super().chain(kind, seed, steps, repeats, fault)
 
     def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
