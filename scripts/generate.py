@@ -11,7 +11,7 @@ from pathlib import Path
 
 import cffi
 
-from preflight.backends.base.sources import flattened
+from preflight.backends.base.kernels import flattened
 
 ROOT = Path(__file__).resolve().parent.parent
 NATIVE = ROOT / "native"

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from preflight.backends.base import pattern
-from preflight.backends.base.formats import Format
+from preflight.backends.base.gemm import Format, Load, LoadErrors
 from preflight.backends.base.pattern import TILE_WORDS
-from preflight.backends.base.products import Load, LoadErrors
 from preflight.backends.base.protocol import Arena, Device, Tensor, allocating
 from preflight.backends.base.sensors import optional
 from preflight.checks.support import bad_words, hot_product, large_memory, matrices

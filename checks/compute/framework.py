@@ -11,7 +11,7 @@ from preflight.checks.support import compare, framework_failure, generators, red
 from preflight.checks.support.reductions import Case
 from preflight.core.finding import Finding, passed
 from preflight.core.options import Options
-from preflight.frameworks.runner import run_probe
+from preflight.frameworks.probe import run_probe
 
 _REPEATS = 5
 _VALUES = list(range(1, 65))

@@ -10,8 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from preflight.backends.base.formats import Format, decode, largest_sum
-from preflight.backends.base.products import Product
+from preflight.backends.base.gemm import Format, Product, decode, largest_sum
 from preflight.backends.base.protocol import Array, Device, allocating, fetch
 from preflight.backends.base.sensors import optional
 from preflight.checks.support import checksums, matrices, unit_speeds

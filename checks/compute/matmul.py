@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from preflight.backends.base.formats import DIGITS, Format
+from preflight.backends.base.gemm import DIGITS, Format
 from preflight.backends.base.protocol import Array, Device
 from preflight.backends.base.units import MATRIX_SHAPE, Units
 from preflight.checks.support import philox, units

@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 from preflight.backends.base import host_sweep, pattern
-from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.pattern import MemoryErrors
 from preflight.backends.base.protocol import Device, Tensor, allocating
 from preflight.checks.support import bad_words, large_memory
 from preflight.core import rates, text

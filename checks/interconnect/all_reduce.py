@@ -12,8 +12,8 @@ from preflight.core.finding import Finding, failed, passed, skipped
 from preflight.core.options import Options
 from preflight.core.vendors import BACKENDS
 from preflight.frameworks import collectives
-from preflight.frameworks.ranks import Outcome, Placement, Ranks
-from preflight.frameworks.runner import Failure
+from preflight.frameworks.collectives import Outcome, Placement, Ranks
+from preflight.frameworks.script import Failure
 
 
 def _fix(group: Group, options: Options) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from preflight.backends.base import host_sweep, pattern
-from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.pattern import MemoryErrors
 from preflight.backends.base.protocol import Array, Device, Tensor, allocating
 from preflight.backends.base.sensors import optional
 from preflight.checks.support import bad_words, large_memory

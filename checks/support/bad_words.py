@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from preflight.backends.base.memory_errors import MemoryErrors
+from preflight.backends.base.pattern import MemoryErrors
 from preflight.core import text
 from preflight.core.finding import Finding, failed
 

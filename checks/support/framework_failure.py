@@ -8,7 +8,7 @@ from preflight.core.causes import CAUSES
 from preflight.core.finding import Finding, failed, warned
 from preflight.core.options import Options
 from preflight.frameworks import install
-from preflight.frameworks.runner import Failure
+from preflight.frameworks.script import Failure
 from preflight.logs.api import explain
 
 

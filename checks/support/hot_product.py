@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from preflight.backends.base.formats import STORED, Format, decode
-from preflight.backends.base.products import Product
+from preflight.backends.base.gemm import STORED, Format, Product, decode
 from preflight.backends.base.protocol import Arena, Array, Device, Tensor, fetch
 from preflight.checks.support import matrices
 

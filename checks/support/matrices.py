@@ -10,8 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from preflight.backends.base.formats import STORED, Format, encode
-from preflight.backends.base.products import Product
+from preflight.backends.base.gemm import STORED, Format, Product, encode
 from preflight.backends.base.protocol import Arena, Array, Device, Tensor, allocating
 from preflight.backends.base.types import Occupancy
 from preflight.checks.support import large_memory

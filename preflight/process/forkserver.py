@@ -1,8 +1,13 @@
-"""The fork server: a process that forks, kills and reaps workers, and never touches a driver."""
+"""The main loops of the child processes: the fork server, and the workers that it forks.
+
+The fork server forks, kills and reaps workers. It never touches a driver.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import gc
 import importlib
 import os
 import selectors
@@ -10,7 +15,43 @@ import signal
 import socket
 from typing import NoReturn
 
-from preflight.process import linux, serve, watchdog
+from preflight.core.errors import DeviceError, InternalError, Unavailable
+from preflight.process import ipc, linux, watchdog
+
+
+@functools.cache
+def _service(module: str) -> object:
+    return importlib.import_module(module).Service()
+
+
+def _answer(module: str, request: ipc.Request) -> bytes:
+    watchdog.is_tracing, watchdog.skips_monitoring = request.is_tracing, request.skips_monitoring
+    watchdog.crashed_calls = request.crashed_calls
+    try:
+        method = getattr(_service(module), request.method)
+        return ipc.pack(ipc.Reply(method(*request.arguments, **request.keywords)))
+    except (DeviceError, Unavailable) as error:
+        return ipc.pack(ipc.Reply(error=error))
+    except Exception as error:
+        import traceback
+
+        summary = f"{type(error).__name__}: {error}"
+        return ipc.pack(ipc.Reply(error=InternalError(summary, traceback.format_exc())))
+
+
+def _serve(module: str, requests: int, events: int) -> None:
+    """Run requests on the module's class `Service`, until the supervisor closes `requests`."""
+    for descriptor in (requests, events):
+        os.set_inheritable(descriptor, False)
+    watchdog.events, watchdog.wakeup = events, requests
+    watchdog.send(ipc.pack(os.getpid()))
+    gc.freeze()  # so that a collection does not copy every page shared with the fork server
+    gc.enable()
+    buffer = bytearray()
+    while chunk := os.read(requests, 1 << 16):
+        buffer += chunk
+        for request in ipc.unpack(buffer):
+            watchdog.send(_answer(module, request))
 
 
 def _preload(module: str) -> None:
@@ -99,7 +140,7 @@ class ForkServer:
             os.dup2(output, 1)
             os.dup2(output, 2)
             os.close(output)
-            serve.serve(self._service, requests, events)
+            _serve(self._service, requests, events)
         finally:
             os._exit(1)
 

@@ -12,10 +12,8 @@ from typing import Any, cast
 import numpy as np
 
 from preflight import checks
-from preflight.backends.base.formats import Format, decode
-from preflight.backends.base.memory_errors import MemoryErrors
-from preflight.backends.base.pattern import Pattern
-from preflight.backends.base.products import Load, Product
+from preflight.backends.base.gemm import Format, Load, Product, decode
+from preflight.backends.base.pattern import MemoryErrors, Pattern
 from preflight.backends.base.protocol import (
     Arena,
     Array,

@@ -59,7 +59,7 @@ def test_the_real_cublas_is_found_in_its_wheel_and_answers(machine):
     site = machine.folder / "site/nvidia"
     site.mkdir(parents=True)
     (site / "cublas").symlink_to(build.REAL_CUBLAS.parents[1])
-    script = "from preflight.backends.cuda import cublas; print(cublas.find(12080, 100).path)"
+    script = "from preflight.backends.cuda import gemm; print(gemm.find_cublas(12080, 100).path)"
     run = machine.python(script, PYTHONPATH=str(site.parent))
     assert run.out.strip() == str(site / "cublas/lib/libcublas.so.12"), run
 

@@ -14,7 +14,7 @@ OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 KERNELS = """
 import numpy as np
 from preflight.backends.base import pattern
-from preflight.backends.base.products import Product
+from preflight.backends.base.gemm import Product
 from preflight.backends.opencl import backend
 from preflight.backends.base.protocol import Arena, fetch
 from preflight.checks.support import chains, philox

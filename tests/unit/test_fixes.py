@@ -12,8 +12,7 @@ from preflight.backends.base.types import Holder, Occupancy
 from preflight.checks.interconnect import all_reduce
 from preflight.commands import pick
 from preflight.core.finding import failed
-from preflight.frameworks.collectives import LIBRARIES
-from preflight.frameworks.ranks import Outcome
+from preflight.frameworks.collectives import LIBRARIES, Outcome
 from preflight.runner import device_session, plan
 from tests.fakes.pool import FakePool, checks_of
 from tests.fakes.readings import judge

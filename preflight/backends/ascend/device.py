@@ -19,15 +19,13 @@ from preflight.backends.ascend.aclnn import (
 from preflight.backends.ascend.copies import AscendCopies, pointer
 from preflight.backends.ascend.dcmi import blame_other_container
 from preflight.backends.ascend.errors import PARAM_INVALID
-from preflight.backends.ascend.matrix_units import MatrixUnits
-from preflight.backends.ascend.products import AscendGemm
+from preflight.backends.ascend.gemm import AscendGemm, MatrixUnits
+from preflight.backends.ascend.memory_test import OperatorMemoryTest
 from preflight.backends.ascend.sensors import AscendSensors
-from preflight.backends.ascend.sweep import OperatorMemoryTest
 from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.base import host_sweep
 from preflight.backends.base.copies import Copies
-from preflight.backends.base.memory_errors import MemoryErrors
-from preflight.backends.base.pattern import Pattern, Tiled
+from preflight.backends.base.pattern import MemoryErrors, Pattern, Tiled
 from preflight.backends.base.protocol import Array, Distribution, Operation, Tensor
 from preflight.backends.base.sensors import Sensors
 from preflight.backends.base.types import Occupancy

@@ -1,4 +1,4 @@
-"""Huawei's error codes: ACL's, its runtime's and aclnn's in one table, and DCMI's."""
+"""Huawei's codes: the errors of ACL, aclnn and DCMI, and the fault codes of a chip."""
 
 from preflight.backends.base.codes import VAGUE, Code, table
 
@@ -153,4 +153,39 @@ DCMI = table(
         -8020: ("RESOURCE_OCCUPIED", "device-occupied", _CONTAINER),
         -8255: ("NOT_SUPPORT", VAGUE, "This chip or driver lacks the query."),
     },
+)
+
+
+def _fault_codes(text: str) -> frozenset[int]:
+    return frozenset(int(word, 16) for word in text.split())
+
+
+# What Huawei's own scheduler does about a fault code, where the code's level does not show it.
+# The actions are from MindCluster's faultCode.json. The levels are from the driver's
+# dms_events_conf.lst for A2 and Ascend 950 (both of 2026). Any other code is judged by its level.
+
+# MindCluster restarts nothing for this code, but after 20 s it places no more jobs on the chip.
+ROCE_LINK_DOWN = 0x81078603
+# MindCluster restarts the work, resets the chip or isolates it, though the level may be 0 or 1.
+SERIOUS = _fault_codes(
+    "41AE4E01 80818C00 80AD8009 80C98000 80C98002 80C98003 80C98008 80C98009 80C9800A 80CB8000 "
+    "80CB8002 80CB8008 80CB8009 80CB800A 80CF8003 80D58000 80D58009 80D98008 80DB8000 80DB800A "
+    "80DD8000 80DD8003 80F78009 81318008 8131800A 81AB800D 81AF8004 81B38009 81CB8003 81CB8009 "
+    "8C044E00 8C064E00 8C084E00 8C0A4E00 8C0C4E00 8C0E4E00 8C104E00 8C124E00 8C17A005 8C19A005 "
+    "8C1DA005 8C464E00 8C484E00 8C4C4E00 "
+)
+# It marks the chip as sub-healthy and keeps using it, though the level may be 0 or 2.
+SUB_HEALTHY = _fault_codes(
+    "80818C06 80DE0207 80E18405 80E20207 81078605 819B8605 81A3880C 81AD8605 81B18605 8C1F860A "
+    "8C2FA001 "
+)
+# It takes no action, though the level may be 2.
+TOLERATED = _fault_codes(
+    "4C1F8608 80A18005 80A18006 80A38003 80A38006 80A58003 80A58006 80B18009 80B78005 80B78006 "
+    "80B78009 80B98006 80C98006 80CD8003 80CD8006 80D38009 80DD8007 80DD8008 80E00209 80E01805 "
+    "80E01809 80E18006 80E1800F 80E18400 80E18401 80E21007 80E38003 80F38003 80F38006 80F38009 "
+    "80F78006 80F7860C 80FB8000 81078008 81078603 81078607 81318006 81338004 81338006 81358009 "
+    "813B8004 813B8006 813D8009 81478004 81478006 814D8006 815F8004 815F8006 81618009 816F8004 "
+    "81718009 81938004 81938006 81958004 81958006 81978004 81978006 819B8003 819B8006 819B800D "
+    "81A44E00 81AF8009 81B18603 81B58004 81B78009 8C1F8608 8C1F8609 8C1F860B 8C2FA009 "
 )

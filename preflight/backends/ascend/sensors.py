@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Final
 
-from preflight.backends.ascend import dcmi, fault_codes
+from preflight.backends.ascend import dcmi, errors
 from preflight.backends.ascend._ffi import ffi
 from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.base import sensors
@@ -33,13 +33,13 @@ def _text(call: Callable[..., None], query: str, *arguments: object) -> str | No
 
 def _level_by_codes(level: int, codes: list[int]) -> int:
     """Correct the chip's own level by what Huawei's scheduler does about its codes."""
-    if fault_codes.SERIOUS.intersection(codes):
+    if errors.SERIOUS.intersection(codes):
         return max(level, _MAJOR)
-    if level == _MINOR and set(codes) == {fault_codes.ROCE_LINK_DOWN}:
+    if level == _MINOR and set(codes) == {errors.ROCE_LINK_DOWN}:
         return _NORMAL  # `links` judges that port, which may have no cable by design
-    if codes and level == _MAJOR and set(codes) <= fault_codes.SUB_HEALTHY | fault_codes.TOLERATED:
+    if codes and level == _MAJOR and set(codes) <= errors.SUB_HEALTHY | errors.TOLERATED:
         return _MINOR
-    return max(level, _MINOR) if fault_codes.SUB_HEALTHY.intersection(codes) else level
+    return max(level, _MINOR) if errors.SUB_HEALTHY.intersection(codes) else level
 
 
 class AscendSensors(sensors.Sensors):
@@ -86,9 +86,7 @@ class AscendSensors(sensors.Sensors):
         if level >= len(_LEVELS):
             raise Unavailable(f"DCMI does not know the NPU's health (level {level})")
         codes = optional(self._codes) or []
-        codes.sort(
-            key=lambda code: (code not in fault_codes.SERIOUS, code in fault_codes.TOLERATED)
-        )
+        codes.sort(key=lambda code: (code not in errors.SERIOUS, code in errors.TOLERATED))
         alarms = tuple(map(self._alarm, codes[:_CODES_NAMED]))
         return sensors.Health(_LEVELS[_level_by_codes(level, codes)], alarms)
 
@@ -142,7 +140,7 @@ class AscendSensors(sensors.Sensors):
     def _has_carrier(self, has_port: bool) -> bool | None:
         """Tell whether the RoCE port's link is up. A fault code is the only sign that it is not."""
         codes = optional(self._codes)
-        if codes and fault_codes.ROCE_LINK_DOWN in codes:
+        if codes and errors.ROCE_LINK_DOWN in codes:
             return False
         return True if has_port and codes is not None else None
 

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from preflight.backends.base.memory_errors import KEPT, MemoryErrors
-from preflight.backends.base.pattern import Pattern
+from preflight.backends.base.pattern import KEPT, MemoryErrors, Pattern
 from preflight.backends.base.protocol import Array, Device, Tensor
 
 

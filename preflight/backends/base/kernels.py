@@ -1,4 +1,4 @@
-"""The operations of devices that run the kernels in native/."""
+"""The code shared by all devices that run the kernels in native/."""
 
 from __future__ import annotations
 
@@ -6,18 +6,71 @@ import abc
 import functools
 import itertools
 import math
+import re
 from collections.abc import Sequence
-from typing import Any, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from preflight.backends.base.copies import Copies
-from preflight.backends.base.memory_errors import MemoryErrors
-from preflight.backends.base.pattern import Pattern
-from preflight.backends.base.protocol import Device, Operation, Tensor, allocating
+from preflight.backends.base.pattern import KEPT, ZEROS, MemoryErrors, Pattern
+from preflight.backends.base.protocol import (
+    Arena,
+    Array,
+    Device,
+    Operation,
+    Tensor,
+    allocating,
+    fetch,
+)
 from preflight.backends.base.sensors import Sensors
-from preflight.backends.base.tallies import Tallies
-from preflight.backends.base.units import Units
+from preflight.backends.base.units import (
+    LANES,
+    MATRIX_SHAPE,
+    NEVER_RAN,
+    Chain,
+    InjectedFault,
+    UnitResults,
+    Units,
+)
+
+if TYPE_CHECKING:
+    from preflight.backends.base.gemm import Format
+
+_INCLUDE = re.compile(r'(?m)^#(?:include "(.+)"|pragma once)')
+
+_TALLY_WORDS = 4  # pf_tally
+
+
+def flattened(path: Path, seen: set[Path] | None = None) -> str:
+    """Return a C file's text with each include inlined once, for a compiler that takes a string."""
+    seen = set() if seen is None else seen
+    if path.resolve() in seen:
+        return ""
+    seen.add(path.resolve())
+    return _INCLUDE.sub(
+        lambda line: flattened(path.parent / line[1], seen) if line[1] else "", path.read_text()
+    )
+
+
+class Tallies:
+    """A kernel's counts of bad words on the device: an error flag, then a tally for each lane."""
+
+    def __init__(self, device: Device, arena: Arena, lanes: int) -> None:
+        self._device = device
+        self.tensor: Tensor = arena.empty((1 + lanes, _TALLY_WORDS), np.uint64)
+        device.sweep([self.tensor], None, ZEROS)
+
+    def errors(self) -> MemoryErrors:
+        """Combine the counts of all lanes. The kernels must have ended."""
+        if not fetch(self._device, self.tensor.part(0, 1))[0]:
+            return MemoryErrors()
+        tallies = fetch(self._device, self.tensor)[1:]
+        words, bits, first, observed = tallies[tallies[:, 0] > 0].T
+        firsts = tuple((int(first[lane]), int(observed[lane])) for lane in np.argsort(first)[:KEPT])
+        # A flag with no tally still counts as one bad word, since it is in the same memory.
+        return MemoryErrors(max(int(words.sum()), 1), int(np.bitwise_or.reduce(bits)), firsts)
 
 
 def _four_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -94,6 +147,10 @@ class KernelDevice(abc.ABC):
         words = tensor.nbytes // 8
         return {"count": min(self.lanes(), words // 2), "striped": self.striped, "words": words}
 
+    def tallies(self, arena: Arena) -> Tallies:
+        """Allocate counts of bad words, all zero."""
+        return Tallies(cast(Device, self), arena, self.lanes())
+
     def queue_memory_test(
         self,
         chunks: Sequence[Tensor],
@@ -132,7 +189,7 @@ class KernelDevice(abc.ABC):
         descending: bool = False,
     ) -> MemoryErrors:
         with allocating(cast(Device, self)) as arena:
-            tallies = Tallies(cast(Device, self), arena, self.lanes()) if old else None
+            tallies = self.tallies(arena) if old else None
             self.queue_memory_test(chunks, old, new, tallies, descending, wait=True)
             return tallies.errors() if tallies else MemoryErrors()
 
@@ -141,3 +198,46 @@ class KernelDevice(abc.ABC):
     ) -> None:
         geometry = _geometry(*(operand.shape for operand in operands))
         self.run(operation, out, *operands, wait=wait, is_half=out.dtype.itemsize == 2, **geometry)
+
+
+class KernelUnits(Units):
+    """Runs the kernels that test single units. Each work item is a block on one unit."""
+
+    blocks_per_unit = 1
+
+    def __init__(self, device: KernelDevice) -> None:
+        self._device = device
+
+    def _run_blocks(
+        self, kernel: str, width: int, dtype: type, inputs: Sequence[Array], **fields: object
+    ) -> UnitResults:
+        device, blocks = cast(Device, self._device), self.count() * self.blocks_per_unit
+        with allocating(device) as arena:
+            # Fill the output with an impossible value, to detect a block that never ran.
+            out = arena.from_host(np.full((blocks, width), np.iinfo(np.int32).max, dtype))
+            units = arena.from_host(np.full(blocks, NEVER_RAN, np.int32))
+            copies = (arena.from_host(np.tile(matrix, (blocks, 1))) for matrix in inputs)
+            self._device.run(
+                kernel, out, *copies, wait=True, units=units.address, count=blocks, **fields
+            )
+            return UnitResults(fetch(device, units), fetch(device, out))
+
+    def chain(
+        self, kind: Chain, seed: int, steps: int, repeats: int, fault: InjectedFault | None = None
+    ) -> UnitResults:
+        fields = {f"spoiled_{key}": value for key, value in zip(InjectedFault._fields, fault or ())}
+        rows = steps // 2 if kind == "shared" else 1
+        fields.update(seed=seed, steps=steps, repeats=repeats, shared_bytes=8 * LANES * rows)
+        return self._run_blocks(f"chain_{kind}", LANES, np.uint64, (), **fields)
+
+    def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
+        from preflight.backends.base.gemm import encode
+
+        return self._run_blocks(
+            f"matmul_{form}",
+            math.prod(MATRIX_SHAPE),
+            np.int32 if form == "int8" else np.float32,
+            (encode(form, a), encode(form, b)),
+            steps=a.shape[1],
+            repeats=repeats,
+        )

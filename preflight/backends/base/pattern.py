@@ -1,4 +1,7 @@
-"""Memory patterns on the host. native/sweep.h computes the same words on a device."""
+"""The patterns of a memory test, and the errors that it finds.
+
+native/sweep.h computes the same patterns on a device.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,8 @@ _ODD = 0x9E3779B97F4A7C15  # so that no two addresses get the same word
 TILE_WORDS = 1 << 17  # 1 MiB, which stays in the host's cache
 
 Words = Iterator[tuple[int, NDArray[np.uint64]]]
+
+KEPT = 8  # how many bad words are recorded individually
 
 
 class Pattern(NamedTuple):
@@ -88,3 +93,21 @@ def random(seed: int) -> Pattern:
 
 def walking_bit(seed: int) -> Pattern:
     return Pattern(seed % 64, 1, keep=0, walk=1)
+
+
+class MemoryErrors(NamedTuple):
+    """The 64-bit words that were read wrong. It is false if there were none."""
+
+    words: int = 0  # how many were read wrong
+    bits: int = 0  # a mask of the bits that were wrong in any of them
+    firsts: tuple[tuple[int, int], ...] = ()  # (index, what was read), the lowest first
+    # How many of the device's error counts the host could not confirm.
+    unconfirmed: int = 0
+
+    def __bool__(self) -> bool:
+        return self.words > 0 or self.unconfirmed > 0
+
+    def plus(self, other: MemoryErrors) -> MemoryErrors:
+        firsts = sorted(dict((*other.firsts, *self.firsts)).items())[:KEPT]
+        words, unconfirmed = self.words + other.words, self.unconfirmed + other.unconfirmed
+        return MemoryErrors(words, self.bits | other.bits, tuple(firsts), unconfirmed)

@@ -16,15 +16,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from preflight.backends.base.copies import Copies
 from preflight.backends.base.installation import Installation
-from preflight.backends.base.memory_errors import MemoryErrors
-from preflight.backends.base.pattern import Pattern
+from preflight.backends.base.pattern import MemoryErrors, Pattern
 from preflight.backends.base.sensors import Sensors
 from preflight.backends.base.types import Driver, Identity, Occupancy, PresenceHints
 from preflight.backends.base.units import Units
 from preflight.core.errors import Unavailable
 
 if TYPE_CHECKING:
-    from preflight.backends.base.products import Products
+    from preflight.backends.base.gemm import Products
 
 Array = NDArray[Any]
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
-from preflight.backends.base.formats import Format
 from preflight.core.errors import Unavailable
+
+if TYPE_CHECKING:
+    from preflight.backends.base.gemm import Format
 
 # As in native/chains.h.
 LANES = 128

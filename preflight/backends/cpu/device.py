@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from preflight.backends.base.copies import Copies
-from preflight.backends.base.formats import Format
-from preflight.backends.base.kernel_units import KernelUnits
-from preflight.backends.base.kernels import KernelDevice
+from preflight.backends.base.kernels import KernelDevice, KernelUnits
 from preflight.backends.base.protocol import Array, Distribution, Tensor
 from preflight.backends.base.types import Occupancy
 from preflight.backends.base.units import UnitResults
@@ -23,7 +21,7 @@ from preflight.process import linux
 from preflight.process.watchdog import guard
 
 if TYPE_CHECKING:
-    from preflight.backends.base.products import Products
+    from preflight.backends.base.gemm import Format, Products
 
 _STRIPES_PER_CORE = 64  # each stripe reports only its first bad word
 _MIN_MAPPED_BYTES = 1 << 20  # a smaller block reuses the heap, since fresh pages are slow
@@ -68,7 +66,7 @@ class CpuDevice(KernelDevice):
 
     @functools.cached_property
     def products(self) -> Products:
-        from preflight.backends.cpu.products import BlasGemm
+        from preflight.backends.cpu.gemm import BlasGemm
 
         return BlasGemm(self, self._core_count)
 

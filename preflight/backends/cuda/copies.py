@@ -12,8 +12,7 @@ import numpy as np
 from preflight.backends.base.copies import Copies, limited_pool
 from preflight.backends.base.protocol import Array, Tensor
 from preflight.backends.cuda._ffi import ffi
-from preflight.backends.cuda.clock import Clock
-from preflight.backends.cuda.driver import Cuda
+from preflight.backends.cuda.driver import Clock, Cuda
 from preflight.core.errors import DeviceError
 
 _NO_ACCESS = (217, 711)  # unsupported after all, or too many peers

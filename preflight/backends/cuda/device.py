@@ -17,15 +17,14 @@ from preflight.backends.cuda.copies import CudaCopies
 from preflight.backends.cuda.curand import Curand
 from preflight.backends.cuda.driver import Cuda
 from preflight.backends.cuda.installation import mps_is_running
-from preflight.backends.cuda.launch import BLOCK, Kernels
-from preflight.backends.cuda.multiprocessors import Multiprocessors
+from preflight.backends.cuda.kernels import BLOCK, Kernels, Multiprocessors
 from preflight.backends.cuda.sensors import NvidiaSensors
 from preflight.backends.cuda.telemetry import Telemetry
 from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
 from preflight.host import cgroup, processes
 
 if TYPE_CHECKING:
-    from preflight.backends.cuda.products import CudaGemm
+    from preflight.backends.cuda.gemm import CudaGemm
 
 _MEMORY_TEST_BLOCKS_PER_SM = 12  # fills every SM evenly, whether 2, 3, 4 or 6 blocks fit at once
 _CONTEXT_BYTES = 1 << 30  # generous: contexts have been seen to take 120 to 550 MB
@@ -49,7 +48,7 @@ class CudaDevice(KernelDevice):
 
     @functools.cached_property
     def products(self) -> CudaGemm:
-        from preflight.backends.cuda.products import CudaGemm
+        from preflight.backends.cuda.gemm import CudaGemm
 
         return CudaGemm(self, self._cuda, self._cuda.chip(self._handle), self._kernels)
 

@@ -1,6 +1,9 @@
 """Calls into libcuda."""
 
+from __future__ import annotations
+
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 from preflight.backends.base import codes, libraries
@@ -74,3 +77,19 @@ class Cuda:
         with watchdog.guard("cuGetErrorString", on_device=False):
             known = describe is not None and describe(code, result) == 0 and result[0]
         return str(ffi.string(result[0]).decode(errors="replace")) if known else ""
+
+
+class Clock:
+    """Times work on the GPU's own clock, which a busy host does not disturb."""
+
+    def __init__(self, cuda: Cuda) -> None:
+        self._cuda = cuda
+        self._start, self._end = (cuda.get("CUevent", "cuEventCreate", 0) for _ in range(2))
+
+    def timed(self, stream: Any, work: Callable[[], None]) -> float:
+        """Wait for what `work` queues on the stream, and return its seconds."""
+        self._cuda.call("cuEventRecord", self._start, stream)
+        work()
+        self._cuda.call("cuEventRecord", self._end, stream)
+        self._cuda.call("cuCtxSynchronize")
+        return float(self._cuda.get("float", "cuEventElapsedTime", self._start, self._end)) / 1000

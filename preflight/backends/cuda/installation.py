@@ -1,17 +1,24 @@
-"""How NVIDIA's driver is set up on this host."""
+"""How NVIDIA's driver is set up on this host, and which GPUs it does not offer."""
 
 from __future__ import annotations
 
 import os
 import re
+from typing import Any
 
 import pynvml
 
 from preflight.backends.base import detection, installation, libraries
-from preflight.backends.cuda import driver, events, inventory, nvml
+from preflight.backends.base.codes import Refused
+from preflight.backends.base.installation import DriverStatus, Inventory, Unlisted
+from preflight.backends.base.sensors import optional
+from preflight.backends.cuda import driver, events, nvml, xids
 from preflight.backends.cuda._ffi import ffi
-from preflight.core.errors import Unavailable
+from preflight.core.errors import DeviceError, Unavailable
+from preflight.core.pci_address import address_of, slot_of
 from preflight.host import pci, procfs
+
+_ADD_INSTANCE = "Create one with `nvidia-smi mig -cgi <profile> -C`, or turn MIG off."
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
 _VERSION = re.compile(r"\d{3}\.\d+(?:\.\d+)?")
@@ -23,6 +30,56 @@ _DEBUGGERS = (
 )
 _KNOWN_GPUS = "/proc/driver/nvidia/gpus"
 _NVML = libraries.Search(nvml.LIBRARY_NAME, monitoring=True)
+
+
+def _has_mig_instance(board: Any) -> bool:
+    slots = range(optional(nvml.call, "nvmlDeviceGetMaxMigDeviceCount", board) or 0)
+    query = "nvmlDeviceGetMigDeviceHandleByIndex"
+    return any(optional(nvml.call, query, board, slot) is not None for slot in slots)
+
+
+def _why_not_offered(board: Any, may_be_omitted: bool) -> Unlisted | None:
+    if action := nvml.recovery_action(board):
+        needs_reset, request = xids.recovery_action(action)
+        if needs_reset:
+            return Unlisted(f"the driver asks for {request}")
+    if nvml.is_partitioned(board) and not _has_mig_instance(board):
+        return Unlisted("MIG is on, with no instance", cause="no-device", fix=_ADD_INSTANCE)
+    return None if may_be_omitted else Unlisted("NVML lists it, but CUDA does not")
+
+
+def _read_inventory(status: DriverStatus, compare: bool) -> Inventory:
+    """List NVML's GPUs, and explain each one that CUDA does not offer."""
+    if refused := nvml.start():
+        raise refused
+    boards: dict[str, tuple[str, Any]] = {}
+    unlisted, unknown = [], []
+    for index in range(nvml.call("nvmlDeviceGetCount")):
+        name = f"GPU {index} in nvidia-smi"
+        try:
+            board = nvml.call("nvmlDeviceGetHandleByIndex", index)
+            info = nvml.call("nvmlDeviceGetPciInfo", board)
+        except DeviceError as error:
+            unlisted.append(Unlisted(str(error), name=name, fix=error.fix))
+        except Refused as refused:
+            if refused.error.code == pynvml.NVML_ERROR_UNKNOWN:  # a lost GPU often gives this
+                cause = "device-lost" if status.devices else "init-failed"
+                unknown.append(Unlisted(str(refused), name=name, cause=cause))
+        else:
+            address = info.busId.decode() if isinstance(info.busId, bytes) else info.busId
+            boards[address_of(slot_of(address))] = name, board
+
+    offered = status.slots
+    # If CUDA offers as many GPUs as gave an unknown error, none of them is missing.
+    if len(offered - set(map(slot_of, boards))) < len(unknown):
+        unlisted += unknown
+    # If any GPU has MIG on, CUDA may offer one MIG instance and nothing else.
+    has_mig = any(nvml.is_partitioned(board) for _, board in boards.values())
+    may_be_omitted = has_mig or not compare or len(boards) + len(unlisted) <= len(offered)
+    for address, (name, board) in boards.items():
+        if slot_of(address) not in offered and (why := _why_not_offered(board, may_be_omitted)):
+            unlisted.append(why._replace(pci=address, name=name))
+    return Inventory(list(boards), unlisted)
 
 
 def read_visibility() -> installation.Visibility:
@@ -73,7 +130,7 @@ class NvidiaInstallation(installation.Installation):
     def device_nodes(self) -> list[str]:
         return detection.nodes("/dev/nvidia[0-9]*", "/dev/nvgpu")
 
-    def nodes(self, status: installation.DriverStatus) -> installation.Nodes:
+    def nodes(self, status: DriverStatus) -> installation.Nodes:
         if not (found := detection.nodes("/dev/nvidia[0-9]*")):
             raise Unavailable("there is no /dev/nvidia<N>")
         # A node's number is not the job's device index. If the job has only some GPUs, test no
@@ -114,10 +171,10 @@ class NvidiaInstallation(installation.Installation):
     def debug_variables(self) -> list[str]:
         return [name for name in _DEBUGGERS if os.environ.get(name, "0") not in ("", "0")]
 
-    def inventory(self, status: installation.DriverStatus, compare: bool) -> installation.Inventory:
-        return inventory.read(status, compare and not mps_is_running())
+    def inventory(self, status: DriverStatus, compare: bool) -> Inventory:
+        return _read_inventory(status, compare and not mps_is_running())
 
-    def logged_losses(self) -> list[installation.Unlisted]:
+    def logged_losses(self) -> list[Unlisted]:
         return events.losses()
 
     def is_set_aside(self, address: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import pynvml
 
 from preflight.backends.base.sensors import CounterGrowth, Fabric, Links, optional
-from preflight.backends.cuda import nvml, nvml_structs
+from preflight.backends.cuda import nvml
 from preflight.core.errors import Unavailable
 
 # Field ids of nvml.h. Older releases of pynvml lack some of their names.
@@ -75,10 +75,10 @@ def _fabric_faults(mask: int) -> list[str]:
 
 def fabric(board: Any) -> Fabric:
     """Read the state of the GPU's registration with the fabric."""
-    newer = nvml_structs.versioned(nvml_structs.GpuFabricInfo_v2, 2)
+    newer = nvml.versioned(nvml.GpuFabricInfo_v2, 2)
     info: Any = optional(nvml.fill, "nvmlDeviceGetGpuFabricInfoV", board, newer)
     if info is None:
-        info = nvml.fill("nvmlDeviceGetGpuFabricInfo", board, nvml_structs.GpuFabricInfo())
+        info = nvml.fill("nvmlDeviceGetGpuFabricInfo", board, nvml.GpuFabricInfo())
     if not info.state or info.status == pynvml.NVML_ERROR_NOT_SUPPORTED:
         raise Unavailable("the GPU is not part of a fabric")
     if info.state < pynvml.NVML_GPU_FABRIC_STATE_COMPLETED:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 from collections.abc import Callable, Sequence
+from ctypes import CDLL, Structure, byref, c_int, c_ubyte, c_uint, c_ulonglong, sizeof
 from typing import Any, TypeVar
 
 import pynvml
@@ -16,7 +16,9 @@ from preflight.backends.cuda import errors
 from preflight.core.errors import Unavailable
 from preflight.process import watchdog
 
-_Result = TypeVar("_Result", bound="ctypes.Structure | ctypes.c_uint")
+_Struct = TypeVar("_Struct", bound=Structure)
+
+_Result = TypeVar("_Result", bound="Structure | c_uint")
 
 LIBRARY_NAME = "libnvidia-ml.so.1"
 _SLOW = ("nvmlInit", "nvmlDeviceValidateInforom")  # the second reads the board's flash memory
@@ -27,6 +29,57 @@ _ABOUT_ANY_GPU = ("nvmlInit", "nvmlDeviceGetCount", "nvmlDeviceGetHandleByUUID")
 _RESET_STATUS, _DRAIN_AND_RESET_STATUS, RECOVERY_ACTION = 226, 227, 230
 _NO_ACTION, _RESET, _DRAIN_AND_RESET = 0, 1, 4  # recovery actions
 _VALUE_MEMBERS = {1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "uiVal"}  # by value type
+
+
+# Some releases of pynvml lack, rename or wrongly declare these structs of nvml.h.
+class GpuFabricInfo(Structure):
+    """nvmlGpuFabricInfo_t: the state of the registration with the fabric."""
+
+    _fields_ = (
+        ("clusterUuid", c_ubyte * 16),
+        ("status", c_uint),
+        ("cliqueId", c_uint),
+        ("state", c_ubyte),
+    )
+
+
+class GpuFabricInfo_v2(Structure):
+    """nvmlGpuFabricInfo_v2_t, which adds the fabric's health."""
+
+    _fields_ = (("version", c_uint), *GpuFabricInfo._fields_, ("healthMask", c_uint))
+
+
+class EccSramErrorStatus_v1(Structure):
+    """nvmlEccSramErrorStatus_v1_t: whether SRAM errors exceed NVIDIA's limit."""
+
+    _fields_ = (("version", c_uint), ("_counts", c_ulonglong * 11), ("bThresholdExceeded", c_uint))
+
+
+class RepairStatus_v1(Structure):
+    """nvmlRepairStatus_v1_t: the repairs that wait for a reset."""
+
+    _fields_ = (
+        ("version", c_uint),
+        ("bChannelRepairPending", c_uint),
+        ("bTpcRepairPending", c_uint),
+    )
+
+
+class UnrepairableMemoryStatus_v1(Structure):
+    """nvmlUnrepairableMemoryStatus_v1_t: whether some memory cannot be repaired."""
+
+    _fields_ = (("bUnrepairableMemory", c_uint),)
+
+
+class MarginTemperature_v1(Structure):
+    """nvmlMarginTemperature_v1_t: the degrees left before a slowdown."""
+
+    _fields_ = (("version", c_uint), ("marginTemperature", c_int))
+
+
+def versioned(kind: type[_Struct], version: int) -> _Struct:
+    """Make an empty struct whose first field is set as NVML_STRUCT_VERSION sets it."""
+    return kind(sizeof(kind) | version << 24)
 
 
 def _invoke(name: str, function: Callable[..., Any], *arguments: object) -> Any:
@@ -48,9 +101,9 @@ def call(name: str, *arguments: object) -> Any:
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
+def _library() -> CDLL:
     """Return the copy of NVML that pynvml has loaded, which has the same name."""
-    return ctypes.CDLL(LIBRARY_NAME)
+    return CDLL(LIBRARY_NAME)
 
 
 def fill(name: str, handle: Any, result: _Result) -> _Result:
@@ -59,7 +112,7 @@ def fill(name: str, handle: Any, result: _Result) -> _Result:
     def function(_: Any) -> _Result:
         if not hasattr(_library(), name):
             raise pynvml.NVMLError(pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
-        if code := getattr(_library(), name)(handle, ctypes.byref(result)):
+        if code := getattr(_library(), name)(handle, byref(result)):
             raise pynvml.NVMLError(code)
         return result
 

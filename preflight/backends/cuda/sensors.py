@@ -12,7 +12,6 @@ from preflight.backends.base import sensors
 from preflight.backends.base.codes import Refused
 from preflight.backends.base.sensors import if_readable, optional
 from preflight.backends.cuda import events, nvlink, nvml, xids
-from preflight.backends.cuda import nvml_structs as structs
 from preflight.backends.cuda.telemetry import Telemetry
 from preflight.core.errors import Unavailable
 from preflight.core.pci_address import slot_of
@@ -119,7 +118,7 @@ class NvidiaSensors(sensors.Sensors):
             return sensors.Ecc(enabled=False)
         uncorrected = pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
         corrected = pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED
-        empty = structs.versioned(structs.EccSramErrorStatus_v1, 1)
+        empty = nvml.versioned(nvml.EccSramErrorStatus_v1, 1)
         sram = self._struct("SramEccErrorStatus", empty)
         return sensors.Ecc(
             True,
@@ -138,8 +137,8 @@ class NvidiaSensors(sensors.Sensors):
         return sensors.Repairs("page", retired, ("page",) if pending else ())
 
     def repairs(self) -> sensors.Repairs:
-        status = self._struct("RepairStatus", structs.versioned(structs.RepairStatus_v1, 1))
-        flag = self._struct("UnrepairableMemoryFlag_v1", structs.UnrepairableMemoryStatus_v1())
+        status = self._struct("RepairStatus", nvml.versioned(nvml.RepairStatus_v1, 1))
+        flag = self._struct("UnrepairableMemoryFlag_v1", nvml.UnrepairableMemoryStatus_v1())
         if status is None and flag is None:
             return self._retirements()
         repairs = optional(self._retirements) or sensors.Repairs("row", None)
@@ -153,7 +152,7 @@ class NvidiaSensors(sensors.Sensors):
 
     def _temperature_limit(self, celsius: int | None) -> int | None:
         """Return the slowdown temperature. Ada and later report only the margin to it."""
-        empty = structs.versioned(structs.MarginTemperature_v1, 1)
+        empty = nvml.versioned(nvml.MarginTemperature_v1, 1)
         margin = self._struct("MarginTemperature", empty)
         limits = [self._maybe("TemperatureThreshold", pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN)]
         if margin is not None and celsius is not None:

@@ -1,9 +1,10 @@
-"""Calls into libOpenCL."""
+"""Calls into libOpenCL, and translates its error codes."""
+
+from __future__ import annotations
 
 from typing import Any
 
 from preflight.backends.base import codes, libraries
-from preflight.backends.opencl import errors
 from preflight.backends.opencl._ffi import ffi
 from preflight.core.errors import DeviceError
 from preflight.process import watchdog
@@ -17,6 +18,35 @@ _INSTALL = "Install the ICD loader (ocl-icd-libopencl1 in Debian), and the vendo
 _STARTING = ("clGetPlatformIDs", "clGetDeviceIDs", "clCreateContext", "clCreateCommandQueue")
 _MAX_TEXT_LENGTH = 1 << 16
 
+NO_DEVICE = (
+    "Give the job its devices (/dev/dri, /dev/kfd, and the group `render`). PoCL also finds none "
+    "when it cannot write its cache: set POCL_CACHE_DIR."
+)
+
+ERRORS = codes.table(
+    "CL_",
+    {
+        -1: ("DEVICE_NOT_FOUND", "no-device", NO_DEVICE),
+        -2: ("DEVICE_NOT_AVAILABLE", "device-occupied"),
+        -3: ("COMPILER_NOT_AVAILABLE", "library-missing", "Install the driver's OpenCL compiler."),
+        -4: ("MEM_OBJECT_ALLOCATION_FAILURE", "out-of-memory"),
+        # Drivers give these for a full device and for a faulting kernel alike.
+        -5: ("OUT_OF_RESOURCES", codes.VAGUE),
+        -14: ("EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST", codes.VAGUE),
+        -6: ("OUT_OF_HOST_MEMORY", "out-of-memory", "Free some of the host's memory."),
+        -11: ("BUILD_PROGRAM_FAILURE", "arch-unsupported", "Install a driver with OpenCL C 1.2."),
+        -30: ("INVALID_VALUE",),
+        -36: ("INVALID_COMMAND_QUEUE",),
+        -54: ("INVALID_WORK_GROUP_SIZE",),
+        -61: ("INVALID_BUFFER_SIZE", "out-of-memory"),
+        -1001: (
+            "PLATFORM_NOT_FOUND_KHR",
+            "driver-missing",
+            "Install the vendor's OpenCL driver, which puts a file in /etc/OpenCL/vendors.",
+        ),
+    },
+)
+
 
 def constant(name: str) -> int:
     return int(ffi.integer_const(f"CL_{name}"))
@@ -24,7 +54,7 @@ def constant(name: str) -> int:
 
 def _check(name: str, code: int) -> None:
     if code:
-        raise codes.translate(errors.CL, name, code, starting=name in _STARTING)
+        raise codes.translate(ERRORS, name, code, starting=name in _STARTING)
 
 
 class OpenCl:

@@ -6,9 +6,9 @@ from typing import Any
 
 from preflight.backends.base.protocol import Backend, Device
 from preflight.backends.base.types import Driver, Identity, PresenceHints
-from preflight.backends.opencl import errors, other_gpus
+from preflight.backends.opencl import other_gpus
 from preflight.backends.opencl._ffi import ffi
-from preflight.backends.opencl.api import OpenCl, constant
+from preflight.backends.opencl.api import NO_DEVICE, OpenCl, constant
 from preflight.backends.opencl.device import OpenClDevice
 from preflight.core import text
 from preflight.core.errors import DeviceError
@@ -43,7 +43,7 @@ class OpenClBackend(Backend):
             counts.append(f"{text.pluralize(len(devices), 'device')} of {name}")
         summary = f"{', '.join(counts) or 'no platform'}, through {cl.library.path}"
         if not self._found:
-            raise DeviceError("clGetDeviceIDs", "no-device", summary, fix=errors.NO_DEVICE)
+            raise DeviceError("clGetDeviceIDs", "no-device", summary, fix=NO_DEVICE)
         return Driver(len(self._found), summary, cl.library.data())
 
     def _lookup(self, ordinal: int) -> tuple[Any, Any]:

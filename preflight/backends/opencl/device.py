@@ -6,14 +6,13 @@ import itertools
 from typing import Any
 
 from preflight.backends.base.copies import Copies
-from preflight.backends.base.kernel_products import KernelGemm
+from preflight.backends.base.gemm import KernelGemm
 from preflight.backends.base.kernels import KernelDevice
 from preflight.backends.base.protocol import Array, Distribution, Tensor
 from preflight.backends.base.types import Occupancy
 from preflight.backends.opencl._ffi import ffi
 from preflight.backends.opencl.api import OpenCl, constant
-from preflight.backends.opencl.program import GROUP, NO_EVENTS, Program
-from preflight.backends.opencl.work_groups import WorkGroups
+from preflight.backends.opencl.kernels import GROUP, NO_EVENTS, Program, WorkGroups
 from preflight.core.errors import DeviceError
 from preflight.host import cgroup
 

@@ -21,7 +21,7 @@ from preflight.core.options import Options
 from preflight.core.report import AllReduce, CheckResult, Report, error_report
 from preflight.core.severity import verdict_of, worst
 from preflight.frameworks import collectives, script
-from preflight.frameworks.ranks import LEAVE_SECONDS
+from preflight.frameworks.collectives import LEAVE_SECONDS
 from preflight.process.run_context import RunContext
 
 CHECK = "cluster"

@@ -18,7 +18,7 @@ from preflight.core.finding import Finding, failed, warned
 from preflight.core.options import Options
 from preflight.core.report import Report
 from preflight.frameworks import collectives
-from preflight.frameworks.ranks import Outcome, Placement, Ranks
+from preflight.frameworks.collectives import Outcome, Placement, Ranks
 from preflight.host import nccl_settings
 from preflight.process.stopwatch import Stopwatch
 from preflight.runner import session

@@ -9,8 +9,8 @@ import pytest
 
 from preflight.backends.ascend import errors as ascend
 from preflight.backends.cuda import errors as nvidia
-from preflight.backends.cuda import nvml_structs
-from preflight.backends.opencl import errors as opencl
+from preflight.backends.cuda import nvml
+from preflight.backends.opencl import api as opencl
 from scripts import generate
 from tests.fakes import build
 from tests.fakes.build import VENDOR
@@ -64,7 +64,7 @@ def test_cuda_declarations_match_the_headers():
 def test_our_nvml_structs_match_the_header():
     lines = ["#include <stddef.h>", "#include <nvml.h>"]
     for struct in ctypes.Structure.__subclasses__():
-        if struct.__module__ == nvml_structs.__name__:
+        if struct.__module__ == nvml.__name__:
             theirs = f"nvml{struct.__name__}_t"
             lines.append(f'_Static_assert(sizeof({theirs}) == {ctypes.sizeof(struct)}, "");')
             lines += [
@@ -80,7 +80,7 @@ def test_our_nvml_structs_match_the_header():
 def test_opencl_declarations_and_errors_match_the_headers():
     need(Path("/usr/include/CL/opencl.h"))
     prototypes, constants = declared("opencl")
-    constants.update({code.name: number for number, code in opencl.CL.items()})
+    constants.update({code.name: number for number, code in opencl.ERRORS.items()})
     source = restate(["CL/opencl.h"], prototypes, constants)
     assert len(prototypes) > 20
     assert compile_c(f"#define CL_TARGET_OPENCL_VERSION 120\n{source}").stderr == ""

@@ -10,7 +10,7 @@ import pytest
 
 from preflight.checks.support import framework_failure
 from preflight.core.report import error_report
-from preflight.frameworks.runner import Failure
+from preflight.frameworks.script import Failure
 from preflight.runner import plan
 
 PYTHON = "/home/someone/environments/a long name for training jobs/bin/python"

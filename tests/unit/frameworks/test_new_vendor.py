@@ -8,7 +8,7 @@ from preflight.backends.base.types import Identity
 from preflight.checks.compute import framework
 from preflight.core.vendors import BACKENDS, Framework, Vendor
 from preflight.frameworks import collectives, install
-from preflight.frameworks.ranks import Placement, Ranks
+from preflight.frameworks.collectives import Placement, Ranks
 from preflight.process.run_context import RunContext
 from preflight.runner import plan
 from tests.fakes.build import HERE

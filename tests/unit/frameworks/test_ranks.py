@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from preflight.frameworks import collectives, ranks
-from preflight.frameworks.ranks import Placement, Ranks
+from preflight.frameworks import collectives
+from preflight.frameworks.collectives import Placement, Ranks
 from preflight.process.run_context import RunContext
 from tests.fakes.build import HERE
 
@@ -29,7 +29,7 @@ class Clock(RunContext):
 def clock(monkeypatch):
     made = Clock()
     monkeypatch.setattr(
-        ranks, "time", SimpleNamespace(monotonic=lambda: made.now, sleep=time.sleep)
+        collectives, "time", SimpleNamespace(monotonic=lambda: made.now, sleep=time.sleep)
     )
     return made
 
@@ -74,7 +74,7 @@ def test_a_rank_may_be_a_child_of_a_wrapper(team, tmp_path):
 
 @pytest.mark.parametrize("fault", ["hang on leaving", "crash on leaving"])
 def test_a_rank_that_cannot_leave_its_group_starts_again(team, monkeypatch, fault):
-    monkeypatch.setattr(ranks, "LEAVE_SECONDS", 0)
+    monkeypatch.setattr(collectives, "LEAVE_SECONDS", 0)
     one = team("cuda", fault)
     assert is_exact(one.all_reduce(ALONE, SECONDS))
     assert is_exact(one.all_reduce(ALONE, SECONDS))

@@ -5,8 +5,8 @@ import inspect
 import pytest
 
 from preflight.backends.base.copies import Copies
+from preflight.backends.base.gemm import Products
 from preflight.backends.base.installation import Installation
-from preflight.backends.base.products import Products
 from preflight.backends.base.sensors import Sensors
 from preflight.backends.base.units import Units
 from preflight.core.errors import Unavailable

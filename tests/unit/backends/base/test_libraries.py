@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from preflight.backends.base import libraries
-from preflight.backends.cuda import cublas, curand
+from preflight.backends.cuda import curand, gemm
 from preflight.backends.cuda._ffi import ffi
 from preflight.core.errors import Unavailable
 from tests.fakes import build
@@ -43,7 +43,7 @@ def test_a_jetson_tries_its_own_libraries_before_wheels(
         path.touch()
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(libraries, "open_file", refuse)
-    assert cublas.find(12060, chip) is None
+    assert gemm.find_cublas(12060, chip) is None
     with pytest.raises(Unavailable):
         curand._find(12060, chip)
     for name, path in wheels.items():

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from preflight.backends.base.formats import encode
+from preflight.backends.base.gemm import encode
 from preflight.backends.base.units import UnitResults, Units
 from preflight.checks.compute import matmul
 from preflight.runner import plan

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from preflight.backends.base.formats import decode, encode, largest_sum
+from preflight.backends.base.gemm import decode, encode, largest_sum
 from preflight.checks.support import checksums
 
 SIZE = 256

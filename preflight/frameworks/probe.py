@@ -6,8 +6,7 @@ import contextlib
 from typing import Any
 
 from preflight.core.vendors import BACKENDS
-from preflight.frameworks.script import Failure as Failure
-from preflight.frameworks.script import Script
+from preflight.frameworks.script import Failure, Script
 from preflight.process.watchdog import guard
 
 _RESOURCE_LIMITS = {

@@ -1,9 +1,14 @@
-"""Loads our PTX, a module at a time, and launches its kernels."""
+"""Loads our PTX, and launches its kernels on the whole GPU or on each SM."""
+
+from __future__ import annotations
 
 from pathlib import Path
 from typing import Any
 
-from preflight.backends.base.units import LANES
+import numpy as np
+
+from preflight.backends.base.kernels import KernelDevice, KernelUnits
+from preflight.backends.base.units import LANES, UnitResults
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Cuda
 from preflight.core.errors import Unavailable
@@ -24,6 +29,8 @@ _CHIPS = {
     "pf_product_bf16": 80,
     "pf_product_tf32": 80,
 }
+
+_PACE_STEPS = 1 << 16  # over 100 microseconds, since the GPU's timer may have a resolution of 1 us
 
 
 class Kernels:
@@ -70,3 +77,30 @@ class Kernels:
         self._cuda.call(
             "cuLaunchKernel", function, *shape, args.shared_bytes, stream, ffi.NULL, extra
         )
+
+
+class Multiprocessors(KernelUnits):
+    """The SMs of one GPU, as its compute units."""
+
+    noun = "SM"
+    blocks_per_unit = 4  # CUDA does not guarantee which SM runs a block
+    reaches_all = True
+
+    def __init__(self, device: KernelDevice, cuda: Cuda, handle: int) -> None:
+        super().__init__(device)
+        self._cuda = cuda
+        self._handle = handle
+        self._count = 0
+
+    def count(self) -> int:
+        self._count = self._count or self._cuda.attribute("MULTIPROCESSOR_COUNT", self._handle)
+        return self._count
+
+    def shared_bytes(self) -> int:
+        most = self._cuda.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN", self._handle)
+        return max(most, USUAL_SHARED_BYTES)
+
+    def time_equal_work(self) -> UnitResults:
+        """Each block takes all the shared memory, so that it has its SM to itself."""
+        fields = {"steps": _PACE_STEPS, "shared_bytes": self.shared_bytes()}
+        return self._run_blocks("pace", 3, np.uint64, (), **fields)

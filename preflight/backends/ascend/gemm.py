@@ -1,7 +1,8 @@
-"""Large products through aclnnMatmul, and their comparison by further operators."""
+"""GEMMs through aclnnMatmul, and the comparison of their results on the device."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,17 +10,27 @@ import numpy as np
 from preflight.backends.ascend.aclnn import Axes, Scalar, data_type
 from preflight.backends.ascend.copies import AscendCopies
 from preflight.backends.ascend.errors import PARAM_INVALID
-from preflight.backends.ascend.sweep import OperatorMemoryTest
-from preflight.backends.base.formats import Format
-from preflight.backends.base.memory_errors import MemoryErrors
-from preflight.backends.base.pattern import Pattern
-from preflight.backends.base.products import Load, LoadErrors, Product, Products
-from preflight.backends.base.protocol import Arena, Device, Tensor, fetch
+from preflight.backends.ascend.memory_test import OperatorMemoryTest
+from preflight.backends.base.gemm import (
+    Format,
+    Load,
+    LoadErrors,
+    Product,
+    Products,
+    decode,
+    encode,
+    largest_sum,
+)
+from preflight.backends.base.pattern import MemoryErrors, Pattern
+from preflight.backends.base.protocol import Arena, Array, Device, Tensor, allocating, fetch
+from preflight.backends.base.units import MATRIX_SHAPE, UnitResults, Units
 from preflight.core.errors import DeviceError, Unavailable
 
 _KEEP_DTYPE, _USE_HF32 = 0, 3  # HF32 is Huawei's counterpart of tf32
 _FIX = "Run --only memory-sweep on all NPUs of the host, to see whether only this one is wrong."
 _INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
+
+_TILES = (32, 16)
 
 
 def matmul(
@@ -131,3 +142,37 @@ class _Load:
                 first = ((int(rows[0]) * shape[1] // 2, 0),)
                 differences = MemoryErrors(int(np.fmax(counts[rows], 1).sum()), 0, first)
         return LoadErrors(differences, memory)
+
+
+class MatrixUnits(Units):
+    """Tests the matrix units. The tiles of one GEMM are treated as the compute units.
+
+    aclnn does not report which core computed a value. So every tile repeats the same small
+    multiplication, and the tiles are reported in place of the units.
+    """
+
+    noun = "tile"
+
+    def __init__(self, device: Device, run: Callable[..., None]) -> None:
+        self._device = device
+        self._run = run
+
+    def count(self) -> int:
+        return math.prod(_TILES)
+
+    def largest_sum(self, form: Format) -> int:
+        """Return the limit of the input type, since the result has that type too."""
+        return largest_sum("fp32" if form in ("tf32", "int8") else form)
+
+    def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
+        """Multiply once and ignore `repeats`, since an operator cannot compare repeated runs."""
+        if form == "int8":
+            raise Unavailable("aclnnMatmul does not take int8")
+        left, right = np.tile(a, (_TILES[0], 1)), np.tile(b.T, (1, _TILES[1]))
+        with allocating(self._device) as arena:
+            inputs = [arena.from_host(encode(form, matrix)) for matrix in (left, right)]
+            out = arena.from_host(encode(form, np.full((len(left), right.shape[1]), np.nan)))
+            matmul(self._run, form, out, *inputs)
+            product = decode(fetch(self._device, out))
+        tiles = product.reshape(_TILES[0], MATRIX_SHAPE[0], _TILES[1], -1).swapaxes(1, 2)
+        return UnitResults(np.arange(self.count()), tiles.reshape(self.count(), -1))

@@ -1,19 +1,35 @@
-"""Builds one file of the shared kernels for a device, and launches them."""
+"""Builds the shared kernels for a device, and launches them."""
+
+from __future__ import annotations
 
 import contextlib
 from pathlib import Path
 from typing import Any
 
-from preflight.backends.base.sources import flattened
-from preflight.backends.base.units import LANES
+from preflight.backends.base.gemm import Format
+from preflight.backends.base.kernels import KernelDevice, KernelUnits, flattened
+from preflight.backends.base.protocol import Array
+from preflight.backends.base.units import LANES, Chain, InjectedFault, UnitResults, Units
 from preflight.backends.opencl._ffi import ffi
-from preflight.backends.opencl.api import OpenCl
+from preflight.backends.opencl.api import OpenCl, constant
 from preflight.core import text
 from preflight.core.errors import DeviceError, Unavailable
 
 GROUP = 64  # always the same, since some drivers compile a kernel again for each size
 NO_EVENTS = (0, ffi.NULL, ffi.NULL)
 _MAX_GROUPS = 1 << 14
+
+_GROUPS_PER_UNIT = 4
+_MAX_SHARED_BYTES = 256 << 10  # a CPU offers far more than its nearest caches hold
+_RESERVED_BYTES = 1 << 10  # some drivers keep arguments in local memory
+# The arithmetic tests that need an optional feature of OpenCL: (precision, features).
+_NEEDS = {
+    "fp32": ("SINGLE", ("ROUND_TO_NEAREST", "FMA")),
+    "fp32_range": ("SINGLE", ("ROUND_TO_NEAREST", "DENORM", "INF_NAN")),
+    "conversions": ("SINGLE", ("ROUND_TO_NEAREST", "DENORM")),
+    "fp64": ("DOUBLE", ("FMA",)),
+    "fp64_range": ("DOUBLE", ("DENORM", "INF_NAN")),
+}
 
 
 class Program:
@@ -68,3 +84,36 @@ class Program:
         for kernel, _ in self._kernels.values():
             self._cl.call("clReleaseKernel", kernel)
         self._cl.call("clReleaseProgram", self._program)
+
+
+class WorkGroups(KernelUnits):
+    """Work-groups are treated as units, because OpenCL does not report where they run."""
+
+    noun = "work-group"
+    left_out = ("fp16", "bf16", "registers", "shuffles")  # OpenCL 1.2 does not support these
+
+    def __init__(self, device: KernelDevice, cl: OpenCl, handle: Any) -> None:
+        super().__init__(device)
+        self._cl = cl
+        self._handle = handle
+
+    def count(self) -> int:
+        units = self._cl.of_device(self._handle, "cl_uint[1]", "MAX_COMPUTE_UNITS")[0]
+        return int(max(units, 1) * _GROUPS_PER_UNIT)
+
+    def shared_bytes(self) -> int:
+        local = self._cl.of_device(self._handle, "cl_ulong[1]", "LOCAL_MEM_SIZE")[0]
+        return int(min(local - _RESERVED_BYTES, _MAX_SHARED_BYTES))
+
+    def chain(
+        self, kind: Chain, seed: int, steps: int, repeats: int, fault: InjectedFault | None = None
+    ) -> UnitResults:
+        if kind in _NEEDS:
+            precision, features = _NEEDS[kind]
+            config = self._cl.extension(self._handle, "cl_ulong[1]", f"{precision}_FP_CONFIG")
+            if not (config and all(config[0] & constant(f"FP_{name}") for name in features)):
+                raise Unavailable("the device does not guarantee this arithmetic")
+        return super().chain(kind, seed, steps, repeats, fault)
+
+    def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
+        return Units.multiply(self, form, a, b, repeats)

@@ -16,8 +16,7 @@ import numpy as np
 from preflight.backends.ascend.aclnn import Axes, data_type
 from preflight.backends.ascend.errors import PARAM_INVALID
 from preflight.backends.base import host_sweep, pattern
-from preflight.backends.base.memory_errors import MemoryErrors
-from preflight.backends.base.pattern import TILE_WORDS, Tiled
+from preflight.backends.base.pattern import TILE_WORDS, MemoryErrors, Tiled
 from preflight.backends.base.protocol import Arena, Array, Device, Tensor, allocating, fetch
 from preflight.core.errors import DeviceError, Unavailable
 from preflight.process import watchdog

@@ -8,10 +8,8 @@ import math
 import numpy as np
 
 from preflight.backends.base import libraries
-from preflight.backends.base.formats import Format
-from preflight.backends.base.kernel_products import KernelGemm
+from preflight.backends.base.gemm import Format, KernelGemm, Product
 from preflight.backends.base.kernels import KernelDevice
-from preflight.backends.base.products import Product
 from preflight.backends.base.protocol import Array, Tensor
 from preflight.backends.cpu._ffi import ffi
 from preflight.process.run_context import RunContext
