@@ -189,6 +189,27 @@ MIN_RATE_IN_FLEET = _limit(
     "share",
     "A rate other than GEMM's, compared with other hosts. It must also be a statistical outlier.",
 )
+MIN_PAIR_RATE = _limit(
+    "cluster.min_share_of_other_pairs",
+    0.7,
+    "share",
+    "The all-reduce of two hosts through NCCL or HCCL, compared with other pairs.",
+    origin="one port at half speed halves its host's rate",
+)
+MIN_GLOO_PAIR_RATE = _limit(
+    "cluster.gloo_min_share_of_other_pairs",
+    0.25,
+    "share",
+    "The same through gloo.",
+    origin="its rate depends on the CPU load as much as on the network",
+)
+CLEARLY_SLOWER_PAIR = _limit(
+    "cluster.clearly_slower_share",
+    0.8,
+    "share",
+    "A host is blamed for missing `--min-bandwidth` only below this share of other pairs.",
+    origin="otherwise noise would decide which hosts are blamed",
+)
 MAX_REPORT_AGE = _limit(
     "fleet.max_age", 7 * _DAY, "seconds", "The age of a report, unless `--max-age` is given."
 )

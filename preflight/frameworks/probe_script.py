@@ -1,17 +1,15 @@
 """The script that tests a framework. It runs in the job's interpreter, which may lack preflight.
 
-It reads a request on stdin, and writes a JSON line to the given descriptor as each step starts and
-ends. The worker verifies the answers, because NumPy may be missing here.
+It replies with the answer of each step. The worker verifies the answers, because NumPy may be
+missing here.
 """
 
 from __future__ import annotations
 
 import importlib
-import json
 import math
-import os
-import sys
-from typing import Any, Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 
 class WrongDeviceError(Exception):
@@ -28,7 +26,8 @@ class Framework:
         self.top = importlib.import_module(self.module)
         return str(getattr(self.top, "__version__", ""))
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
+        """Start using the device. `vendor` has the fields of `core.vendors.Framework`."""
         raise NotImplementedError
 
     def tensor(self, values: Any, dtype: str) -> Any:
@@ -48,17 +47,17 @@ class Framework:
 
 
 class Torch(Framework):
-    """PyTorch, with torch_npu on Ascend. It fuses with `torch.compile`."""
+    """PyTorch. It fuses with `torch.compile`."""
 
     module = "torch"
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
         torch = self.lib = self.top
-        kind = {"ascend": "npu"}.get(backend, backend)
-        if kind == "npu":
-            importlib.import_module("torch_npu")
-        if kind == "cuda" and not torch.version.cuda:
-            raise WrongDeviceError(f"torch {torch.__version__} was built without CUDA")
+        kind, build = vendor["device"], vendor["build"]
+        if vendor["plugin"]:
+            importlib.import_module(vendor["plugin"])
+        if build and not getattr(torch.version, build, None):
+            raise WrongDeviceError(f"torch {torch.__version__} was built without {build.upper()}")
         if kind != "cpu":
             getattr(torch, kind).init()  # unlike is_available(), this says what is wrong
         self.device = torch.device(kind)
@@ -80,12 +79,12 @@ class Jax(Framework):
 
     module = "jax"
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
         jax = self.top
         self.lib = importlib.import_module("jax.numpy")
-        if backend != "cpu" and jax.default_backend() == "cpu":
+        if vendor["device"] != "cpu" and jax.default_backend() == "cpu":
             raise WrongDeviceError(f"JAX {jax.__version__} has fallen back to the CPU")
-        self.device = jax.devices(backend)[0]
+        self.device = jax.devices(vendor["device"])[0]
         self.key = jax.device_put(jax.random.PRNGKey(seed), self.device)
 
     def tensor(self, values: Any, dtype: str) -> Any:
@@ -104,7 +103,7 @@ class Cupy(Framework):
 
     module = "cupy"
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
         self.lib = self.top
         self.lib.cuda.Device(0).use()
         self.seed = seed
@@ -128,9 +127,9 @@ class MindSpore(Framework):
 
     module = "mindspore"
 
-    def attach(self, backend: str, seed: int) -> None:
+    def attach(self, vendor: dict[str, Any], seed: int) -> None:
         self.lib = self.top.ops
-        target = {"cuda": "GPU", "ascend": "Ascend", "cpu": "CPU"}[backend]
+        target = vendor["device"]
         self.top.set_context(device_target=target, device_id=0)
         if self.top.get_context("device_target") != target:
             raise WrongDeviceError(f"MindSpore {self.top.__version__} does not run on {target}")
@@ -164,8 +163,13 @@ def reductions(framework: Framework) -> dict[str, Callable[..., Any]]:
     return {"mul_add_sum": mul_add_sum, "gelu_sum": gelu_sum}
 
 
-def run(request: dict[str, Any], step: Callable[..., None]) -> None:
+def serve(requests: Iterator[dict[str, Any]], reply: Callable[..., None]) -> None:
+    request = next(requests)
     framework = FRAMEWORKS[request["framework"]]()
+
+    def step(name: str, work: Callable[..., Any], *arguments: object) -> None:
+        reply(step=name)
+        reply(**{name: work(*arguments)})
 
     def double() -> Any:
         return framework.values(framework.tensor(request["values"], "float32") * 2)
@@ -180,33 +184,11 @@ def run(request: dict[str, Any], step: Callable[..., None]) -> None:
         return [framework.values(function(*inputs)) for _ in range(request["repeats"])]
 
     step("import", framework.load)
-    step("attach", framework.attach, request["backend"], request["seed"])
+    step("attach", framework.attach, request["vendor"], request["seed"])
     step("allocate", double)
     for distribution in ("uniform", "normal"):
         step(distribution, draw, distribution)
     for mode in ("unfused", "fused"):
         for case in request["cases"]:
             step(f"{mode} {case['name']}", repeat, case, mode == "fused")
-
-
-def main() -> None:
-    del sys.path[0]  # so that this folder's files cannot hide the job's modules
-    replies = os.fdopen(int(sys.argv[1]), "w", buffering=1)
-    os.set_inheritable(replies.fileno(), False)
-
-    def step(name: str, work: Callable[..., Any], *arguments: object) -> None:
-        print(json.dumps({"step": name}), file=replies)
-        try:
-            reply = {"value": work(*arguments)}
-        except Exception as error:
-            reply = {"error": f"{type(error).__name__}: {error}"}
-        print(json.dumps(reply), file=replies)
-        if "error" in reply:
-            os._exit(0)
-
-    run(json.load(sys.stdin), step)
-    os._exit(0)  # frameworks are slow to shut down, and some crash while they do
-
-
-if __name__ == "__main__":
-    main()
+    reply(step="exit")

@@ -56,7 +56,7 @@ def test_a_link_that_goes_down_and_comes_back_during_the_run_warns(machine):
         machine, "cuda", "rdma", lambda: machine.rdma_card(0, link_downed="8")
     )
     assert check["status"] == "warn"
-    assert "during the run: mlx5_0:1 link_downed grew from 7 to 8" in check["summary"]
+    assert "during the run: rdma mlx5_0:1 link_downed grew from 7 to 8" in check["summary"]
 
 
 def test_a_counter_that_grows_is_reported_beside_an_earlier_warning(machine):
@@ -66,7 +66,7 @@ def test_a_counter_that_grows_is_reported_beside_an_earlier_warning(machine):
         machine.nvidia(), "cuda", "rdma", lambda: machine.rdma_card(0, link_downed="8")
     )
     assert check["summary"].count("mlx5_1:1 is DOWN") == 1
-    assert "during the run: mlx5_0:1 link_downed grew from 7 to 8" in check["summary"]
+    assert "during the run: rdma mlx5_0:1 link_downed grew from 7 to 8" in check["summary"]
 
 
 def test_the_history_sees_a_ports_counter_grow(machine):

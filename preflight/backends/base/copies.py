@@ -28,7 +28,7 @@ class Copies:
 
     # Allocates memory for copies between devices, if ordinary memory cannot be used for them.
     peer_allocator: Callable[[int], int] | None = None
-    kernels_read_peers = False  # over a direct path, a sweep can read the other device's memory
+    kernels_read_peers = False  # over a direct path, a kernel can read the other device's memory
 
     def rated(self) -> float | None:
         """Return the memory's theoretical bandwidth in bytes per second, reads plus writes."""
@@ -36,18 +36,18 @@ class Copies:
 
     def within(self, to: Tensor, source: Tensor, times: int) -> None:
         """Copy within the device's memory `times` times, and wait for the last copy."""
-        raise NotImplementedError
+        raise Unavailable("this kind of device cannot copy within its memory")
 
     def pinned(self, words: int) -> AbstractContextManager[Array]:
         """Allocate pinned host memory, which uploads and downloads can use at full speed."""
-        raise Unavailable("this kind of device has no link to the host to time")
+        raise Unavailable("this kind of device has no link to the host")
 
     def peer_access(self, peer: Copies) -> AbstractContextManager[bool]:
         """Allow copies from another device, and tell whether their path is direct.
 
         Both devices must be open, and this one must be the current one.
         """
-        raise Unavailable("this kind of device has no peers")
+        raise Unavailable("this kind of device cannot copy from another device")
 
     def has_own_link(self, peer: Copies) -> bool:
         """Tell whether a direct path avoids PCIe, whose speeds differ by design."""
@@ -55,4 +55,4 @@ class Copies:
 
     def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> float:
         """Copy from another device. Return the seconds that it took on the device's clock."""
-        raise NotImplementedError
+        raise Unavailable("this kind of device cannot copy from another device")

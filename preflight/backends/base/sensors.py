@@ -20,7 +20,7 @@ class Labels(NamedTuple):
     firmware: str | None = None
     driver: str | None = None
     smi_id: str | None = None  # the id that nvidia-smi or npu-smi shows
-    is_firmware_slow: bool = False  # so it is left out here, and `Sensors.firmware` reads it
+    is_firmware_slow: bool = False  # if so, it is omitted here, and `Sensors.firmware` reads it
 
 
 class Health(NamedTuple):
@@ -35,7 +35,7 @@ class Ecc(NamedTuple):
 
     enabled: bool
     uncorrectable: int = 0  # since the driver started
-    correctable: int | None = None  # likewise
+    correctable: int | None = None  # also since the driver started
     lifetime_uncorrectable: int | None = None
     worn_out: bool = False  # by the vendor's own limit on lifetime errors
 
@@ -63,7 +63,7 @@ class Thermals(NamedTuple):
 
 
 class PowerLimit(NamedTuple):
-    """The power limit that is in force, and the one that the board came with."""
+    """The power limit that is in force, and the board's default."""
 
     milliwatts: int
     default_milliwatts: int
@@ -73,7 +73,7 @@ class Pcie(NamedTuple):
     """The width, generation and replay counts of the PCIe link."""
 
     width: int
-    most_width: int  # that the card and, where it is known, its slot allow
+    most_width: int  # the maximum of the card, and of its slot if that is known
     slot_known: bool
     active: bool  # the link is not saving power, so its width is its real one
     generation: int | None
@@ -93,7 +93,7 @@ class Links(NamedTuple):
     failures: int | None = None  # errors that took a link down, since the driver started
     new_recoveries: int | None = None  # links that retrained and came back, during this run
     new_corrected: int | None = None  # transfers that were sent again, during this run
-    comparable: bool = True  # other devices of its model should have as many links up
+    comparable: bool = True  # its peers should have as many links up
     ping_answered: bool | None = None  # the driver's own ping from the device's network port
     has_carrier: bool | None = None  # that port's own link is up
 
@@ -163,23 +163,14 @@ def if_readable(read: Callable[..., _Value], *arguments: object) -> _Value | Non
         return None
 
 
-class Sensors:
-    """A device's telemetry readings.
+def _not_reported(what: str) -> Unavailable:
+    return Unavailable(f"this kind of device does not report {what}")
 
-    A back end defines a reading as a method if the check that uses it lists that back end in
-    `backends`. Every back end is asked for the readings that have a default below.
-    """
+
+class Sensors:
+    """A device's telemetry readings. A back end overrides those that its devices have."""
 
     pci_address: str | None = None
-    firmware: Callable[[], str | None]  # only if the labels say `is_firmware_slow`
-    health: Callable[[], Health]
-    ecc: Callable[[], Ecc]
-    repairs: Callable[[], Repairs]
-    links: Callable[[], Links]
-    fabric: Callable[[], Fabric]
-    modes: Callable[[], Modes]
-    inforom_is_valid: Callable[[], bool]
-    events: Callable[[], list[Event]]  # oldest first
 
     @functools.cached_property
     def growth(self) -> CounterGrowth:
@@ -188,11 +179,40 @@ class Sensors:
     def labels(self) -> Labels:
         return Labels()
 
+    def firmware(self) -> str | None:
+        """Read the firmware version. This is called only if the labels say `is_firmware_slow`."""
+        raise _not_reported("its firmware version")
+
+    def health(self) -> Health:
+        raise _not_reported("its health")
+
+    def ecc(self) -> Ecc:
+        raise _not_reported("ECC errors")
+
+    def repairs(self) -> Repairs:
+        raise _not_reported("memory repairs")
+
     def thermals(self) -> Thermals:
-        raise Unavailable("this kind of device has no sensors that we read")
+        raise _not_reported("its temperature")
 
     def power_limit(self) -> PowerLimit:
-        raise Unavailable("this kind of device does not report its power limit")
+        raise _not_reported("its power limit")
 
     def pcie(self) -> Pcie:
-        raise Unavailable("this kind of device does not report its PCIe link")
+        raise _not_reported("its PCIe link")
+
+    def links(self) -> Links:
+        raise _not_reported("links to other devices")
+
+    def fabric(self) -> Fabric:
+        raise _not_reported("the state of a fabric")
+
+    def modes(self) -> Modes:
+        raise _not_reported("its modes")
+
+    def inforom_is_valid(self) -> bool:
+        raise _not_reported("the state of an InfoROM")
+
+    def events(self) -> list[Event]:
+        """List the errors that the driver logged, oldest first."""
+        raise _not_reported("errors in the kernel log")

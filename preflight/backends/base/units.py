@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
-from preflight.backends.base.formats import Format
 from preflight.core.errors import Unavailable
+
+if TYPE_CHECKING:
+    from preflight.backends.base.gemm import Format
 
 # As in native/chains.h.
 LANES = 128
 MATRIX_SHAPE = (64, 16)
-# In place of a unit: the work never ran, or it was preempted and went on in another unit.
+# In place of a unit: the work never ran, or it was preempted and continued on another unit.
 NEVER_RAN, MOVED = -1, -2
 
 Chain = Literal[
@@ -29,7 +31,7 @@ class UnitResults(NamedTuple):
 
 
 class InjectedFault(NamedTuple):
-    """A fault for the self-test: these bits are flipped in one result inside one unit's chain."""
+    """A fault for the self-test: these bits are flipped in one step of one unit's test."""
 
     unit: int
     at: int  # step * LANES + lane
@@ -43,7 +45,7 @@ class Units:
     """
 
     noun = "unit"
-    left_out: tuple[Chain, ...] = ()  # the chains that mean nothing on this kind of device
+    left_out: tuple[Chain, ...] = ()  # the arithmetic tests that do not apply to these devices
     reaches_all = False  # on a healthy device, a few launches reach every unit
 
     def count(self) -> int:
@@ -52,8 +54,8 @@ class Units:
     def chain(
         self, kind: Chain, seed: int, steps: int, repeats: int, fault: InjectedFault | None = None
     ) -> UnitResults:
-        """Run a chain, and return rows of LANES states. One call may miss some units."""
-        raise Unavailable("this kind of device cannot run our chains")
+        """Run an arithmetic test, and return rows of LANES states. A call may miss some units."""
+        raise Unavailable("this kind of device cannot run the arithmetic tests")
 
     def shared_bytes(self) -> int:
         """Return how much shared memory the work on one unit can have."""
@@ -64,7 +66,7 @@ class Units:
         raise Unavailable("this kind of device cannot time its units")
 
     def largest_sum(self, form: Format) -> int:
-        """Return the largest integer that a matrix product computes exactly in this format."""
+        """Return the largest integer that a multiplication computes exactly in this format."""
         return 2**23
 
     def multiply(self, form: Format, a: NDArray[Any], b: NDArray[Any], repeats: int) -> UnitResults:

@@ -6,9 +6,9 @@ from typing import Any
 
 from preflight.backends.base.protocol import Backend, Device
 from preflight.backends.base.types import Driver, Identity, PresenceHints
-from preflight.backends.opencl import errors, other_gpus
+from preflight.backends.opencl import other_gpus
 from preflight.backends.opencl._ffi import ffi
-from preflight.backends.opencl.api import OpenCl, constant
+from preflight.backends.opencl.api import NO_DEVICE, OpenCl, constant
 from preflight.backends.opencl.device import OpenClDevice
 from preflight.core import text
 from preflight.core.errors import DeviceError
@@ -26,7 +26,7 @@ class OpenClBackend(Backend):
         return super().hints()._replace(nodes=other_gpus.compute_gpus())
 
     def start(self) -> Driver:
-        os.environ.setdefault("PATH", os.defpath)  # or PoCL finds no linker, and aborts
+        os.environ.setdefault("PATH", os.defpath)  # otherwise PoCL finds no linker, and aborts
         self._cl = cl = OpenCl()
         self._found, counts = [], []
         for platform in cl.listed("cl_platform_id", "clGetPlatformIDs"):
@@ -34,7 +34,7 @@ class OpenClBackend(Backend):
                 every = constant("DEVICE_TYPE_ALL")
                 devices = cl.listed("cl_device_id", "clGetDeviceIDs", platform, every)
             except DeviceError as error:
-                # A driver may be installed for cards that are absent.
+                # A driver may be installed for devices that are absent.
                 if error.cause != "no-device":
                     raise
                 devices = []
@@ -43,7 +43,7 @@ class OpenClBackend(Backend):
             counts.append(f"{text.pluralize(len(devices), 'device')} of {name}")
         summary = f"{', '.join(counts) or 'no platform'}, through {cl.library.path}"
         if not self._found:
-            raise DeviceError("clGetDeviceIDs", "no-device", summary, fix=errors.NO_DEVICE)
+            raise DeviceError("clGetDeviceIDs", "no-device", summary, fix=NO_DEVICE)
         return Driver(len(self._found), summary, cl.library.data())
 
     def _lookup(self, ordinal: int) -> tuple[Any, Any]:

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from preflight.commands.cluster.messages import Problem
+from preflight.core import limits
 
-_CLEARLY_SLOWER = 0.8  # of the usual rate; otherwise noise would decide who misses --min-bandwidth
 _PARTNERS_TO_BLAME = 2
 
 
@@ -82,7 +82,8 @@ class Evidence:
     def is_slow(self, trial: Trial) -> bool:
         """Tell whether a pair is slower than other pairs with the same devices."""
         usual = self.usual(trial)
-        lowest = max(self._min_share * usual, min(self.min_bandwidth, _CLEARLY_SLOWER * usual))
+        clearly_slower = limits.CLEARLY_SLOWER_PAIR.value * usual
+        lowest = max(self._min_share * usual, min(self.min_bandwidth, clearly_slower))
         return not trial.problem and (trial.gb_per_s or 0) < lowest
 
     def is_under_minimum(self, trial: Trial) -> bool:

@@ -20,7 +20,7 @@ from preflight.core.finding import Finding, failed, skipped
 from preflight.core.options import Options
 from preflight.core.report import AllReduce, CheckResult, Report, error_report, with_checks
 from preflight.frameworks import collectives, script
-from preflight.frameworks.ranks import LEAVE_SECONDS
+from preflight.frameworks.collectives import LEAVE_SECONDS
 from preflight.process.run_context import RunContext
 
 CHECK = "cluster"
@@ -127,7 +127,7 @@ class Leader:
 
     def _evidence(self) -> Evidence:
         lost = {host.rank for host in self._hosts if host.lost}
-        share, minimum = self._library.min_share, self._settings.options.min_bandwidth or 0
+        share, minimum = self._library.min_share.value, self._settings.options.min_bandwidth or 0
         return Evidence(self._kinds, self._trials, lost, share, minimum)
 
     def _size(self, group: rounds.Group) -> int:

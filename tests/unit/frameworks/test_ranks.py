@@ -1,13 +1,14 @@
 """One rank of the all-reduce, on the simulated torch."""
 
 import contextlib
+import sys
 import time
 from types import SimpleNamespace
 
 import pytest
 
-from preflight.frameworks import collectives, ranks
-from preflight.frameworks.ranks import Placement, Ranks
+from preflight.frameworks import collectives
+from preflight.frameworks.collectives import Placement, Ranks
 from preflight.process.run_context import RunContext
 from tests.fakes.build import HERE
 
@@ -28,7 +29,7 @@ class Clock(RunContext):
 def clock(monkeypatch):
     made = Clock()
     monkeypatch.setattr(
-        ranks, "time", SimpleNamespace(monotonic=lambda: made.now, sleep=time.sleep)
+        collectives, "time", SimpleNamespace(monotonic=lambda: made.now, sleep=time.sleep)
     )
     return made
 
@@ -38,9 +39,9 @@ def team(monkeypatch, tmp_path, clock):
     monkeypatch.setenv("PYTHONPATH", str(HERE / "frameworks"))
     monkeypatch.setenv("STANDIN_DIR", str(tmp_path))
 
-    def make(backend, fault=""):
+    def make(backend, fault="", python=None):
         monkeypatch.setenv("TORCH_FAULT", fault)
-        made = Ranks(backend, {"third": 3}, None, clock)
+        made = Ranks(backend, {"third": 3}, python, clock)
         made.library = collectives.LIBRARIES[backend]._replace(nbytes=1 << 16)
         return teams.enter_context(contextlib.closing(made))
 
@@ -64,9 +65,16 @@ def test_a_rank_needs_no_memfd_create(team, tmp_path, monkeypatch):
     assert is_exact(team("cuda").all_reduce(ALONE, SECONDS))
 
 
+def test_a_rank_may_be_a_child_of_a_wrapper(team, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n{sys.executable} "$@"\nexit $?\n')
+    python.chmod(0o755)
+    assert is_exact(team("cuda", python=str(python)).all_reduce(ALONE, SECONDS))
+
+
 @pytest.mark.parametrize("fault", ["hang on leaving", "crash on leaving"])
 def test_a_rank_that_cannot_leave_its_group_starts_again(team, monkeypatch, fault):
-    monkeypatch.setattr(ranks, "LEAVE_SECONDS", 0)
+    monkeypatch.setattr(collectives, "LEAVE_SECONDS", 0)
     one = team("cuda", fault)
     assert is_exact(one.all_reduce(ALONE, SECONDS))
     assert is_exact(one.all_reduce(ALONE, SECONDS))

@@ -1,7 +1,8 @@
-"""Large products through aclnnMatmul, and their comparison by further operators."""
+"""GEMMs through aclnnMatmul, and the comparison of their results on the device."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,23 +10,33 @@ import numpy as np
 from preflight.backends.ascend.aclnn import Axes, Scalar, data_type
 from preflight.backends.ascend.copies import AscendCopies
 from preflight.backends.ascend.errors import PARAM_INVALID
-from preflight.backends.ascend.sweep import OperatorSweep
-from preflight.backends.base.formats import Format
-from preflight.backends.base.memory_errors import MemoryErrors
-from preflight.backends.base.pattern import Pattern
-from preflight.backends.base.products import Load, LoadErrors, Product, Products
-from preflight.backends.base.protocol import Arena, Device, Tensor, fetch
+from preflight.backends.ascend.memory_test import OperatorMemoryTest
+from preflight.backends.base.gemm import (
+    Format,
+    Load,
+    LoadErrors,
+    Product,
+    Products,
+    decode,
+    encode,
+    largest_sum,
+)
+from preflight.backends.base.pattern import MemoryErrors, Pattern
+from preflight.backends.base.protocol import Arena, Array, Device, Tensor, allocating, fetch
+from preflight.backends.base.units import MATRIX_SHAPE, UnitResults, Units
 from preflight.core.errors import DeviceError, Unavailable
 
 _KEEP_DTYPE, _USE_HF32 = 0, 3  # HF32 is Huawei's counterpart of tf32
 _FIX = "Run --only memory-sweep on all NPUs of the host, to see whether only this one is wrong."
 _INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 
+_TILES = (32, 16)
+
 
 def matmul(
     run: Callable[..., None], form: Format, out: Tensor, *inputs: Tensor, times: int = 1
 ) -> None:
-    """Queue a product. Only fp16 is on every chip."""
+    """Queue a GEMM. Only fp16 is supported by every chip."""
     mode = _USE_HF32 if form == "tf32" else _KEEP_DTYPE
     try:
         run("Matmul", *inputs, out, mode, wait=False, times=times)
@@ -35,7 +46,7 @@ def matmul(
         raise Unavailable("this chip's aclnnMatmul refuses the type") from None
 
 
-class AscendProducts(Products):
+class AscendGemm(Products):
     library = "aclnnMatmul"
     is_tuned = True
 
@@ -44,13 +55,13 @@ class AscendProducts(Products):
         device: Device,
         run: Callable[..., None],
         copies: AscendCopies,
-        sweep: OperatorSweep,
+        memory_test: OperatorMemoryTest,
         is_repeatable: bool,
     ) -> None:
         self._device = device
         self._run = run
         self._copies = copies
-        self._sweep = sweep
+        self._memory_test = memory_test
         self.is_repeatable = is_repeatable
 
     def formats(self) -> list[Format]:
@@ -68,8 +79,8 @@ class AscendProducts(Products):
         return self._copies.timed(lambda: self.multiply(product, times))
 
     def load(self, arena: Arena) -> Load:
-        if not self._sweep.works:
-            cause = "wrong-result" if self._sweep.gave_wrong_answers else None
+        if not self._memory_test.works:
+            cause = "wrong-result" if self._memory_test.gave_wrong_answers else None
             raise Unavailable(
                 "this CANN has no working operators to compare results with", cause, _FIX
             )
@@ -77,7 +88,7 @@ class AscendProducts(Products):
 
 
 class _Load:
-    """Everything is on one stream, so products and sweeps take turns."""
+    """Everything is on one stream, so GEMMs and memory tests alternate."""
 
     def __init__(self, device: Device, run: Callable[..., None], arena: Arena) -> None:
         self._device = device
@@ -88,10 +99,10 @@ class _Load:
         self._bad_words = MemoryErrors()
 
     def _buffers_for(self, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Return a mask, its sums by row, and two totals of those, which take turns."""
+        """Return a mask, its sums by row, and two running totals that are used alternately."""
         if shape not in self._buffers:
             sums, *totals = (
-                self._arena.from_host(np.zeros((shape[0], 1), _FLOAT32)) for _ in "abc"
+                self._arena.from_host(np.zeros((shape[0], 1), _FLOAT32)) for _ in range(3)
             )
             self._buffers[shape] = (self._arena.empty(shape, np.bool_), sums, totals[0], totals[1])
         return self._buffers[shape]
@@ -127,7 +138,41 @@ class _Load:
             control = self._count_by_row(self._firsts[shape], self._firsts[shape])
             if fetch(self._device, control).any() or not np.isfinite(counts).all():
                 memory = memory.plus(MemoryErrors(unconfirmed=rows.size))
-            else:  # only the row is known, so its first word stands for the place
+            else:  # only the row is known, so its first word is reported
                 first = ((int(rows[0]) * shape[1] // 2, 0),)
                 differences = MemoryErrors(int(np.fmax(counts[rows], 1).sum()), 0, first)
         return LoadErrors(differences, memory)
+
+
+class MatrixUnits(Units):
+    """Tests the matrix units. The tiles of one GEMM are treated as the compute units.
+
+    aclnn does not report which core computed a value. So every tile repeats the same small
+    multiplication, and the tiles are reported in place of the units.
+    """
+
+    noun = "tile"
+
+    def __init__(self, device: Device, run: Callable[..., None]) -> None:
+        self._device = device
+        self._run = run
+
+    def count(self) -> int:
+        return math.prod(_TILES)
+
+    def largest_sum(self, form: Format) -> int:
+        """Return the limit of the input type, since the result has that type too."""
+        return largest_sum("fp32" if form in ("tf32", "int8") else form)
+
+    def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
+        """Multiply once and ignore `repeats`, since an operator cannot compare repeated runs."""
+        if form == "int8":
+            raise Unavailable("aclnnMatmul does not take int8")
+        left, right = np.tile(a, (_TILES[0], 1)), np.tile(b.T, (1, _TILES[1]))
+        with allocating(self._device) as arena:
+            inputs = [arena.from_host(encode(form, matrix)) for matrix in (left, right)]
+            out = arena.from_host(encode(form, np.full((len(left), right.shape[1]), np.nan)))
+            matmul(self._run, form, out, *inputs)
+            product = decode(fetch(self._device, out))
+        tiles = product.reshape(_TILES[0], MATRIX_SHAPE[0], _TILES[1], -1).swapaxes(1, 2)
+        return UnitResults(np.arange(self.count()), tiles.reshape(self.count(), -1))
