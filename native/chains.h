@@ -1,4 +1,4 @@
-/* Known-answer chains. checks/support/chains.py computes the answers on the host.
+/* Known-answer chains. checks/support/arithmetic.py computes the answers on the host.
  *
  * Each step does exact arithmetic on fresh operands, and folds every bit of the result into the
  * lane's state. A fold is one-to-one in both, so a wrong result can neither round away nor be lost.

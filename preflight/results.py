@@ -25,9 +25,9 @@ class Report(report.Report):
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        from preflight.formats import notebook
+        from preflight.formats import html
 
-        return notebook.render(self)
+        return html.for_notebook(self)
 
 
 class PreflightError(RuntimeError):

@@ -28,7 +28,7 @@ from preflight import checks
 from preflight.backends.base.protocol import Arena, Device, fetch
 from preflight.backends.cuda import backend, curand, driver
 from preflight.backends.cuda._ffi import ffi
-from preflight.checks.support import philox
+from preflight.checks.support import generators
 from preflight.core.errors import DeviceError
 from preflight.runner import plan
 
@@ -80,9 +80,9 @@ def curand_streams() -> dict[str, Any]:
     device, _ = _open()
     out = Arena(device).empty((1 << 20,), np.float32)  # the layout wraps at 262144
     library = device.fill_random("uniform", out, _SEED)
-    differing = np.flatnonzero(fetch(device, out) != philox.uniform(_SEED, out.size))
+    differing = np.flatnonzero(fetch(device, out) != generators.philox_uniform(_SEED, out.size))
     device.fill_random("normal", out, _SEED)
-    error = np.abs(fetch(device, out) - philox.normal(_SEED, out.size)).max()
+    error = np.abs(fetch(device, out) - generators.philox_normal(_SEED, out.size)).max()
     return {
         "library": library,
         "uniform_differing": differing.size,

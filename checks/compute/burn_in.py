@@ -12,9 +12,9 @@ from preflight.backends.base.gemm import Format, Load, LoadErrors
 from preflight.backends.base.pattern import TILE_WORDS
 from preflight.backends.base.protocol import Arena, Device, Tensor, allocating
 from preflight.backends.base.sensors import optional
-from preflight.checks.support import bad_words, hot_product, large_memory, matrices
-from preflight.checks.support.hot_product import HotProduct
+from preflight.checks.support import large_memory, matrices
 from preflight.checks.support.load_sensors import LoadSensors
+from preflight.checks.support.matrices import RandomGemm
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
@@ -56,7 +56,7 @@ class _Memory:
             self._load.sweep(half, written, None)
 
 
-def _prepare(device: Device, arena: Arena, options: Options) -> list[HotProduct]:
+def _prepare(device: Device, arena: Arena, options: Options) -> list[RandomGemm]:
     """Prepare a product in the fastest format, and one in a format that the seed chooses."""
     now, formats = device.occupancy(), device.products.formats()
     size = matrices.largest_size(device, matrices.fitting_size(now, options))
@@ -64,16 +64,18 @@ def _prepare(device: Device, arena: Arena, options: Options) -> list[HotProduct]
     is_deeper = size == matrices.LARGEST and has_room and not now.system_memory
     depth = size * (_DEEPER if is_deeper else 1)
 
-    def prepare(form: Format) -> HotProduct:
-        return hot_product.prepare(device, arena, form, size, depth, options.seed)
+    def prepare(form: Format) -> RandomGemm:
+        return matrices.of_random_floats(device, arena, form, size, depth, options.seed)
 
     chosen = dict.fromkeys([formats[-1], formats[options.seed % len(formats)]])
     return list(matrices.in_each_format(chosen, prepare))
 
 
-def _failure(device: Device, hot: HotProduct, errors: LoadErrors) -> Finding | None:
+def _failure(device: Device, hot: RandomGemm, errors: LoadErrors) -> Finding | None:
     if errors.memory:
-        return bad_words.finding("memory-fault", "in half of the memory, under load", errors.memory)
+        return large_memory.error_finding(
+            "memory-fault", "in half of the memory, under load", errors.memory
+        )
     if not errors.products:
         return None
     form, size = hot.product.form, hot.product.size
@@ -91,7 +93,7 @@ def _times(wanted_seconds: float, each_seconds: float) -> int:
 
 
 class _BurnIn:
-    def __init__(self, device: Device, load: Load, prepared: list[HotProduct]) -> None:
+    def __init__(self, device: Device, load: Load, prepared: list[RandomGemm]) -> None:
         self._device = device
         self._load = load
         self._prepared = prepared
@@ -101,14 +103,14 @@ class _BurnIn:
         self.failure: Finding | None = None
         self.warning: Finding | None = None  # after which the load goes on
 
-    def _finish(self, hot: HotProduct) -> None:
+    def _finish(self, hot: RandomGemm) -> None:
         found = _failure(self._device, hot, self._load.finish())
         if found and found.status == "warn":
             self.warning = self.warning or found
         else:
             self.failure = self.failure or found
 
-    def product_seconds(self, hot: HotProduct) -> float:
+    def product_seconds(self, hot: RandomGemm) -> float:
         def once() -> None:
             self._load.repeat(hot.product, hot.first, 1)
             self._finish(hot)
@@ -148,7 +150,7 @@ class _BurnIn:
         self._finish(hot)
 
 
-def _digests(device: Device, prepared: list[HotProduct], seed: int) -> dict[str, str]:
+def _digests(device: Device, prepared: list[RandomGemm], seed: int) -> dict[str, str]:
     """Name each digest by all that it depends on. A library adapts to the number of units."""
     units = f"{optional(device.units.count)} {device.units.noun}s"
     library = device.products.library

@@ -13,7 +13,7 @@ import numpy as np
 from preflight.backends.base.gemm import Format, Product, decode, largest_sum
 from preflight.backends.base.protocol import Array, Device, allocating, fetch
 from preflight.backends.base.sensors import optional
-from preflight.checks.support import checksums, large_memory, matrices, unit_speeds
+from preflight.checks.support import checksums, large_memory, matrices, units
 from preflight.core import limits, metrics, text
 from preflight.core.finding import Finding, failed
 from preflight.core.options import Options
@@ -80,7 +80,7 @@ def _measure(device: Device, size: int, seed: int) -> Finding | dict[Format, flo
     return measured
 
 
-def _reasons_for_slowness(device: Device, timed: unit_speeds.UnitSpeeds | None) -> Iterator[str]:
+def _reasons_for_slowness(device: Device, timed: units.UnitSpeeds | None) -> Iterator[str]:
     power = optional(device.sensors.power_limit)
     if power and power.milliwatts < limits.MIN_POWER_LIMIT.value * power.default_milliwatts:
         limit, default = (milliwatts / 1000 for milliwatts in power)
@@ -96,7 +96,7 @@ def _judge(device: Device, options: Options) -> Finding:
     measured = _measure(device, size, options.seed)
     if isinstance(measured, Finding):
         return measured
-    timed = optional(unit_speeds.measure, device.units)
+    timed = optional(units.measure_speeds, device.units)
     # A small GEMM is not at full speed. If only a slow host kept it small, it says nothing.
     longest_seconds = 2 * size**3 / 1e9 / min(measured.values())
     values = {

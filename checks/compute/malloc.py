@@ -6,7 +6,7 @@ import numpy as np
 
 from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.protocol import Device, Tensor, allocating
-from preflight.checks.support import bad_words, large_memory
+from preflight.checks.support import large_memory
 from preflight.core import text
 from preflight.core.errors import DeviceError
 from preflight.core.finding import Finding, failed, passed
@@ -77,7 +77,7 @@ def _past_the_cache(device: Device, options: Options) -> tuple[int, Finding | No
         errors = device.sweep(chunks, first, first.inverse())
         errors = errors.plus(device.sweep(chunks, first.inverse(), None))
     what = f"in {text.size(nbytes)}, past the cache"
-    return nbytes, bad_words.finding("memory-fault", what, errors) if errors else None
+    return nbytes, large_memory.error_finding("memory-fault", what, errors) if errors else None
 
 
 def run(device: Device, options: Options) -> Finding:

@@ -11,7 +11,7 @@ import numpy as np
 from preflight.backends.base.gemm import DIGITS, Format
 from preflight.backends.base.protocol import Array, Device
 from preflight.backends.base.units import MATRIX_SHAPE, Units
-from preflight.checks.support import philox, units
+from preflight.checks.support import generators, units
 from preflight.core.finding import Finding
 from preflight.core.options import Options
 
@@ -33,7 +33,11 @@ def _cases(widest: int, largest_sum: int) -> Iterator[tuple[int, int, bool]]:
 
 
 def _work(device_units: Units, form: Format, seed: int, case: tuple[int, int, bool]) -> units.Work:
-    bits = philox.bits(seed, sum(MATRIX_SHAPE) * _DEPTH).astype(np.int64).reshape(-1, _DEPTH)
+    bits = (
+        generators.philox_bits(seed, sum(MATRIX_SHAPE) * _DEPTH)
+        .astype(np.int64)
+        .reshape(-1, _DEPTH)
+    )
     largest = np.repeat(case[:2], MATRIX_SHAPE)[:, None]
     # Never zero, so that a wrong input always changes a sum.
     a, b = np.split((1 + bits % largest) * (1 - 2 * (bits >> 31)), MATRIX_SHAPE[:1])

@@ -9,7 +9,7 @@ from dataclasses import replace
 from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.pattern import MemoryErrors
 from preflight.backends.base.protocol import Device, Tensor, allocating
-from preflight.checks.support import bad_words, large_memory
+from preflight.checks.support import large_memory
 from preflight.core import limits, metrics, text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
@@ -69,7 +69,9 @@ def _sweep(device: Device, chunks: list[Tensor], seed: int) -> Finding:
     total = functools.reduce(MemoryErrors.plus, found)
     failed_patterns = [name for name, errors in zip(patterns, found) if errors]
     what = f"in {text.size(nbytes)}, under {text.listed(failed_patterns)}"
-    finding = bad_words.finding("memory-fault", what, total, patterns=failed_patterns, **data)
+    finding = large_memory.error_finding(
+        "memory-fault", what, total, patterns=failed_patterns, **data
+    )
     return replace(finding, summary=finding.summary + _alias(found[0], nbytes))
 
 

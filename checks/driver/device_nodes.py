@@ -14,7 +14,7 @@ from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.core import text
 from preflight.core.finding import OTHER_DEVICES, Finding, failed, passed, warned
 from preflight.core.options import Options
-from preflight.host.device_nodes import open_error
+from preflight.host.access import node_error
 
 
 def _fix(path: str, error: OSError) -> str:
@@ -33,7 +33,7 @@ def _fix(path: str, error: OSError) -> str:
 
 def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
     nodes = installation.nodes(status)
-    refusals = {path: error for path in (*nodes.shared, *nodes.own) if (error := open_error(path))}
+    refusals = {path: error for path in (*nodes.shared, *nodes.own) if (error := node_error(path))}
     denied = {path: error for path, error in refusals.items() if isinstance(error, PermissionError)}
     is_locked_out = set(denied) & set(nodes.shared) or (nodes.own and set(nodes.own) <= set(denied))
     if not is_locked_out:  # schedulers share a host by hiding some devices with a cgroup

@@ -8,8 +8,8 @@ from preflight.core import text
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
-from preflight.core.pci_address import Slot, address_of, slot_of
-from preflight.host import device_nodes, pci, processes
+from preflight.core.values import Slot, address_of, slot_of
+from preflight.host import access, pci, processes
 
 # One dead device can make the whole driver fail in these ways, even if it is not the job's device.
 _WHOLE_DRIVER = ("init-failed", "timeout", "hang", "driver-error")
@@ -118,7 +118,7 @@ def _search_among_working(
     # The log and the bus describe the whole host. They concern a job that has only some of its
     # devices only if that job has a device node with no device behind it.
     is_confined = processes.may_be_in_container()
-    permitted = device_nodes.permitted(nodes) if is_confined or logged or on_bus else nodes
+    permitted = access.permitted_nodes(nodes) if is_confined or logged or on_bus else nodes
     if not is_confined and len(permitted) == len(nodes):
         return _merged([*inventory.unlisted, *logged, *on_bus])
     if not can_compare or len(permitted) <= max(len(present), len(inventory.answering)):

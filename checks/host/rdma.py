@@ -12,7 +12,7 @@ from preflight.core import limits, text
 from preflight.core.finding import Finding, failed, most_severe, passed, skipped, warned
 from preflight.core.metrics import ACTIVE_PORTS, COUNTER
 from preflight.core.options import Options
-from preflight.host import device_nodes, nccl_settings, procfs, rdma
+from preflight.host import access, nccl_settings, procfs, rdma
 from preflight.host.nccl_settings import HCA, PortFilter
 from preflight.host.rdma import Port
 
@@ -65,7 +65,7 @@ def _odd_ports(ports: list[Port], chosen: PortFilter) -> Iterator[str]:
 
 def _usable(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], list[Finding]]:
     """Return the ports whose node opens. A container sees all cards, but only its own nodes."""
-    errors = {node: device_nodes.open_error(node) for node in {p.node for p in ports} if node}
+    errors = {node: access.node_error(node) for node in {p.node for p in ports} if node}
     usable, findings = [], []
     for port in ports:
         if port.node and errors[port.node] is None:

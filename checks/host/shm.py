@@ -3,7 +3,7 @@
 from preflight.core import limits, text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
-from preflight.host import cgroup, folders
+from preflight.host import access, cgroup
 
 _PATH = "/dev/shm"
 
@@ -11,7 +11,7 @@ _PATH = "/dev/shm"
 def run(options: Options) -> Finding:
     report = failed if options.min_shm else warned
     try:
-        free, total = folders.room(_PATH)
+        free, total = access.room(_PATH)
     except OSError as error:
         return report("shm-too-small", f"{_PATH} cannot be used: {error.strerror}")
     available, memory = cgroup.memory()

@@ -13,7 +13,7 @@ from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.pattern import MemoryErrors
 from preflight.backends.base.protocol import Array, Device, Tensor, allocating
 from preflight.backends.base.sensors import optional
-from preflight.checks.support import bad_words, large_memory
+from preflight.checks.support import large_memory
 from preflight.core import limits, metrics
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, warned
@@ -122,7 +122,7 @@ def run(device: Device, options: Options) -> Finding:
     paths, nbytes = _measure(device, options)
     for path in paths:
         if path.errors:
-            return bad_words.finding(path.cause, f"copies, {path.name}", path.errors)
+            return large_memory.error_finding(path.cause, f"copies, {path.name}", path.errors)
     values = {path.name.replace(" ", "_") + "_gb_per_s": round(path.gb_per_s, 2) for path in paths}
     values.update(large_memory.rate_settings(device, nbytes))
     slow = [path for path in paths if path.gb_per_s < path.min_share.value * path.rated]

@@ -1,13 +1,17 @@
-"""Decides how much of a device's free memory a check takes, and allocates it in whole MiB."""
+"""The large buffers of a check: their size, their allocation, and the errors found in them."""
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from preflight.backends.base.pattern import MemoryErrors
 from preflight.backends.base.protocol import Arena, Device, Tensor, allocating
 from preflight.backends.base.types import Occupancy
-from preflight.core import metrics
+from preflight.core import metrics, text
 from preflight.core.errors import DeviceError
+from preflight.core.finding import Finding, failed
 from preflight.core.options import Options
 
 MIB = 1 << 20
@@ -18,6 +22,7 @@ _USUAL_CHUNK = 256 * MIB
 _MIN_TIMED_BYTES = 32 * MIB  # the time of less work is mostly the driver's overhead
 _FULL_SPEED_BYTES = 1024 * MIB  # far more than a GPU's cache, so more does not change the rate
 _HEADROOM = 32 * MIB  # for the sweep's own tallies and the driver
+_OFFSETS_SHOWN = 4
 
 
 def bytes_wanted(now: Occupancy, options: Options) -> tuple[int, int]:
@@ -77,3 +82,21 @@ def allocate(device: Device, arena: Arena, wanted: int) -> list[Tensor]:
                     raise
                 size //= 2
     return chunks
+
+
+def error_finding(cause: str, what: str, errors: MemoryErrors, **more: Any) -> Finding:
+    """Return a failure that lists the first bad offsets and the bad bits."""
+    offsets = [8 * index for index, _ in errors.firsts]
+    shown = ", ".join(f"{offset:#x}" for offset in offsets[:_OFFSETS_SHOWN])
+    summary = (
+        f"{what}: {text.pluralize(errors.words, 'bad read')} of 8 bytes, first at offset "
+        f"{shown or 'unknown'}; bad bits {errors.bits:#018x}"
+    )
+    # The mask is text, since many readers of JSON round a number of 64 bits.
+    data = {"bad_reads": errors.words, "offsets": offsets, "bad_bits": f"{errors.bits:#018x}"}
+    if not errors.words:  # the operators that compare are wrong, which software can cause too
+        counts = text.pluralize(errors.unconfirmed, "error count")
+        summary = f"the device's own comparison gave {counts} that the host could not confirm"
+        data.update(more, unconfirmed=errors.unconfirmed)
+        return Finding("error", summary, "wrong-result", data=data, fails_if_peer_passes=True)
+    return failed(cause, summary, data={**data, **more}, signature=f"{what} {errors}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from preflight.backends.base import pattern
 from preflight.backends.base.protocol import Device, Tensor, allocating
-from preflight.checks.support import bad_words, large_memory
+from preflight.checks.support import large_memory
 from preflight.checks.support.large_memory import MIB
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, passed, skipped
@@ -27,11 +27,11 @@ def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.
             for _ in range(_TRIES):
                 seconds.append(copies.from_peer(to, sender.copies, source))
                 if errors := receiver.sweep([to], written, written.inverse()):
-                    return bad_words.finding("link-fault", "the copy", errors)
+                    return large_memory.error_finding("link-fault", "the copy", errors)
             # NCCL reads from a kernel, which does not use the copy engines.
             may_read = is_direct and copies.kernels_read_peers
             if may_read and (errors := receiver.sweep([source], written, None)):
-                return bad_words.finding("link-fault", "a kernel's reads", errors)
+                return large_memory.error_finding("link-fault", "a kernel's reads", errors)
     rate = to.nbytes / max(min(seconds), 1e-9) / 1e9 if to.nbytes >= _MIN_TIMED_BYTES else None
     own_link = is_direct and copies.has_own_link(sender.copies)
     return passed("exact").with_metrics(direct=is_direct, own_link=own_link, gb_per_s=rate)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Union
 import numpy as np
 
 from preflight.backends.base.protocol import Array, Operation
-from preflight.checks.support import philox
+from preflight.checks.support import generators
 
 _SHAPES = (((32, 1024), (32, 1024)), ((44, 1, 47, 1), (1, 34, 1, 91)))
 _CUBIC = 0.044715
@@ -71,7 +71,7 @@ def _label(shape: tuple[int, ...]) -> str:
 
 def cases(seed: int, sums_in_float32: bool) -> Iterator[Case]:
     """Yield a case for each shape, datatype and operation."""
-    bits = philox.bits(seed, 1 << 16)
+    bits = generators.philox_bits(seed, 1 << 16)
     for x_shape, y_shape in _SHAPES:
         x_bits = bits[: math.prod(x_shape)].reshape(x_shape)
         y_bits = bits[-math.prod(y_shape) :].reshape(y_shape)

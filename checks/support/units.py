@@ -1,4 +1,4 @@
-"""Runs the same work on every unit of a device, and names those that get it wrong."""
+"""Runs the same work on every unit of a device, and names the units that are wrong or slow."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from preflight.backends.base.protocol import Array
 from preflight.backends.base.units import MOVED, NEVER_RAN, UnitResults, Units
-from preflight.core import text
+from preflight.core import limits, text
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
@@ -26,6 +26,8 @@ _FIX = (
     "Suspect the driver or preflight's own kernel before the hardware. Please report it with the "
     "JSON report, and try another device of the same model."
 )
+_TIMED_LAUNCHES = 3
+_SHORTEST_NANOSECONDS = 50_000  # the timer is too coarse for less
 
 
 class Work(NamedTuple):
@@ -111,3 +113,25 @@ def judge(units: Units, works: Mapping[str, Sequence[Work]], options: Options) -
         summary = f"only {share} could be reached, so the others were not checked"
         return warned("not-checked", summary, _FIX_UNREACHED, data=data)
     return passed(summary, **data)
+
+
+class UnitSpeeds(NamedTuple):
+    mhz: float | None  # the clock that the units really ran at
+    slow: dict[int, float]  # for each slow unit, its speed as a share of the median
+
+
+def measure_speeds(units: Units) -> UnitSpeeds:
+    """Find the slow units. Use each one's best time, since another process can only slow it."""
+    shares: dict[int, float] = {}
+    mhz = None
+    for _ in range(_TIMED_LAUNCHES):
+        ids, rows = units.time_equal_work()
+        timed = rows[ids >= 0].astype(float)
+        best = {int(unit): timed[ids[ids >= 0] == unit, 0].min() for unit in set(ids[ids >= 0])}
+        if not best or (usual := np.median(list(best.values()))) < _SHORTEST_NANOSECONDS:
+            continue
+        for unit, nanoseconds in best.items():
+            shares[unit] = max(shares.get(unit, 0), float(usual / max(nanoseconds, 1)))
+        mhz = round(float(np.median(1000 * timed[:, 1] / np.fmax(timed[:, 0], 1))))
+    minimum = limits.MIN_UNIT_SPEED.value
+    return UnitSpeeds(mhz, {unit: each for unit, each in sorted(shares.items()) if each < minimum})

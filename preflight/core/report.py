@@ -8,11 +8,12 @@ import os
 import re
 import time
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Optional, TypeVar
+from typing import Any, Literal, NamedTuple, Optional, TypeVar
 
 from preflight import __version__
 from preflight.core import text
 from preflight.core.causes import CAUSES, Verdict
+from preflight.core.check_spec import CheckSpec
 from preflight.core.metrics import LINKS_UP, TRANSFER
 from preflight.core.severity import HasVerdict, Status
 from preflight.core.vendors import MAX_DEVICES
@@ -147,6 +148,22 @@ class Report(HasVerdict):
     def __bool__(self) -> bool:
         # Otherwise `if preflight.check():` would always be true.
         return self.ok
+
+
+class Listing(NamedTuple):
+    """The result of `preflight list`. No device was checked, so their verdicts mean nothing."""
+
+    report: Report
+    checks: list[CheckSpec]
+
+    def to_dict(self) -> dict[str, Any]:
+        document, identity = self.report.to_dict(), ("id", "name", "uuid", "pci")
+        return {
+            "schema": SCHEMA,
+            "devices": [{key: device[key] for key in identity} for device in document["devices"]],
+            "checks": [{"name": c.name, "level": c.level, "about": c.about} for c in self.checks],
+            "discovery": document["checks"],
+        }
 
 
 def _copy_from_data(report: Report) -> None:

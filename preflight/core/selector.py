@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from preflight.core.launchers import rank_variable
-from preflight.core.pci_address import Slot, address_of, slot_of
-from preflight.core.values import parse_int, parse_list, usage_error
+from preflight.core.values import Slot, address_of, parse_int, parse_list, slot_of, usage_error
 from preflight.core.vendors import BACKENDS, MAX_DEVICES
 
 _ALIASES = {alias: name for name, entry in BACKENDS.items() for alias in (name, *entry.aliases)}

@@ -1,4 +1,4 @@
-"""Parsers for sizes, durations, counts and lists, as people type them."""
+"""Parsers for sizes, durations, counts, lists and PCI addresses, as people write them."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ _SECONDS = {
 _TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
 # A smaller bare number more likely means percent or GiB, and as bytes it would always pass.
 _MIN_BARE_BYTES = 1 << 20
+
+Slot = tuple[int, ...]  # a PCI address, as (domain, bus, device)
 
 
 class Amount(NamedTuple):
@@ -123,3 +125,12 @@ def parse_list(option: str, value: object) -> list[str]:
     if not isinstance(value, Collection):
         raise usage_error(option, value, "give a string or a list of strings")
     return [word for item in value for word in parse_list(option, item)]
+
+
+def slot_of(address: str) -> Slot:
+    """Parse a PCI address. Sources pad it differently, and some omit the domain or function."""
+    return (0, *(int(part, 16) for part in address.partition(".")[0].split(":")))[-3:]
+
+
+def address_of(slot: Slot) -> str:
+    return "{:04x}:{:02x}:{:02x}.0".format(*slot)

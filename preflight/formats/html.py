@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 import jinja2
 from markupsafe import Markup
 
+from preflight.core.report import Report, state_of
 from preflight.core.text import escape_ci_commands
+from preflight.formats import summary, table
 
 _escape = functools.lru_cache(maxsize=4096)(escape_ci_commands)
 
@@ -28,3 +30,11 @@ def page(template: str, helpers: Iterable[Callable[..., object]], **values: obje
         .decode()
         + "\n"
     )
+
+
+def for_notebook(report: Report) -> str:
+    """Render a report as a table, without a page around it."""
+    heads = table.headings(report)
+    cells = {device.id: table.cells(device, heads) for device in report.devices}
+    helpers = (state_of, summary.problems, summary.verdict_line)
+    return page("notebook.html", helpers, report=report, heads=heads, cells=cells)

@@ -1,7 +1,7 @@
 """What `preflight list` prints: the devices and the checks that a run would use."""
 
 from preflight.core import text
-from preflight.core.listing import Listing
+from preflight.core.report import Listing
 from preflight.core.text import escape_ci_commands
 from preflight.formats import PLAIN, Style, table
 from preflight.formats.layout import columns, paragraph

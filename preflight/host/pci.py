@@ -7,7 +7,7 @@ import os
 from typing import NamedTuple
 
 from preflight.core.errors import Unavailable
-from preflight.core.pci_address import address_of, slot_of
+from preflight.core.values import address_of, slot_of
 from preflight.host.procfs import fields, read
 
 _DEVICES = "/sys/bus/pci/devices"

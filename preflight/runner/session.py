@@ -17,9 +17,9 @@ from preflight import __version__
 from preflight.checks import INIT, RUN
 from preflight.core import verdict
 from preflight.core.finding import Finding
-from preflight.core.listing import Listing
 from preflight.core.options import Options
 from preflight.core.report import (
+    Listing,
     Report,
     all_checks,
     error_report,

@@ -24,7 +24,7 @@ from preflight.backends.base.protocol import (
     fetch,
 )
 from preflight.backends.base.units import LANES, Chain, InjectedFault, UnitResults
-from preflight.checks.support.chains import CHAINS
+from preflight.checks.support.arithmetic import TESTS
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding
 from preflight.core.options import Options
@@ -129,7 +129,7 @@ class _Injector:
 
     def unit_bit(self) -> dict[str, object]:
         units = self._device.units
-        exact = [kind for kind in CHAINS if kind != "special"]
+        exact = [kind for kind in TESTS if kind != "special"]
         targets = exact[self._random.randrange(len(exact)) :]  # the first of these that it has
 
         def chain(kind: Chain, seed: int, steps: int, repeats: int) -> UnitResults:
@@ -140,7 +140,7 @@ class _Injector:
             fault = InjectedFault(int(self._random.choice(results.units)), at, 1 << bit)
             results = units.chain(kind, seed, steps, repeats, fault)
             if fault.unit in results.units:
-                self._expect_unit(fault.unit, CHAINS[kind][0], f"bit {bit} of step {at // LANES}")
+                self._expect_unit(fault.unit, TESTS[kind][0], f"bit {bit} of step {at // LANES}")
             return results
 
         return {"units": _Altered(units, chain=chain)}

@@ -11,7 +11,7 @@ from preflight import checks
 from preflight.backends.base import occupancy
 from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.backends.base.protocol import Backend, Device
-from preflight.backends.base.sensors import Labels
+from preflight.backends.base.sensors import Labels, optional
 from preflight.backends.base.types import Driver, Identity, PresenceHints
 from preflight.checks.support.group import Work
 from preflight.core import text
@@ -71,9 +71,19 @@ class Service:
         return any(seen) or (None if None in seen else False)
 
     def host_facts(self) -> dict[str, Any]:
-        from preflight.worker import host_facts
+        """Describe the installation for a bundle, without asking the driver, which may be stuck."""
+        from preflight.host import kernel_log, processes
 
-        return host_facts.of(self._backend.installation)
+        installation = self._backend.installation
+        functions = optional(installation.functions) or []
+        addresses = (function.address for function in functions)  # in the kernel's own PCIe errors
+        pattern = "|".join(filter(None, (installation.log_pattern, *addresses)))
+        return {
+            "device_nodes": installation.device_nodes(),
+            "pci": [function._asdict() for function in functions],
+            "in_container": processes.in_container(),
+            "kernel_log": kernel_log.matching(pattern),
+        }
 
     def check_host(self, name: str, options: Options) -> Finding:
         run: Callable[[Options], Finding] = checks.load(name)

@@ -17,7 +17,7 @@ from preflight.backends.base import pattern
 from preflight.backends.base.gemm import Product
 from preflight.backends.opencl import backend
 from preflight.backends.base.protocol import Arena, fetch
-from preflight.checks.support import chains, philox
+from preflight.checks.support import arithmetic, generators
 
 cl = backend.create()
 cl.start()
@@ -32,7 +32,8 @@ for device.striped in (False, True):
 out = arena.empty((404,), np.float32)
 for name in ("uniform", "normal"):
     device.fill_random(name, out, 5)
-    assert np.allclose(fetch(device, out), getattr(philox, name)(5, 404), atol=1e-3)
+    expected = getattr(generators, f"philox_{name}")(5, 404)
+    assert np.allclose(fetch(device, out), expected, atol=1e-3)
 for dtype in (np.float32, np.float16):
     x, y = (arena.from_host(np.ones(shape, dtype)) for shape in ((5, 1, 7, 1), (1, 3, 1, 9)))
     for name in ("add", "multiply", "tanh", "sum", "mul_add_sum", "gelu_sum"):
@@ -41,7 +42,7 @@ for dtype in (np.float32, np.float16):
         size = (1 if "sum" in name else rows) * int(np.prod(rest))
         device.compute(name, arena.empty((size - {short},), dtype), *operands)
 for kind in ("shared", "atomics"):
-    assert (device.units.chain(kind, 5, 4, 1).rows == chains.answer(kind, 5, 4)).all()
+    assert (device.units.chain(kind, 5, 4, 1).rows == arithmetic.answer(kind, 5, 4)).all()
 a, b = (arena.from_host(np.ones((3, 16), np.float32)) for _ in "ab")
 product = Product("fp32", 16, 3, arena.empty((16, 16), np.float32), a, b)
 load = device.products.load(arena)

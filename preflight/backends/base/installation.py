@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from preflight.backends.base.types import Identity
 from preflight.core.errors import Unavailable
-from preflight.core.pci_address import Slot, slot_of
+from preflight.core.values import Slot, slot_of
 from preflight.host.pci import Function
 
 

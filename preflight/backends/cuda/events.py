@@ -5,7 +5,7 @@ import re
 from preflight.backends.base.installation import Unlisted
 from preflight.backends.base.sensors import Event
 from preflight.backends.cuda import xids
-from preflight.core.pci_address import Slot, slot_of
+from preflight.core.values import Slot, slot_of
 from preflight.host import kernel_log
 
 _DRIVER_LOADED = "NVRM: loading NVIDIA"

@@ -15,7 +15,7 @@ from preflight.backends.base.sensors import optional
 from preflight.backends.cuda import driver, events, nvml, xids
 from preflight.backends.cuda._ffi import ffi
 from preflight.core.errors import DeviceError, Unavailable
-from preflight.core.pci_address import address_of, slot_of
+from preflight.core.values import address_of, slot_of
 from preflight.host import pci, procfs
 
 _ADD_INSTANCE = "Create one with `nvidia-smi mig -cgi <profile> -C`, or turn MIG off."

@@ -14,7 +14,7 @@ from preflight.backends.base.sensors import if_readable, optional
 from preflight.backends.cuda import events, nvlink, nvml, xids
 from preflight.backends.cuda.telemetry import Telemetry
 from preflight.core.errors import Unavailable
-from preflight.core.pci_address import slot_of
+from preflight.core.values import slot_of
 from preflight.host import pci
 
 # Bits of the reasons for a low clock. A power cap and an administrator's clocks are no fault.

@@ -5,7 +5,7 @@ import os
 
 from preflight.backends.base import detection
 from preflight.backends.base.sensors import optional
-from preflight.core.pci_address import slot_of
+from preflight.core.values import slot_of
 from preflight.host import pci, processes, procfs
 
 _KFD = "/dev/kfd"

@@ -6,7 +6,7 @@ import resource
 import pytest
 
 from preflight.checks.host import rdma as check
-from preflight.host import device_nodes, procfs, rdma
+from preflight.host import access, procfs, rdma
 from preflight.runner import plan
 
 UP = rdma.Port("", 1, "ACTIVE", "LinkUp", 400, "InfiniBand", "MT_838", "0", False, "/node")
@@ -24,7 +24,7 @@ def run(monkeypatch):
         named = [port._replace(card=f"mlx5_{index}") for index, port in enumerate(ports)]
         monkeypatch.setattr(rdma, "ports", lambda: named)
         monkeypatch.setattr(rdma, "counters", lambda _: {})
-        monkeypatch.setattr(device_nodes, "open_error", opened)
+        monkeypatch.setattr(access, "node_error", opened)
         monkeypatch.setattr(procfs, "fields", lambda *_: {})
         monkeypatch.setattr(resource, "getrlimit", lambda _: (locked, locked))
         monkeypatch.setenv("NCCL_IB_HCA", hca)

@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 import pytest
 
-from preflight.checks.support import philox
+from preflight.checks.support import generators
 from tests.fakes.build import REAL_CURAND
 from tests.support import need
 
@@ -28,8 +28,8 @@ def real_curand(function, seed, dtype, *shape):
 @pytest.mark.parametrize("seed", [0, 1234, 2**63 - 1])
 def test_philox_equals_the_real_host_generator(seed):
     bits = real_curand("curandGenerate", seed, np.uint32)
-    assert np.array_equal(philox.bits(seed, bits.size), bits)
+    assert np.array_equal(generators.philox_bits(seed, bits.size), bits)
     uniform = real_curand("curandGenerateUniform", seed, np.float32)
-    assert np.array_equal(philox.uniform(seed, bits.size), uniform)
+    assert np.array_equal(generators.philox_uniform(seed, bits.size), uniform)
     normal = real_curand("curandGenerateNormal", seed, np.float32, *map(ctypes.c_float, (0, 1)))
-    assert np.abs(philox.normal(seed, bits.size) - normal).max() < 1e-5
+    assert np.abs(generators.philox_normal(seed, bits.size) - normal).max() < 1e-5

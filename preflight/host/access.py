@@ -1,4 +1,4 @@
-"""The folders that a job writes to, and their free space."""
+"""Tests the job's access to its folders and to device nodes, by really using them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _nearest(path: str) -> str:
     return path or "."
 
 
-def written_to() -> dict[str, str]:
+def folders_written_to() -> dict[str, str]:
     """Return {path: role} for the folders that a job writes to, with the caches last."""
     found = {".": "working"}
     found.setdefault(os.environ.get("TMPDIR") or "/tmp", "temporary")
@@ -55,7 +55,7 @@ def room(path: str) -> Room:
     return Room(status.f_bavail * status.f_frsize, status.f_blocks * status.f_frsize)
 
 
-def refusal(path: str) -> OSError | None:
+def write_error(path: str) -> OSError | None:
     """Write a test file, and return the error if that fails.
 
     Only a real write detects an exceeded quota or a lack of inodes.
@@ -70,3 +70,18 @@ def refusal(path: str) -> OSError | None:
     except OSError as error:
         return error
     return None
+
+
+def node_error(path: str) -> OSError | None:
+    """Return the error from opening a device node, or None. A cgroup can refuse even root."""
+    try:
+        with guard(f"open({path})", slow=True, on_device=False):
+            os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
+    except OSError as error:
+        return error
+    return None
+
+
+def permitted_nodes(paths: list[str]) -> list[str]:
+    """Return the nodes that this process has permission to open."""
+    return [path for path in paths if not isinstance(node_error(path), PermissionError)]

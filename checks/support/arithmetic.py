@@ -11,7 +11,7 @@ from preflight.backends.base.protocol import Array
 from preflight.backends.base.units import LANES, Chain, Units
 
 # For each chain: its name in a report, and its number of steps.
-CHAINS: dict[Chain, tuple[str, int]] = {
+TESTS: dict[Chain, tuple[str, int]] = {
     "int32": ("int32", 256),
     "int64": ("int64", 256),
     "fp16": ("fp16", 128),
@@ -38,7 +38,7 @@ _FLOATS = {"fp32": np.float32, "fp64": np.float64}
 
 def steps_of(kind: Chain, units: Units) -> int:
     """Shared memory takes two steps for each word of a lane."""
-    return CHAINS[kind][1] or 2 * (units.shared_bytes() // (8 * LANES))
+    return TESTS[kind][1] or 2 * (units.shared_bytes() // (8 * LANES))
 
 
 def _mix(x: Array) -> Array:
@@ -178,7 +178,7 @@ def _results(kind: Chain, r: Array) -> Sequence[Array]:
     return [_counters(a)]
 
 
-@functools.lru_cache(maxsize=len(CHAINS))
+@functools.lru_cache(maxsize=len(TESTS))
 def answer(kind: Chain, seed: int, steps: int) -> Array:
     """Return each lane's final state. For `special`, return only each lane's sum."""
     r = _operands(seed, steps)
