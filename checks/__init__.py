@@ -54,6 +54,24 @@ XID = _telemetry(
     shows_skip=_CUDA,
     is_evidence=False,
 )
+RDMA = _host("rdma", "the job's InfiniBand, RoCE or EFA ports are up", again="quick")
+PEER_COPY = _copies(
+    "peer-copy", "copies between the devices are exact, and not slow", scope="group"
+)
+PCIE = _telemetry(
+    "pcie",
+    "the PCIe link has all its lanes, and few replays",
+    backends=_CUDA,
+    again="quick",
+    only_warns=True,
+)
+PCIE_ERRORS = _telemetry(
+    "pcie-errors",
+    "no PCIe errors arise on the path to the device",
+    again="quick",
+    only_warns=True,
+    is_evidence=False,
+)
 ALL_REDUCE = _copies(
     "all-reduce",
     "the devices sum correctly together, through the job's torch",
@@ -69,7 +87,7 @@ _ROWS = (
     _host("shm", "/dev/shm is large enough"),
     _host("host-memory", "the host and the cgroup leave memory for the job"),
     _host("dimms", "the host's memory has had no uncorrected error", again="standard"),
-    _host("rdma", "the job's InfiniBand, RoCE or EFA ports are up", again="quick"),
+    RDMA,
     _host("paths", "the folders in --path answer"),
     _driver(
         "pci-driver",
@@ -96,7 +114,7 @@ _ROWS = (
     _large("gemm", "a large matrix multiplication is exact, and not slow"),
     _large("burn-in", "results stay the same under a long, full load", level="deep", is_load=True),
     _copies("bandwidth", "copies in memory and to the host are exact, and not slow"),
-    _copies("peer-copy", "copies between the devices are exact, and not slow", scope="group"),
+    PEER_COPY,
     XID,
     _telemetry(
         "health",
@@ -107,20 +125,8 @@ _ROWS = (
     _telemetry("ecc", "no uncorrectable memory error since the driver started", again="quick"),
     _telemetry("memory-repair", "no bad memory is waiting to be retired", again="standard"),
     _telemetry("thermal", "the device is not slowed by heat or power", again="standard"),
-    _telemetry(
-        "pcie",
-        "the PCIe link has all its lanes, and few replays",
-        backends=_CUDA,
-        again="quick",
-        only_warns=True,
-    ),
-    _telemetry(
-        "pcie-errors",
-        "no PCIe errors arise on the path to the device",
-        again="quick",
-        only_warns=True,
-        is_evidence=False,
-    ),
+    PCIE,
+    PCIE_ERRORS,
     _telemetry("links", "the links to other devices are up", again="standard", only_warns=True),
     _telemetry("fabric", "the GPU is registered with the NVSwitch fabric", backends=_CUDA),
     _telemetry(

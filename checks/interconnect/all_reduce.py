@@ -6,6 +6,7 @@ import contextlib
 from functools import partial
 from typing import Any
 
+from preflight.checks import PEER_COPY
 from preflight.checks.support.group import Group
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, skipped
@@ -19,10 +20,10 @@ from preflight.frameworks.script import Failure
 
 def _fix(group: Group, options: Options) -> str:
     fix = "All devices take part in each sum, so none is blamed."
-    if "peer-copy" in options.only:
-        fix += " The result of peer-copy shows each path."
+    if PEER_COPY.name in options.only:
+        fix += f" The result of {PEER_COPY.name} shows each path."
     else:
-        fix += " --only peer-copy tries each path."
+        fix += f" --only {PEER_COPY.name} tries each path."
     setting = BACKENDS[group.backend].without_peer_access
     return f"{fix} If this passes with {setting}, suspect PCIe ACS." if setting else fix
 

@@ -2,6 +2,7 @@
 
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Pcie
+from preflight.checks import PCIE
 from preflight.core import comparison, metrics
 from preflight.core.finding import Finding, passed, warned
 from preflight.core.options import Options
@@ -17,7 +18,7 @@ def _judge(link: Pcie) -> Finding:
     # An idle link may narrow, and a cloud host may wire a card with fewer lanes on purpose.
     if link.active and link.slot_known and link.width < link.most_width:
         return warned("degraded", f"the link has lost lanes: {summary}", _FIX, data=data)
-    replays = metrics.declaration("pcie", "replays_total")
+    replays = metrics.declaration(PCIE.name, "replays_total")
     if comparison.is_too_much_growth(replays, link.new_replays, link.watched_seconds):
         summary = f"{link.new_replays} packets were sent again during this run; {summary}"
         return warned("degraded", summary, _FIX, data=data)

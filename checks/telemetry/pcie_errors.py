@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from preflight.backends.base.protocol import Device
+from preflight.checks import PCIE_ERRORS
 from preflight.core import comparison, text
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, passed, warned
@@ -21,7 +22,7 @@ def run(device: Device, options: Options) -> Finding:
     for place, counts in errors.items():
         for kind, now in counts._asdict().items():
             new = growth.of(f"{place} {kind}", now) or 0
-            counter = declaration("pcie-errors", f"{kind}_total")
+            counter = declaration(PCIE_ERRORS.name, f"{kind}_total")
             if comparison.is_too_much_growth(counter, new, growth.seconds()):
                 notes.append(f"{text.pluralize(new, f'{kind} error')} at {place}")
     corrected, uncorrected = map(sum, zip(*errors.values()))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from preflight import formats
+from preflight.checks import CLUSTER
 from preflight.cli import console, flags, progress, signals
 from preflight.cli.outputs import Outputs
 from preflight.commands.cluster import leader, session, settings
@@ -46,7 +47,7 @@ def command(
     outputs.protect(options.history, "the history")
     signals.stop_run(context)
     if place.rank == 0:  # the only one that writes, since the hosts may share a file system
-        unfinished = error_report("cluster", "cluster", "interrupted", "still going, or killed")
+        unfinished = error_report("cluster", CLUSTER.name, "interrupted", "still going, or killed")
         outputs.begin(merge.merge([unfinished]))
 
     lost: list[Report] = []

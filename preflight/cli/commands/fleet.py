@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from preflight.checks import FLEET
 from preflight.cli import flags, progress, signals
 from preflight.cli.outputs import Outputs
 from preflight.commands.cluster.options import ALL_REDUCE_ROWS
@@ -21,7 +22,7 @@ _REPORTS = typer.Argument(metavar="REPORT", help="JSON reports or folders of the
 
 
 def _unfinished() -> Fleet:
-    return merge.merge([error_report("fleet", "fleet", "interrupted", "still going, or killed")])
+    return merge.merge([error_report("fleet", FLEET.name, "interrupted", "still going, or killed")])
 
 
 def _validate(options: FleetOptions, typed: list[str], has_paths: bool) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Literal
 
+from preflight.checks import CLUSTER
 from preflight.commands.cluster import blame, rounds
 from preflight.commands.cluster.evidence import Evidence, Trial
 from preflight.commands.cluster.mailbox import Mailbox
@@ -23,7 +24,6 @@ from preflight.frameworks import collectives, script
 from preflight.frameworks.collectives import LEAVE_SECONDS
 from preflight.process.run_context import RunContext
 
-CHECK = "cluster"
 # For a host's own checks, in addition to --wait and --duration. Each call also has a deadline.
 _GATE_SECONDS = 1200.0
 _GRACE = 60.0  # for a host to end its ranks, and say so
@@ -67,12 +67,14 @@ def with_check(report: Report, check: CheckResult | None, ran: Iterable[AllReduc
 
 def empty_report(host: str, started: str = "") -> Report:
     """Make the report of a host that ran no check. The caller adds the finding that says why."""
-    return replace(error_report(host, CHECK, "internal", "", started), checks=())
+    return replace(error_report(host, CLUSTER.name, "internal", "", started), checks=())
 
 
 def is_lost(report: Report) -> bool:
     """Tell whether rank 0 found this host unreachable."""
-    return any(check.name == CHECK and check.cause == "unreachable" for check in report.checks)
+    return any(
+        check.name == CLUSTER.name and check.cause == "unreachable" for check in report.checks
+    )
 
 
 class Leader:
@@ -258,7 +260,7 @@ class Leader:
                 ran[rank].append(record)
         reports = []
         for host in self._hosts:
-            check = findings[host.rank].result(CHECK) if host.rank in findings else None
+            check = findings[host.rank].result(CLUSTER.name) if host.rank in findings else None
             self._endings[host.rank] = End(0, check, tuple(ran[host.rank]))
             own = host.checked.report if host.checked else empty_report(host.name)
             reports.append(with_check(replace(own, host=host.name), check, ran[host.rank]))

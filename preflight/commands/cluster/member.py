@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from preflight.checks import ALL_REDUCE, NCCL_NETWORK
+from preflight.checks import ALL_REDUCE, NCCL_NETWORK, RDMA
 from preflight.checks.interconnect import all_reduce
 from preflight.commands import pick
 from preflight.commands.cluster import mailbox as mail
@@ -35,7 +35,7 @@ class LeaderLost(Exception):
 
 
 def _fallback_to_tcp(run: Run, team: Ranks, outcome: Outcome) -> Finding | None:
-    ports = run.host_findings().get("rdma", passed("")).metrics.get("active_ports_of_host")
+    ports = run.host_findings().get(RDMA.name, passed("")).metrics.get("active_ports_of_host")
     tcp = team.library.tcp_fallback
     if not (tcp and ports and outcome.network == tcp.network):
         return None

@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from preflight import __version__
-from preflight.checks import ALL_REDUCE
+from preflight.checks import ALL_REDUCE, CLUSTER
 from preflight.commands.cluster import mailbox as mail
-from preflight.commands.cluster.leader import CHECK, Leader, empty_report, longest_run, with_check
+from preflight.commands.cluster.leader import Leader, empty_report, longest_run, with_check
 from preflight.commands.cluster.member import LeaderLost, Member
 from preflight.commands.cluster.messages import Goodbye, Hello
 from preflight.commands.cluster.settings import Settings
@@ -89,7 +89,7 @@ def _why_not_started(
 
 
 def _without_verdict(report: Report, failure: Finding) -> Ending:
-    report = with_check(report, failure.result(CHECK))
+    report = with_check(report, failure.result(CLUSTER.name))
     return Ending(report.exit_code, report, failure)
 
 

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from preflight.checks import CLUSTER
 from preflight.commands.cluster import rounds, session, settings
-from preflight.commands.cluster.leader import CHECK, is_lost, with_check
+from preflight.commands.cluster.leader import is_lost, with_check
 from preflight.commands.cluster.options import ALL_REDUCE_ROWS, MAX_HOSTS, Address
 from preflight.commands.fleet.gather import GRACE, HostRun, Hosts
 from preflight.commands.fleet.remote import reports_of
@@ -54,7 +55,7 @@ class LostHosts:
             return own
         if not own.devices:
             return replace(lost, host=own.host)
-        others = tuple(check for check in own.checks if check.name != CHECK)
+        others = tuple(check for check in own.checks if check.name != CLUSTER.name)
         return with_check(replace(own, checks=others), lost.checks[-1], lost.all_reduces)
 
 

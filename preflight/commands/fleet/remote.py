@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from preflight.checks import FLEET
 from preflight.commands.fleet.report_text import TOO_LARGE, reports_in
 from preflight.core import text
 from preflight.core.fleet import MAX_REPORT_BYTES
@@ -68,7 +69,7 @@ def reports_of(out: bytes) -> list[Report]:
 def report_of(name: str, out: bytes, err: bytes, ending: str) -> Report:
     """Read a host's answer. It gets the name that was asked for, since hosts may share a name."""
     if len(out) > MAX_REPORT_BYTES:
-        return error_report(name, "fleet", "bad-report", TOO_LARGE)
+        return error_report(name, FLEET.name, "bad-report", TOO_LARGE)
     if reports := reports_of(out):
         return replace(reports[0], host=name)
     start = _REPORT_START.search(out.decode(errors="replace"))
@@ -77,4 +78,4 @@ def report_of(name: str, out: bytes, err: bytes, ending: str) -> Report:
     words = [line for line in lines if not _ROUTINE.search(line)][-1:]
     what = "its report was cut short" if start else "no report"
     summary = ": ".join([f"{what}, and {ending}", *(text.clip(line, 200) for line in words)])
-    return error_report(name, "fleet", "unreachable", summary)
+    return error_report(name, FLEET.name, "unreachable", summary)

@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from xopen import xopen
 
+from preflight.checks import FLEET
 from preflight.commands.fleet.report_text import IsSummary, reports_in
 from preflight.core import values
 from preflight.core.errors import UsageError
@@ -25,7 +26,7 @@ _TOO_MANY = f"there are more than {MAX_HOSTS:,} reports, which is the limit; mer
 
 
 def _bad(path: str, why: str) -> Report:
-    return error_report(path, "fleet", "bad-report", why)
+    return error_report(path, FLEET.name, "bad-report", why)
 
 
 def _read(path: str) -> Iterator[Report]:
