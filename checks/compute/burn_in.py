@@ -46,7 +46,9 @@ class _Memory:
             device.sweep(half, None, written)
 
     def sweep(self, times: int) -> None:
-        for _ in range(times if self._halves else 0):
+        if not self._halves:
+            return
+        for _ in range(times):
             turn = int(time.monotonic() / _REST_SECONDS) % len(self._halves)
             old, self._held[turn] = self._held[turn], next(self._patterns)
             self._load.sweep(self._halves[turn], old, self._held[turn])

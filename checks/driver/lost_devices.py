@@ -109,9 +109,10 @@ def _search_among_working(
         raise Unavailable("cannot tell a missing device from one that a variable hides")
     inventory = inventory or Inventory([], [])
     present = status.slots | set(map(slot_of, inventory.answering))
+    logged = _from_log(installation, status, options) if nodes and can_compare else []
     logged = [
         entry
-        for entry in (_from_log(installation, status, options) if nodes and can_compare else [])
+        for entry in logged
         if _slot(entry) not in present or (entry.xid and entry.cause == _LOST and not entry.cleared)
     ]
     on_bus = _from_bus(installation, status, present)

@@ -81,7 +81,8 @@ class Checksums:
         few_rows, few_columns = rows[:_MAX_RECOMPUTED], columns[:_MAX_RECOMPUTED]
         expected = self._a[few_rows].astype(float) @ self._b[:, few_columns].astype(float)
         observed, first = product[np.ix_(few_rows, few_columns)], {}
-        for i, j in np.argwhere(observed != expected)[:1]:
+        if len(wrong := np.argwhere(observed != expected)):
+            i, j = wrong[0]
             first = {"row": int(few_rows[i]), "column": int(few_columns[j])}
             first.update(expected=int(expected[i, j]), observed=observed[i, j].item())
         return Mismatch(rows, columns, first)

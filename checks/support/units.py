@@ -61,7 +61,8 @@ def _tally(work: Work, count: int, deep: bool) -> _Tally:
             return _Tally(reached, set(units[wrong].tolist()), bool((bits == bits[0]).all()))
         if len(reached) >= count and is_long_enough:
             break
-        repeats *= 1 if is_long_enough else _GROWTH
+        if not is_long_enough:
+            repeats *= _GROWTH
     return _Tally(reached, set(), False)
 
 

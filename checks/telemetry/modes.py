@@ -21,7 +21,8 @@ def run(device: Device, options: Options) -> Finding:
         )
         return warned("degraded", summary, "Reset it between jobs, or undo the change.", data=data)
     notes = [f"its compute mode is {modes.sharing}"]
-    notes += ["it is a partition of a larger device"] if modes.is_partition else []
+    if modes.is_partition:
+        notes.append("it is a partition of a larger device")
     if modes.persistent is False:
         notes.append("persistence mode would let every job start sooner")
     return passed("; ".join(notes), **data)

@@ -90,7 +90,9 @@ def _usage(name: str, parameters: list[Any]) -> str:
     if name == MAIN:
         return "Usage: preflight [COMMAND] [OPTIONS]"
     words = [f"Usage: preflight {name} [OPTIONS]"]
-    for argument in (each for each in parameters if not is_option(each)):
+    for argument in parameters:
+        if is_option(argument):
+            continue
         if argument.required:
             words.append(argument.metavar)
         elif argument.nargs < 0:

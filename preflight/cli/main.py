@@ -106,8 +106,8 @@ def main() -> None:
         from preflight.cli import console
 
         console.try_out(f"(exit {code})\n")  # `eval` of nothing would succeed
-    for number in signals.received[:1]:  # die of the signal that stopped the run, as shells expect
-        signal.raise_signal(number)
+    if signals.received:  # die of the signal that stopped the run, as shells expect
+        signal.raise_signal(signals.received[0])
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()

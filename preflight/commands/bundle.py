@@ -49,7 +49,9 @@ class _Ends(logging.Handler):
 def _host_facts(options: Options, launcher: Launcher) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     with WorkerPool(launcher, RunContext(_FACTS_SECONDS)) as pool:
-        for backend in (name for name in options.device.backends() if name in ACCELERATORS):
+        for backend in options.device.backends():
+            if backend not in ACCELERATORS:
+                continue
             try:
                 facts[backend] = pool.spawn(backend, backend).service.host_facts()
             except failures.FAILURES as error:

@@ -173,9 +173,10 @@ def _copy_from_data(report: Report) -> None:
             name = check.name.removeprefix("discover-").removesuffix("-version")
             report.versions[name] = str(version)
     for _, check in all_checks(report):
-        for name in (name for name in check.data if name.endswith(TRANSFER)):
-            with contextlib.suppress(OverflowError, TypeError, ValueError):
-                check.metrics[name] = float(check.data[name])
+        for name, value in check.data.items():
+            if name.endswith(TRANSFER):
+                with contextlib.suppress(OverflowError, TypeError, ValueError):
+                    check.metrics[name] = float(value)
         if check.name == "links" and check.data.get("total") and check.data.get("comparable", True):
             with contextlib.suppress(KeyError, OverflowError, TypeError, ValueError):
                 check.metrics[LINKS_UP] = float(check.data["up"])

@@ -38,7 +38,8 @@ def _title(finding: LogFinding) -> str:
 
 
 def _ranks(numbers: tuple[int, ...]) -> str:
-    return f"rank{'s' * (len(numbers) > 1)} {text.clip(summary.spans(numbers), 40)}"
+    noun = "ranks" if len(numbers) > 1 else "rank"
+    return f"{noun} {text.clip(summary.spans(numbers), 40)}"
 
 
 def _where(finding: LogFinding) -> str:
@@ -55,9 +56,11 @@ def _where(finding: LogFinding) -> str:
         ranks.followed and f"{_ranks(ranks.followed)} had other errors",
         ranks.silent and f"{_ranks(ranks.silent)} printed no error",
     )
-    # The rank that all others wait for is the one that does not complain.
-    is_suspect = finding.cause == "hang" and 0 < len(ranks.silent) <= len(ranks.failed)
-    return "; ".join(str(part) for part in parts if part) + ", so look there first" * is_suspect
+    words = "; ".join(str(part) for part in parts if part)
+    # The rank that all others wait for is the one that prints no error.
+    if finding.cause == "hang" and 0 < len(ranks.silent) <= len(ranks.failed):
+        words += ", so look there first"
+    return words
 
 
 def render(explanation: Explanation, style: Style = PLAIN) -> str:

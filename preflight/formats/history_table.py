@@ -57,9 +57,11 @@ def _story(label: str, record: Record, style: Style) -> list[str]:
         if record.flapping:
             words += f" It passed in between, and failed {record.episodes} separate times."
         lines += paragraph(words, "  ")
-    for change in record.changes if style.verbose else record.changes[:1]:
-        lead = "" if style.verbose else "Last change: "
-        lines += paragraph(f"{lead}{change.time}, {change.change}", "  ", "    ")
+    changes = [f"{change.time}, {change.change}" for change in record.changes]
+    if changes and not style.verbose:
+        changes = [f"Last change: {changes[0]}"]
+    for change in changes:
+        lines += paragraph(change, "  ", "    ")
     return lines
 
 

@@ -11,14 +11,10 @@ def render(listing: Listing, style: Style = PLAIN) -> str:
     survey, plan = listing
     rows = []
     for device in survey.devices:
-        rows.append(
-            [
-                device.id,
-                text.clip(escape_ci_commands(device.name), 52),
-                escape_ci_commands(device.pci or "-"),
-            ]
-        )
-        rows += [["", escape_ci_commands(device.uuid), ""]] if device.uuid else []
+        name = text.clip(escape_ci_commands(device.name), 52)
+        rows.append([device.id, name, escape_ci_commands(device.pci or "-")])
+        if device.uuid:
+            rows.append(["", escape_ci_commands(device.uuid), ""])
     checks = [f"{'check':<16} about"]
     for check in plan:
         checks += paragraph(check.about, f"{check.name:<16} ", " " * 17)

@@ -26,13 +26,14 @@ def render(report: Report, style: Style = PLAIN) -> str:
     lines = [f"### preflight on {_escape(report.host)}", "", _escape(summary.verdict_line(report))]
     devices = [(d.id, d.name, summary.card_line(d), state_of(d)) for d in report.devices]
     lines += _table(("Device", "Name", "Card", "Verdict"), devices)
-    shown = [(problem.who, problem.check) for problem in summary.problems(report)]
+    problems = summary.problems(report)
+    shown = all_checks(report) if style.verbose else [(each.who, each.check) for each in problems]
     rows = [
         (who, check.name, check.status, check.cause, check.summary, check.fix)
-        for who, check in (all_checks(report) if style.verbose else shown)
+        for who, check in shown
     ]
     lines += _table(("Where", "Check", "Status", "Cause", "Evidence", "Fix"), rows)
-    excuses = {summary.why_excused(report, problem) for problem in summary.problems(report)}
+    excuses = {summary.why_excused(report, problem) for problem in problems}
     for excuse in filter(None, excuses):
         lines += ["", _escape(excuse)]
     if not report.ok and (command := summary.replay(report)):

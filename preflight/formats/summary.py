@@ -54,7 +54,9 @@ def fold_ids(ids: Iterable[str]) -> str:
     groups: dict[str, list[int]] = {}
     for name in ids:
         backend, _, index = name.partition(":")
-        groups.setdefault(backend, []).extend([int(index)] if index.isdecimal() else [])
+        indices = groups.setdefault(backend, [])
+        if index.isdecimal():
+            indices.append(int(index))
     return " ".join(f"{name}:{spans(found)}" if found else name for name, found in groups.items())
 
 
@@ -130,9 +132,10 @@ def headline(report: Report) -> str:
     if report.ok:
         words = f"{devices} passed" if fit == total else f"{fit} of {devices} passed"
         words += " passive checks" if report.level == "passive" else ""
-        if warnings := len(problems(report)) if fit == total else 0:
+        if fit == total and (warnings := len(problems(report))):
             notes.append(text.pluralize(warnings, "warning"))
-        notes += [f"picked {fold_ids(report.picked)}"] if report.picked else []
+        if report.picked:
+            notes.append(f"picked {fold_ids(report.picked)}")
     elif not fit + unfit:
         return "no device was checked"
     elif not unfit:

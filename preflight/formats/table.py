@@ -126,7 +126,8 @@ def _notes(report: Report) -> list[str]:
                 reason = _DETAILS.sub("", check.summary)
                 reasons.setdefault(reason, {}).setdefault(device.id, []).append(check.name)
     lines = []
-    for check in (*(c for c in report.checks if c.name == AUTO.name), *_absent_vendors(report)):
+    auto = [check for check in report.checks if check.name == AUTO.name]
+    for check in auto + _absent_vendors(report):
         lines += paragraph(_sentence(f"{check.name}: {check.summary}"), "", "  ")
     for reason, owners in reasons.items():
         names = dict.fromkeys(name for names in owners.values() for name in names)

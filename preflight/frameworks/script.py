@@ -99,7 +99,10 @@ class Script:
     def _follow(self, process: subprocess.Popen[bytes], descriptor: int) -> None:
         message = None
         with open(descriptor) as replies:
-            for reply in (json.loads(line) for line in replies if line.endswith("\n")):
+            for line in replies:
+                if not line.endswith("\n"):
+                    continue
+                reply = json.loads(line)
                 if "error" in reply:
                     message = reply["error"]
                     break

@@ -138,7 +138,9 @@ class Claims:
         return True
 
     def release(self, *names: str) -> None:
-        for name in (name for name in names if name in self._held):
+        for name in names:
+            if name not in self._held:
+                continue
             if self._folder:
                 with contextlib.suppress(OSError):
                     os.unlink(os.path.join(self._folder, _file_name(name)))

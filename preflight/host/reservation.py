@@ -35,7 +35,9 @@ class Availability(NamedTuple):
 def _set_aside(notes: list[list[str]], held: Collection[str], before: int) -> set[str]:
     """Return the digests of the locks that jobs which came earlier are waiting for."""
     tickets: dict[tuple[int, int], dict[str, str]] = defaultdict(dict)
-    for note in (note for note in notes if note[0] == "wait"):
+    for note in notes:
+        if note[0] != "wait":
+            continue
         with contextlib.suppress(ValueError):
             arrived, expires, count = map(int, note[1:4])
             lock, state = note[4:]
@@ -69,7 +71,9 @@ class Reservation:
         notes = self.claims.notes()
         now = Reservations(notes, self._outer)
         aside, found = _set_aside(notes, now.held, self._arrived), Availability({}, {})
-        for device in (device for device in devices if device not in self._locks):
+        for device in devices:
+            if device in self._locks:
+                continue
             locks = [now.lock_of(name) for name in device]
             if holder := next(filter(None, map(now.holder_of, device)), None):
                 found.reasons[device] = f"reserved by {holder}"

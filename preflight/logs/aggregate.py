@@ -149,7 +149,7 @@ class _Log:
 
     def _repeat(self, seen: Match, hit: Hit) -> None:
         """Count a hit of a known kind. Only one from another process is read in full."""
-        count = hit.times * (hit.phrase is seen.phrase)  # a message has several phrases
+        count = hit.times if hit.phrase is seen.phrase else 0  # a message has several phrases
         labels, known = place.labels_at(hit.block.data, hit.start), seen.processes
         if not known.has(labels) or (labels.rank is None and seen.count < _READ_IN_FULL):
             other = self._match(hit)

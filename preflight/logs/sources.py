@@ -45,7 +45,7 @@ def _too_large(name: str) -> UsageError:
 
 def _natural(name: str) -> list[tuple[int, str]]:
     """Sort rank2 before rank10."""
-    return [(len(part) * part.isdecimal(), part) for part in re.split(r"(\d+)", name)]
+    return [(len(part) if part.isdecimal() else 0, part) for part in re.split(r"(\d+)", name)]
 
 
 def _logs_among(members: Iterable[_Member], name: str, warn: Warn) -> Iterator[Log]:

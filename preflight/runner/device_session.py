@@ -60,13 +60,14 @@ class DeviceSession:
     def lock(self, wait: bool = True) -> Finding | None:
         """Take the devices' locks before work that needs a context. Returns why that failed."""
         context, watch = self._pool.context, Stopwatch()
+        deadline = LOCK_DEADLINE if wait else 0
         for key in self._lock_names():
-            _log.debug("locking %s, deadline %g s", key, LOCK_DEADLINE * wait)
+            _log.debug("locking %s, deadline %g s", key, deadline)
             while not self._lock.try_acquire(key):
                 if reserved := self.reservation():
                     return reserved
                 watch.advance()
-                is_late = watch.counted >= LOCK_DEADLINE * wait or not context.remaining()
+                is_late = watch.counted >= deadline or not context.remaining()
                 if is_late or context.has_enough:
                     return unavailable(IN_USE_BY_PREFLIGHT)
                 context.pause(self._targets[0].id, "another preflight", _LOCK_POLL)

@@ -80,8 +80,9 @@ def _death(lost: WorkerLost) -> Finding:
     call = lost.call.name if lost.call else None
     # Outside any vendor call, the reason is more likely a signal or our own bug.
     cause, where = ("crash", call) if call else ("internal", _OWN_CODE)
-    last_words = "".join(f": {text.clip(line, 200)}" for line in lost.output.splitlines()[-1:])
-    summary = f"the worker {text.describe_exit(lost.exit_code)} in {where}{last_words}"
+    summary = f"the worker {text.describe_exit(lost.exit_code)} in {where}"
+    if lines := lost.output.splitlines():
+        summary += f": {text.clip(lines[-1], 200)}"
     data = {"call": call, "output": lost.output}
     return failed(cause, summary, data=data, subject=call, halts=True)
 

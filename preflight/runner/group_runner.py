@@ -62,7 +62,9 @@ def check_groups(pool: WorkerPool, results: list[DeviceResult], options: Options
     for backend in dict.fromkeys(result.target.backend for result in results):
         members = [r for r in results if r.target.backend == backend and not r.halt_reason]
         has_peers = sum(result.target.backend == backend for result in results) > 1
-        for check in (check for check in plan.planned(options, backend) if check.scope == "group"):
+        for check in plan.planned(options, backend):
+            if check.scope != "group":
+                continue
             healthy = [r.target for r in members if not r.has_failed]
             found = _run(pool, check, healthy, has_peers, options)
             for result in members:

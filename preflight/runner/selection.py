@@ -151,7 +151,8 @@ def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
         ]
         _refuse_ambiguity(want, vendors, found)
         chosen.update(target.id for target in found)
-        unmet += [] if found else [want]
+        if not found:
+            unmet.append(want)
 
     for vendor in vendors:
         is_named = any(want.backend == vendor.backend for want in wants)

@@ -114,7 +114,8 @@ class _Injector:
             operation: Operation, out: Tensor, *operands: Tensor, wait: bool = True
         ) -> None:
             self._device.compute(operation, out, *operands, wait=wait)
-            countdown[0] -= operation == "mul_add_sum"
+            if operation == "mul_add_sum":
+                countdown[0] -= 1
             if countdown[0] == -1 and self.where is None:
                 offset, _ = self._flip([out])
                 where = np.unravel_index(offset // out.dtype.itemsize, out.shape)

@@ -62,9 +62,10 @@ def _bash() -> str:
     cases = [f'"completion completion "*) words="{" ".join(_SHELLS)}" ;;']
     for name in COMMANDS:
         options = _options(name)
-        for flags, choices in (each for each in options if each.choices):
-            patterns = " | ".join(f'"{name} {flag} "*' for flag in flags)
-            cases.append(f'{patterns}) words="{" ".join(choices or ())}" ;;')
+        for flags, choices in options:
+            if choices:
+                patterns = " | ".join(f'"{name} {flag} "*' for flag in flags)
+                cases.append(f'{patterns}) words="{" ".join(choices)}" ;;')
         every = " ".join(flag for each in options for flag in each.flags)
         cases.append(f'"{name} "*" -"*) words="{every}" ;;')
     lines = "\n".join(f"    {case}" for case in cases)

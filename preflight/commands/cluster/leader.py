@@ -168,10 +168,11 @@ class Leader:
             return bool(host.lost or (host.answer and host.answer.problem in ("crashed", "failed")))
 
         def cancel_failed_groups() -> bool:
-            for group in [g for g in running if any(has_failed(self._hosts[rank]) for rank in g)]:
-                running.remove(group)
-                for rank in group:
-                    self._mailbox.to_member(rank, Cancel(number))
+            for group in list(running):
+                if any(has_failed(self._hosts[rank]) for rank in group):
+                    running.remove(group)
+                    for rank in group:
+                        self._mailbox.to_member(rank, Cancel(number))
             return self._may_go_on()
 
         self._wait(hosts, lambda host: host.answer, seconds + _ANSWER_GRACE, cancel_failed_groups)

@@ -181,7 +181,8 @@ def _nvidia() -> Iterator[Signature]:
         yield _signature("cuda", f"cuRAND status {number}", code, code.name, f"{lead} {number}")
     for number, code in cuda.NVML.items():
         names = (code.name, f"NVMLError_{_camel(code.name)}", *_NVML.get(number, ()))
-        names += (code.name.removeprefix("NVML_"),) * (code.cause == "device-lost")  # in Go
+        if code.cause == "device-lost":
+            names += (code.name.removeprefix("NVML_"),)  # in Go
         lead = "{NVML error|nvml error code|nvmlInit{|_v2} {returned|failed|err}}"
         yield _signature("cuda", f"NVML error {number}", code, *names, f"{lead} {number}")
 
