@@ -7,13 +7,14 @@ import numpy as np
 from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.protocol import Device, Tensor, allocating
 from preflight.checks.support import large_memory
+from preflight.checks.support.large_memory import MIB
 from preflight.core import text
 from preflight.core.errors import DeviceError
 from preflight.core.finding import Finding, failed, passed
 from preflight.core.options import Options
 
-_PATTERN_BYTES = 8 << 20
-_ROUND_TRIP_BYTES = 1 << 20
+_PATTERN_BYTES = 8 * MIB
+_ROUND_TRIP_BYTES = MIB
 _CHUNK_WORDS = 1 << 15  # small, since fresh pages on the host would cost more than the test
 _CACHES, _MAX_SWEPT_BYTES = 4, 1 << 30
 
@@ -61,9 +62,8 @@ def _past_the_cache(device: Device, options: Options) -> tuple[int, Finding | No
     """Sweep so much that most of it cannot come from the cache. Return its size and any fault."""
     nbytes = min(_CACHES * device.cache_bytes(), _MAX_SWEPT_BYTES)
     if nbytes > _PATTERN_BYTES:
-        nbytes = (
-            min(nbytes, int(large_memory.allowed_bytes(device.occupancy(), options))) >> 20 << 20
-        )
+        allowed = int(large_memory.allowed_bytes(device.occupancy(), options))
+        nbytes = min(nbytes, allowed) // MIB * MIB
     if nbytes <= _PATTERN_BYTES:
         return 0, None
     with allocating(device) as arena:

@@ -19,6 +19,7 @@ from preflight.host.rdma import Port
 _CAUSE = "network-port"
 _SWITCHED_OFF = ("Disabled", "Sleep")
 _WAITING = ("INIT", "ARMED")
+_NOT_EFA = ("InfiniBand", "Ethernet")  # link layers
 _CAP_IPC_LOCK = 1 << 14
 _FIX_LIST = f"Correct {HCA}. An entry is a prefix, unless the list starts with `=`."
 _FIX_NODE = "Give the job that device node, with the right to read and write it."
@@ -91,9 +92,7 @@ def _locked_memory() -> Iterator[Finding]:
 
 def _unmatched(ports: list[Port], chosen: PortFilter) -> Iterator[Finding]:
     """EFA goes through a plug-in, which does not read the list."""
-    is_read = any(
-        port.is_active and port.link_layer in ("InfiniBand", "Ethernet") for port in ports
-    )
+    is_read = any(port.is_active and port.link_layer in _NOT_EFA for port in ports)
     missing = [
         str(entry)
         for entry in chosen.wanted
@@ -107,7 +106,7 @@ def _unmatched(ports: list[Port], chosen: PortFilter) -> Iterator[Finding]:
 def _judge(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], Finding]:
     """Return the ports that the job can use, and what is wrong with them."""
     selected = [port for port in ports if chosen.selects(port.card, port.number)]
-    is_efa = any(port.link_layer not in ("InfiniBand", "Ethernet") for port in ports)
+    is_efa = any(port.link_layer not in _NOT_EFA for port in ports)
     usable, findings = _usable(ports if is_efa and not selected else selected, chosen)
     active = [port for port in usable if port.is_active]
     findings += [warned(_CAUSE, odd) for odd in _odd_ports(usable, chosen)]

@@ -7,22 +7,20 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from preflight.backends.base import host_sweep, pattern
 from preflight.backends.base.pattern import MemoryErrors
 from preflight.backends.base.protocol import Array, Device, Tensor, allocating
 from preflight.backends.base.sensors import optional
 from preflight.checks.support import large_memory
+from preflight.checks.support.large_memory import MIB
 from preflight.core import limits, metrics
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, warned
 from preflight.core.options import Options
 
-_MIB = 1 << 20
-_DEVICE_BYTES = 1024 * _MIB  # far more than a GPU's cache
-_SYSTEM_BYTES = 256 * _MIB
-_HOST_BYTES = 32 * _MIB
+_DEVICE_BYTES = 1024 * MIB  # far more than a GPU's cache
+_SYSTEM_BYTES = 256 * MIB
+_HOST_BYTES = 32 * MIB
 _TRIES = 3
 _COPIES = 4  # per try, so that the final wait is a small part of the time
 _LANE_GB_PER_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
@@ -108,9 +106,7 @@ def _measure(device: Device, options: Options) -> tuple[list[_Path], int]:
     allowed = large_memory.allowed_bytes(now, options)
     nbytes = min(allowed / 2, _SYSTEM_BYTES if now.system_memory else _DEVICE_BYTES)
     with allocating(device) as arena:
-        to, source = (
-            arena.empty((max(int(nbytes) // _MIB, 1) * _MIB // 8,), np.uint64) for _ in "ab"
-        )
+        to, source = large_memory.whole_mib(arena, nbytes), large_memory.whole_mib(arena, nbytes)
         paths = [_memory(device, to, source, written)]
         words = min(to.size, _HOST_BYTES // 8)
         with contextlib.suppress(Unavailable), device.copies.pinned(words) as host:

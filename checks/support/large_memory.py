@@ -19,7 +19,7 @@ _SHARE = 0.9
 _MAX_SYSTEM_BYTES = 2048 * MIB
 _LARGEST_CHUNK = 4096 * MIB  # makes the launch overhead small, yet meets the call's deadline
 _USUAL_CHUNK = 256 * MIB
-_MIN_TIMED_BYTES = 32 * MIB  # the time of less work is mostly the driver's overhead
+MIN_TIMED_BYTES = 32 * MIB  # the time of less work is mostly the driver's overhead
 _FULL_SPEED_BYTES = 1024 * MIB  # far more than a GPU's cache, so more does not change the rate
 _HEADROOM = 32 * MIB  # for the sweep's own tallies and the driver
 _OFFSETS_SHOWN = 4
@@ -63,8 +63,13 @@ def rate_settings(device: Device, nbytes: int) -> dict[str, float]:
         metrics.SIZE_CLASS: min(1 << nbytes.bit_length() - 1, _FULL_SPEED_BYTES),
         # The limits on these rates are wide, so they apply even if the users cannot be listed.
         metrics.SHARED: int(is_shared(device, if_unknown=False)),
-        metrics.TOO_SMALL: int(nbytes < _MIN_TIMED_BYTES),
+        metrics.TOO_SMALL: int(nbytes < MIN_TIMED_BYTES),
     }
+
+
+def whole_mib(arena: Arena, nbytes: float) -> Tensor:
+    """Allocate one buffer of 64-bit words. Its size is rounded down, but is at least 1 MiB."""
+    return arena.empty((max(int(nbytes) // MIB, 1) * MIB // 8,), np.uint64)
 
 
 def allocate(device: Device, arena: Arena, wanted: int) -> list[Tensor]:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from preflight.backends.base import pattern
 from preflight.backends.base.protocol import Device, Tensor, allocating
 from preflight.checks.support import large_memory
-from preflight.checks.support.large_memory import MIB
+from preflight.checks.support.large_memory import MIB, MIN_TIMED_BYTES
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, passed, skipped
 from preflight.core.options import Options
 
 _BYTES = 256 * MIB
-_MIN_TIMED_BYTES = 32 * MIB  # a smaller copy measures the driver's overhead
 _TRIES = 2  # the first may have to map the memory
 _allowed_bytes: dict[Device, int] = {}  # kept, since each device is an end of many paths
 
@@ -32,7 +29,7 @@ def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.
             may_read = is_direct and copies.kernels_read_peers
             if may_read and (errors := receiver.sweep([source], written, None)):
                 return large_memory.error_finding("link-fault", "a kernel's reads", errors)
-    rate = to.nbytes / max(min(seconds), 1e-9) / 1e9 if to.nbytes >= _MIN_TIMED_BYTES else None
+    rate = to.nbytes / max(min(seconds), 1e-9) / 1e9 if to.nbytes >= MIN_TIMED_BYTES else None
     own_link = is_direct and copies.has_own_link(sender.copies)
     return passed("exact").with_metrics(direct=is_direct, own_link=own_link, gb_per_s=rate)
 
@@ -49,7 +46,7 @@ def transfer(sender: Device, receiver: Device, options: Options) -> Finding:
         nbytes = min(nbytes, _allowed_bytes[end])
     written = fastest[0] if type(fastest[0]) is type(fastest[1]) else plain
     with allocating(sender, sender.copies.peer_allocator) as arena:
-        source = arena.empty((max(nbytes // MIB, 1) * MIB // 8,), np.uint64)
+        source = large_memory.whole_mib(arena, nbytes)
         sender.sweep([source], None, written)
         receiver.open()
         try:

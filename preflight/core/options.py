@@ -195,7 +195,7 @@ def parse_rows(rows: Mapping[str, Row], given: Mapping[str, object]) -> dict[str
 
 
 def parse(given: Mapping[str, object]) -> Options:
-    """Parse each value on its own. A value that is missing or None gets its default."""
+    """Parse the options of a run. None counts as a missing value."""
     given = {name: value for name, value in given.items() if value is not None}
     given.setdefault("seed", int.from_bytes(os.urandom(4), "little"))
     return Options(**parse_rows(ROWS, given), given=given)

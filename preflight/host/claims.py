@@ -104,9 +104,6 @@ class Claims:
         self._folder = folder
         self._held: dict[str, list[int]] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._held
-
     def descriptors(self) -> list[int]:
         """A process that keeps copies of these keeps the names."""
         return [descriptor for each in self._held.values() for descriptor in each]
