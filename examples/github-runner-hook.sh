@@ -3,7 +3,7 @@
 #   ACTIONS_RUNNER_HOOK_JOB_STARTED=/opt/preflight/github-runner-hook.sh
 #
 # A faulty runner leaves the pool by stopping its own service, once this job has been reported.
-# Allow that one command in sudoers. Start the service again when the card is mended.
+# Allow that one command in sudoers. Start the service again when the card is repaired.
 set -f
 : "${PREFLIGHT:=/opt/preflight/bin/preflight}"
 : "${LEAVE_POOL:=sudo systemd-run --on-active=10s systemctl stop actions.runner.*}"

@@ -6,7 +6,7 @@
 #   SchedulerParameters=nohold_on_prolog_fail
 #
 # A node leaves the pool by being drained, and only for a faulty device. Nothing here resumes one.
-# Settings go in preflight.conf, beside this file.
+# Settings go in preflight.conf, next to this file.
 export PATH=/usr/local/bin:/usr/bin:/bin # a hook has none
 PREFLIGHT=/opt/preflight/bin/preflight
 MOST_DRAINS=8          # across the cluster; 0 drains nothing, as for a first roll-out

@@ -52,8 +52,8 @@ def check(
     """Check devices, as the `preflight` command does, and return the report.
 
     The arguments are the command's options; numbers are bytes and seconds. A bad one
-    raises `ValueError`. Every driver call runs in a child process, so this one's device
-    state, environment, signal handlers and output are left alone.
+    raises `ValueError`. Every driver call runs in a child process, so the caller's device
+    state, environment, signal handlers and output do not change.
     """
     options = plan.make_options({**locals(), "device": str(device) if device is None else device})
     return check_with(options)
@@ -87,8 +87,8 @@ os.register_at_fork(after_in_child=_leave_to_parent)
 def reserve(count: int | None = None, **options: object) -> Iterator[Devices]:
     """Reserve `count` healthy devices, or all selected ones, until the `with` block ends.
 
-    The other arguments are those of `check`. Raises `PreflightError` if the devices cannot
-    be had. This process's environment is left alone.
+    The other arguments are those of `check`. Raises `PreflightError` if the devices are not
+    available. This process's environment does not change.
     """
     if unknown := sorted(set(options) - set(ROWS)):
         raise TypeError(f"reserve() got an unexpected keyword argument {unknown[0]!r}")

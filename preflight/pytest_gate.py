@@ -54,14 +54,14 @@ def _device_error(error: BaseException | None) -> str | None:
     """Find a device's cause in the exceptions' messages, without the test's source around them."""
     from preflight.logs.api import explain
 
-    said: list[str] = []
-    while error is not None and len(said) < _MAX_CHAINED:
+    messages: list[str] = []
+    while error is not None and len(messages) < _MAX_CHAINED:
         with contextlib.suppress(Exception):  # an exception's __str__ can fail
             line = f"{type(error).__name__}: {error}"
-            # pytest's own account of an `assert` quotes the values that it compared.
-            said.append(re.split(r"(?m)(?:^AssertionError: |^)assert ", line)[0])
+            # pytest's own description of an `assert` quotes the values that it compared.
+            messages.append(re.split(r"(?m)(?:^AssertionError: |^)assert ", line)[0])
         error = error.__cause__ or error.__context__
-    cause = explain("\n".join(reversed(said))).cause
+    cause = explain("\n".join(reversed(messages))).cause
     return None if cause in _NOT_THE_DEVICE else cause
 
 

@@ -1,4 +1,4 @@
-"""Keep a device under full load for `--duration`, and check every result on the way."""
+"""Keep a device under full load for `--duration`, and verify every result."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
 # The host queues a batch of work, reads the sensors while it runs, and then looks for errors.
-_PRODUCT_SECONDS, _SWEEP_SECONDS, _MAX_QUEUED = 0.2, 0.05, 256
+_GEMM_SECONDS, _MEMORY_TEST_SECONDS, _MAX_QUEUED = 0.2, 0.05, 256
 _DEEPER, _BYTES_FOR_DEEPER = 4, 4 << 30  # longer sums let the host stay ahead of a fast GPU
-_HOT_BATCHES, _OTHER_BATCHES = 24, 8  # in the fastest format, and then in another
+_FAST_BATCHES, _OTHER_BATCHES = 24, 8  # in the fastest format, and then in another
 _REST_SECONDS = 5.0
 # Every process of the host has the same monotonic clock, so all devices pause and resume together.
 _STEP_PERIOD, _STEP_PAUSE = 10.0, 0.1
@@ -30,7 +30,7 @@ _FIX_UNREPEATABLE = "Rely on `gemm`, whose answers are exact in any order of sum
 
 
 class _Memory:
-    """Sweeps half of the memory, while the other half has to hold its pattern for seconds."""
+    """Tests half of the memory, while the other half has to hold its pattern for seconds."""
 
     def __init__(self, device: Device, load: Load, chunks: Sequence[Tensor], seed: int) -> None:
         self._load = load
@@ -45,7 +45,7 @@ class _Memory:
         for half, written in zip(self._halves, self._held):
             device.sweep(half, None, written)
 
-    def sweep(self, times: int) -> None:
+    def test(self, times: int) -> None:
         if not self._halves:
             return
         for _ in range(times):
@@ -59,7 +59,7 @@ class _Memory:
 
 
 def _prepare(device: Device, arena: Arena, options: Options) -> list[RandomGemm]:
-    """Prepare a product in the fastest format, and one in a format that the seed chooses."""
+    """Prepare a GEMM in the fastest format, and one in a format that the seed chooses."""
     now, formats = device.occupancy(), device.products.formats()
     size = matrices.largest_size(device, matrices.fitting_size(now, options))
     has_room = large_memory.allowed_bytes(now, options) >= _BYTES_FOR_DEEPER
@@ -73,16 +73,16 @@ def _prepare(device: Device, arena: Arena, options: Options) -> list[RandomGemm]
     return list(matrices.in_each_format(chosen, prepare))
 
 
-def _failure(device: Device, hot: RandomGemm, errors: LoadErrors) -> Finding | None:
+def _failure(device: Device, work: RandomGemm, errors: LoadErrors) -> Finding | None:
     if errors.memory:
         return large_memory.error_finding(
             "memory-fault", "in half of the memory, under load", errors.memory
         )
     if not errors.products:
         return None
-    form, size = hot.product.form, hot.product.size
-    row = next((8 * word * size // hot.first.nbytes for word, _ in errors.products.firsts), None)
-    summary = f"a product in {form} changed when it was repeated, first in row {row}"
+    form, size = work.gemm.form, work.gemm.size
+    row = next((8 * word * size // work.first.nbytes for word, _ in errors.products.firsts), None)
+    summary = f"a GEMM result in {form} changed when it was repeated, first in row {row}"
     data = {"format": form, "row": row}
     if device.products.is_repeatable:
         return failed("wrong-result", summary, data=data, signature=f"repeats in {form}")
@@ -100,43 +100,43 @@ class _BurnIn:
         self._load = load
         self._prepared = prepared
         self.sensors = LoadSensors(device.sensors)
-        self.products = 0
+        self.gemms = 0
         self.seconds = 0.0
         self.failure: Finding | None = None
         self.warning: Finding | None = None  # after which the load goes on
 
-    def _finish(self, hot: RandomGemm) -> None:
-        found = _failure(self._device, hot, self._load.finish())
+    def _finish(self, work: RandomGemm) -> None:
+        found = _failure(self._device, work, self._load.finish())
         if found and found.status == "warn":
             self.warning = self.warning or found
         else:
             self.failure = self.failure or found
 
-    def product_seconds(self, hot: RandomGemm) -> float:
+    def gemm_seconds(self, work: RandomGemm) -> float:
         def once() -> None:
-            self._load.repeat(hot.product, hot.first, 1)
-            self._finish(hot)
+            self._load.repeat(work.gemm, work.first, 1)
+            self._finish(work)
 
         return matrices.wall_seconds(once)
 
-    def run(self, memory: _Memory, product_seconds: list[float], end: float) -> None:
-        def sweep_once() -> None:
-            memory.sweep(1)
+    def run(self, memory: _Memory, gemm_seconds: list[float], end: float) -> None:
+        def test_once() -> None:
+            memory.test(1)
             self._finish(self._prepared[0])
 
-        sweep_seconds = matrices.wall_seconds(sweep_once)
-        sweeps, is_warm = _times(_SWEEP_SECONDS, sweep_seconds), False
-        for turn in itertools.cycle([0] * _HOT_BATCHES + [-1] * _OTHER_BATCHES):
-            hot, each, started = self._prepared[turn], product_seconds[turn], time.monotonic()
+        test_seconds = matrices.wall_seconds(test_once)
+        passes, is_warm = _times(_MEMORY_TEST_SECONDS, test_seconds), False
+        for turn in itertools.cycle([0] * _FAST_BATCHES + [-1] * _OTHER_BATCHES):
+            work, each, started = self._prepared[turn], gemm_seconds[turn], time.monotonic()
             resume = (started // _STEP_PERIOD + 1) * _STEP_PERIOD
             left = resume - _STEP_PAUSE - started
-            is_last = left < max(_PRODUCT_SECONDS, each) + sweeps * sweep_seconds
-            times = _times(left if is_last else _PRODUCT_SECONDS, each)
-            self._load.repeat(hot.product, hot.first, times)
+            is_last = left < max(_GEMM_SECONDS, each) + passes * test_seconds
+            times = _times(left if is_last else _GEMM_SECONDS, each)
+            self._load.repeat(work.gemm, work.first, times)
             reading = self.sensors.read() if is_warm else None  # clocks need a moment to rise
-            memory.sweep(0 if is_last else sweeps)
-            self._finish(hot)
-            self.products += times
+            memory.test(0 if is_last else passes)
+            self._finish(work)
+            self.gemms += times
             self.seconds += (seconds := time.monotonic() - started)
             self.sensors.add(reading, seconds)
             self.failure = self.failure or self.sensors.alarm()
@@ -149,15 +149,15 @@ class _BurnIn:
                 time.sleep(pause)
             is_warm = not is_pause_due
         memory.verify()
-        self._finish(hot)
+        self._finish(work)
 
 
 def _digests(device: Device, prepared: list[RandomGemm], seed: int) -> dict[str, str]:
-    """Name each digest by all that it depends on. A library adapts to the number of units."""
+    """Put a digest's inputs into its name. A library adapts to the number of units."""
     units = f"{optional(device.units.count)} {device.units.noun}s"
     library = device.products.library
     return {
-        f"a product in {form} ({size} by {depth}, seed {seed}, {units}, {library})": digest
+        f"a GEMM result in {form} ({size} by {depth}, seed {seed}, {units}, {library})": digest
         for (form, size, depth, *_), _, digest, _ in prepared
         if device.products.is_repeatable
     }
@@ -167,20 +167,20 @@ def _judge(device: Device, options: Options) -> Finding:
     end = time.monotonic() + options.duration
     with allocating(device) as arena:
         load, prepared = device.products.load(arena), _prepare(device, arena, options)
-        if garbage := [hot.product.form for hot in prepared if not hot.is_plausible]:
-            summary = f"a product in {text.listed(garbage)} is far from NumPy's"
+        if implausible := [work.gemm.form for work in prepared if not work.is_plausible]:
+            summary = f"a GEMM result in {text.listed(implausible)} is far from NumPy's"
             return Finding("error", summary, "wrong-result", fails_if_peer_passes=True)
         burn_in = _BurnIn(device, load, prepared)
-        # Before the sweep takes the memory, since a first repeat may allocate some.
-        product_seconds = [burn_in.product_seconds(hot) for hot in prepared]
+        # Do this before the memory test takes the memory, since a first repeat may allocate some.
+        gemm_seconds = [burn_in.gemm_seconds(work) for work in prepared]
         _, wanted = large_memory.bytes_wanted(before := device.occupancy(), options)
         chunks = large_memory.allocate(device, arena, wanted)
-        burn_in.run(_Memory(device, load, chunks, options.seed), product_seconds, end)
+        burn_in.run(_Memory(device, load, chunks, options.seed), gemm_seconds, end)
 
-    nbytes, forms = sum(chunk.nbytes for chunk in chunks), [hot.product.form for hot in prepared]
+    nbytes, forms = sum(chunk.nbytes for chunk in chunks), [work.gemm.form for work in prepared]
     summary = (
-        f"{text.pluralize(burn_in.products, 'product')} in {text.listed(forms)} gave the same "
-        f"bits, beside a sweep of {text.size(nbytes)}"
+        f"{text.pluralize(burn_in.gemms, 'GEMM')} in {text.listed(forms)} gave identical "
+        f"results, during a memory test of {text.size(nbytes)}"
     )
     finding = burn_in.failure or burn_in.warning or burn_in.sensors.warning()
     finding = finding or passed(summary, bytes=nbytes)

@@ -34,6 +34,6 @@ def run(device: Device, options: Options) -> Finding:
     for kind, (name, _) in arithmetic.TESTS.items():
         if kind not in device.units.left_out:
             given = (kind, options.seed, arithmetic.steps_of(kind, device.units))
-            run_chain = functools.partial(device.units.chain, *given)
-            works[name] = [units.Work(run_chain, functools.partial(_wrong, *given))]
+            run_test = functools.partial(device.units.chain, *given)
+            works[name] = [units.Work(run_test, functools.partial(_wrong, *given))]
     return units.judge(device.units, works, options)

@@ -1,4 +1,4 @@
-"""Check that a large matrix product is exact, and measure its speed in each format."""
+"""Check that a large matrix multiplication (GEMM) is exact, and measure its speed."""
 
 from __future__ import annotations
 
@@ -23,32 +23,32 @@ _TRIES, _MIN_TRIES, _ENOUGH_SECONDS = 5, 2, 0.6
 _FIX_SLOW = "Check its cooling, power and clock settings. Results are correct, but jobs run slower."
 
 
-def _gflop_per_s(device: Device, product: Product) -> float:
+def _gflop_per_s(device: Device, gemm: Product) -> float:
     """Return the best rate of a few tries, since a disturbance can only lower it."""
-    once = matrices.wall_seconds(functools.partial(matrices.timed, device, product))
+    once = matrices.wall_seconds(functools.partial(matrices.timed, device, gemm))
     times = min(math.ceil(_TRY_SECONDS / once), _MAX_TIMES)
     end = time.perf_counter() + _ENOUGH_SECONDS
     seconds: list[float] = []
     while len(seconds) < (_TRIES if time.perf_counter() < end else _MIN_TRIES):
-        seconds.append(matrices.timed(device, product, times))
-    return 2 * product.size**3 / max(min(seconds), 1e-9) / 1e9
+        seconds.append(matrices.timed(device, gemm, times))
+    return 2 * gemm.size**3 / max(min(seconds), 1e-9) / 1e9
 
 
-def _wrong_product(
-    device: Device, product: Product, result: Array, wrong: checksums.Mismatch
+def _wrong_result(
+    device: Device, gemm: Product, result: Array, wrong: checksums.Mismatch
 ) -> Finding:
-    size, library = product.size, device.products.library
-    summary = f"a product of size {size} in {product.form} is wrong in {wrong}"
+    size, library = gemm.size, device.products.library
+    summary = f"a GEMM of size {size} in {gemm.form} is wrong in {wrong}"
     data = {
-        "format": product.form,
+        "format": gemm.form,
         "rows": [int(wrong.rows[0]), int(wrong.rows[-1])],
         "columns": [int(wrong.columns[0]), int(wrong.columns[-1])],
         **wrong.first,
     }
     if 2 * min(len(wrong.rows), len(wrong.columns)) > size:
-        matrices.timed(device, product)
-        if fetch(device, product.out).tobytes() == result.tobytes():  # as a software bug would be
-            summary += f". It is wrong all over, and the same each time, through {library}"
+        matrices.timed(device, gemm)
+        if fetch(device, gemm.out).tobytes() == result.tobytes():  # as a software bug would be
+            summary += f". With {library}, most of it is wrong, in the same way each time"
             return Finding("error", summary, "wrong-result", data=data, fails_if_peer_passes=True)
     return failed("wrong-result", summary, data=data, signature=summary)
 
@@ -68,10 +68,10 @@ def _measure(device: Device, size: int, seed: int) -> Finding | dict[Format, flo
     def measure(form: Format) -> tuple[Format, float | Finding]:
         stored, sums = inputs(largest_sum(products.result_format(form)), products.transposed(form))
         with allocating(device) as arena:
-            product = matrices.of_integers(device, arena, form, stored)
-            rate, result = _gflop_per_s(device, product), fetch(device, product.out)
+            gemm = matrices.of_integers(device, arena, form, stored)
+            rate, result = _gflop_per_s(device, gemm), fetch(device, gemm.out)
             wrong = sums.mismatch(decode(result))
-            return form, _wrong_product(device, product, result, wrong) if wrong else rate
+            return form, _wrong_result(device, gemm, result, wrong) if wrong else rate
 
     for form, outcome in matrices.in_each_format(products.formats(), measure):
         if isinstance(outcome, Finding):
@@ -97,7 +97,7 @@ def _judge(device: Device, options: Options) -> Finding:
     if isinstance(measured, Finding):
         return measured
     timed = optional(units.measure_speeds, device.units)
-    # A small GEMM is not at full speed. If only a slow host kept it small, it says nothing.
+    # A small GEMM is not at full speed. Ignore its rate if only a slow host kept it small.
     longest_seconds = 2 * size**3 / 1e9 / min(measured.values())
     values = {
         **{f"{form}_{metrics.ARITHMETIC}": round(rate, 1) for form, rate in measured.items()},

@@ -16,7 +16,7 @@ from preflight.core.options import Options
 _PATTERN_BYTES = 8 * MIB
 _ROUND_TRIP_BYTES = MIB
 _CHUNK_WORDS = 1 << 15  # small, since fresh pages on the host would cost more than the test
-_CACHES, _MAX_SWEPT_BYTES = 4, 1 << 30
+_CACHES, _MAX_TESTED_BYTES = 4, 1 << 30
 
 
 def _verify(device: Device, buffer: Tensor, written: pattern.Pattern, step: str) -> Finding | None:
@@ -59,8 +59,8 @@ def _test_buffer(device: Device, buffer: Tensor, seed: int) -> Finding | None:
 
 
 def _past_the_cache(device: Device, options: Options) -> tuple[int, Finding | None]:
-    """Sweep so much that most of it cannot come from the cache. Return its size and any fault."""
-    nbytes = min(_CACHES * device.cache_bytes(), _MAX_SWEPT_BYTES)
+    """Test a buffer that is much larger than the cache. Return its size and any fault."""
+    nbytes = min(_CACHES * device.cache_bytes(), _MAX_TESTED_BYTES)
     if nbytes > _PATTERN_BYTES:
         allowed = int(large_memory.allowed_bytes(device.occupancy(), options))
         nbytes = min(nbytes, allowed) // MIB * MIB
@@ -70,7 +70,7 @@ def _past_the_cache(device: Device, options: Options) -> tuple[int, Finding | No
         try:
             chunks, first = [arena.empty((nbytes // 8,), np.uint64)], pattern.random(options.seed)
         except DeviceError as error:
-            if error.cause != "out-of-memory":  # how much must be free is for `free-memory` to say
+            if error.cause != "out-of-memory":  # `free-memory` judges how much must be free
                 raise
             return 0, None
         device.sweep(chunks, None, first)
@@ -83,8 +83,8 @@ def _past_the_cache(device: Device, options: Options) -> tuple[int, Finding | No
 def run(device: Device, options: Options) -> Finding:
     with allocating(device) as arena:
         fault = _test_buffer(device, arena.empty((_PATTERN_BYTES // 8,), np.uint64), options.seed)
-    swept, fault = (0, fault) if fault else _past_the_cache(device, options)
-    nbytes = max(swept, _PATTERN_BYTES)
+    tested, fault = (0, fault) if fault else _past_the_cache(device, options)
+    nbytes = max(tested, _PATTERN_BYTES)
     return fault or passed(
         f"memory test passed ({text.size(nbytes)}); copies are exact", bytes=nbytes
     )

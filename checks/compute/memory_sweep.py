@@ -40,7 +40,7 @@ def _alias(own_address: MemoryErrors, nbytes: int) -> str:
     return ""
 
 
-def _sweep(device: Device, chunks: list[Tensor], seed: int) -> Finding:
+def _test_patterns(device: Device, chunks: list[Tensor], seed: int) -> Finding:
     patterns = {
         "own address": pattern.OWN_ADDRESS,
         "inverse": pattern.OWN_ADDRESS.inverse(),
@@ -84,7 +84,7 @@ def _judge(device: Device, options: Options) -> Finding:
             return failed(
                 "out-of-memory", f"cannot allocate even 1 MiB, though {text.size(now.free)} is free"
             )
-        finding = _sweep(device, chunks, options.seed)
+        finding = _test_patterns(device, chunks, options.seed)
     covered = sum(chunk.nbytes for chunk in chunks)
     finding.data.update(free_bytes=now.free, total_bytes=now.total)
     if finding.status == "pass" and device.sweep_operators() == "wrong":

@@ -92,8 +92,8 @@ def _search_after_failed_start(
         inventory = optional(installation.inventory, status, False)
         return inventory.unlisted if inventory else []
     # If every device failed to start and none logged a fault, they share a cause in software.
-    all_alike = len(logged) == len(nodes) > 1 and not any(entry.xid for entry in logged)
-    return [entry._replace(cause="init-failed") for entry in logged] if all_alike else logged
+    has_shared_cause = len(logged) == len(nodes) > 1 and not any(entry.xid for entry in logged)
+    return [entry._replace(cause="init-failed") for entry in logged] if has_shared_cause else logged
 
 
 def _search_among_working(

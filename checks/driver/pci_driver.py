@@ -21,7 +21,7 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     if status.devices and (processes.may_be_in_container() or not has_all):
         raise Unavailable("the job has only some devices, and those have their driver")
     holder = f"is held by {unusable[0].driver}" if unusable[0].driver else "has no driver"
-    more = f", like {len(unusable) - 1} more" if len(unusable) > 1 else ""
+    more = f", and {len(unusable) - 1} more cannot be used" if len(unusable) > 1 else ""
     summary = f"the accelerator at {unusable[0].address} {holder}{more}"
     fix = (
         "Install and load the vendor's kernel module for the running kernel, and blacklist any "

@@ -29,7 +29,7 @@ def _look(path: str, results: dict[str, Finding]) -> None:
 
 
 def run(options: Options) -> Finding:
-    """Each folder has a thread, so that one deadline serves them all."""
+    """Each folder has a thread, so that all share one deadline."""
     if not options.path:
         return skipped("no folder was named in --path")
     import threading
@@ -38,7 +38,7 @@ def run(options: Options) -> Finding:
 
     results: dict[str, Finding] = {}
     for path in options.path:
-        with contextlib.suppress(RuntimeError):  # no more threads, so the worker's deadline serves
+        with contextlib.suppress(RuntimeError):  # no more threads; the worker's deadline applies
             threading.Thread(target=_look, args=(path, results), daemon=True).start()
             continue
         _look(path, results)

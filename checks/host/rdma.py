@@ -31,12 +31,12 @@ def _state(port: Port) -> str:
     return f"{port.name} is {port.state or 'unreadable'} ({port.physical}){waits}"
 
 
-def _odd_among(alike: list[Port]) -> Iterator[str]:
-    """Name the ports that differ from most of their kind. A tie says nothing."""
-    active = [port for port in alike if port.is_active]
-    if 2 * len(active) > len(alike):
-        others = f"where {len(active)} like it are active"
-        yield from (f"{_state(port)}, {others}" for port in alike if not port.is_active)
+def _outliers_among(same_kind: list[Port]) -> Iterator[str]:
+    """Name the ports that differ from most of their kind. Without a majority, name none."""
+    active = [port for port in same_kind if port.is_active]
+    if 2 * len(active) > len(same_kind):
+        others = f"where {len(active)} of the same kind are active"
+        yield from (f"{_state(port)}, {others}" for port in same_kind if not port.is_active)
     # Several ports at one lower rate are another network, such as that of the storage.
     rates = [port.gbit_per_s for port in active if port.gbit_per_s]
     usual = max(rates, key=rates.count, default=0)
@@ -44,11 +44,11 @@ def _odd_among(alike: list[Port]) -> Iterator[str]:
         return
     for port in active:
         if (rate := port.gbit_per_s) and rate < usual and rates.count(rate) == 1:
-            others = f"where {rates.count(usual)} like it run at {usual:g}"
+            others = f"where {rates.count(usual)} of the same kind run at {usual:g}"
             yield f"{port.name} runs at {rate:g} Gb/s, {others}"
 
 
-def _odd_ports(ports: list[Port], chosen: PortFilter) -> Iterator[str]:
+def _port_problems(ports: list[Port], chosen: PortFilter) -> Iterator[str]:
     kinds = defaultdict(list)
     for port in ports:
         is_named = chosen.names(port.card, port.number)
@@ -57,8 +57,8 @@ def _odd_ports(ports: list[Port], chosen: PortFilter) -> Iterator[str]:
         elif port.is_active or not (port.is_virtual or port.physical in _SWITCHED_OFF):
             kind = (port.board, port.link_layer, port.is_virtual)
             kinds[(*kind, port.number, port.function)].append(port)
-    for alike in kinds.values():
-        yield from _odd_among(alike)
+    for same_kind in kinds.values():
+        yield from _outliers_among(same_kind)
     if not any(port.is_active for port in ports):
         waiting = (port for port in ports if port.state in _WAITING)
         yield from (_state(port) for port in waiting if not chosen.names(port.card, port.number))
@@ -99,7 +99,7 @@ def _unmatched(ports: list[Port], chosen: PortFilter) -> Iterator[Finding]:
         if not any(chosen.matches(entry, port.card, port.number) for port in ports)
     ]
     if is_read and missing:
-        summary = f"{HCA} has {text.truncated_list(missing)}, but no port here is called so"
+        summary = f"{HCA} has {text.truncated_list(missing)}, but no port here has that name"
         yield warned(_CAUSE, summary, _FIX_LIST)
 
 
@@ -109,7 +109,7 @@ def _judge(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], Finding]:
     is_efa = any(port.link_layer not in _NOT_EFA for port in ports)
     usable, findings = _usable(ports if is_efa and not selected else selected, chosen)
     active = [port for port in usable if port.is_active]
-    findings += [warned(_CAUSE, odd) for odd in _odd_ports(usable, chosen)]
+    findings += [warned(_CAUSE, problem) for problem in _port_problems(usable, chosen)]
     findings += _unmatched(ports, chosen)
     if active:
         findings += _locked_memory()

@@ -1,4 +1,4 @@
-"""Check that the host's devices sum correctly together, through the job's own torch."""
+"""Check that an all-reduce among the host's devices is exact, through the job's own torch."""
 
 from __future__ import annotations
 

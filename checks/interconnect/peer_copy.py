@@ -1,4 +1,4 @@
-"""Check that copies between every two devices are exact, and work out which end is to blame."""
+"""Check that copies between every two devices are exact, and find the faulty device."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def _try_all(group: Group) -> tuple[dict[Path, Finding], dict[str, Finding]]:
 
 
 def _culprits(tried: dict[Path, Finding]) -> set[str]:
-    """Return the devices that fail with several others, so that the fault is clearly theirs."""
+    """Return the devices whose copies fail with several other devices."""
     links = set(map(frozenset, tried))
     bad = {frozenset(path) for path, finding in tried.items() if finding.is_failure}
     failures = Counter(end for link in bad for end in link)

@@ -1,4 +1,4 @@
-"""The expected results of the chains in native/chains.h, computed with NumPy."""
+"""The expected results of the arithmetic tests in native/chains.h, computed with NumPy."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from preflight.backends.base.protocol import Array
 from preflight.backends.base.units import LANES, Chain, Units
 
-# For each chain: its name in a report, and its number of steps.
+# For each test: its name in a report, and its number of steps.
 TESTS: dict[Chain, tuple[str, int]] = {
     "int32": ("int32", 256),
     "int64": ("int64", 256),
@@ -193,5 +193,5 @@ def answer(kind: Chain, seed: int, steps: int) -> Array:
 
 
 def special_sums(states: Array) -> Array:
-    """Extract the float32 sums from the states of the `special` chain."""
+    """Extract the float32 sums from the states of the `special` test."""
     return (states & _LOW).astype(np.uint32).view(np.float32)

@@ -1,7 +1,7 @@
-"""Verifies a product of integers exactly, in a time that grows only with the size of its result.
+"""Verifies a matrix multiplication of integers exactly, without repeating it on the host.
 
 For any weights w, (A B) w equals A (B w), and likewise from the left (Freivalds, 1977; Huang and
-Abraham, 1984). The rows and columns whose weighted sums differ cross where the product is wrong.
+Abraham, 1984). A wrong value changes the weighted sums of its row and its column.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _MAX_RECOMPUTED = 64  # rows, and columns
 
 
 def integers(random: np.random.Generator, size: int, largest_sum: int) -> list[Array]:
-    """Return two square matrices whose product is exact in any order, under `largest_sum`.
+    """Return two square matrices. No partial sum of their multiplication exceeds `largest_sum`.
 
     Each row and column of the first has as many zeros as that needs, and no more.
     """
@@ -68,19 +68,19 @@ class Checksums:
         self._rows = _times(a, _times(b, self._weights))
         self._columns = _times(b.T, _times(a.T, self._weights))
 
-    def mismatch(self, product: Array) -> Mismatch | None:
+    def mismatch(self, result: Array) -> Mismatch | None:
         with np.errstate(all="ignore"):
             # A small fraction could be lost in a large sum, so look for those first.
-            fractions = product != np.rint(product)
-            in_row = fractions.any(axis=1) | (_times(product, self._weights) != self._rows)
-            in_column = fractions.any(axis=0) | (_times(product.T, self._weights) != self._columns)
+            fractions = result != np.rint(result)
+            in_row = fractions.any(axis=1) | (_times(result, self._weights) != self._rows)
+            in_column = fractions.any(axis=0) | (_times(result.T, self._weights) != self._columns)
         if not (in_row.any() or in_column.any()):
             return None
         # Several errors can cancel in one direction, and then any place along it is possible.
         rows, columns = (np.flatnonzero(each | ~each.any()) for each in (in_row, in_column))
         few_rows, few_columns = rows[:_MAX_RECOMPUTED], columns[:_MAX_RECOMPUTED]
         expected = self._a[few_rows].astype(float) @ self._b[:, few_columns].astype(float)
-        observed, first = product[np.ix_(few_rows, few_columns)], {}
+        observed, first = result[np.ix_(few_rows, few_columns)], {}
         if len(wrong := np.argwhere(observed != expected)):
             i, j = wrong[0]
             first = {"row": int(few_rows[i]), "column": int(few_columns[j])}

@@ -21,7 +21,7 @@ _LARGEST_CHUNK = 4096 * MIB  # makes the launch overhead small, yet meets the ca
 _USUAL_CHUNK = 256 * MIB
 MIN_TIMED_BYTES = 32 * MIB  # the time of less work is mostly the driver's overhead
 _FULL_SPEED_BYTES = 1024 * MIB  # far more than a GPU's cache, so more does not change the rate
-_HEADROOM = 32 * MIB  # for the sweep's own tallies and the driver
+_HEADROOM = 32 * MIB  # for the memory test's error counters and the driver
 _OFFSETS_SHOWN = 4
 
 
@@ -38,7 +38,7 @@ def bytes_wanted(now: Occupancy, options: Options) -> tuple[int, int]:
 
 
 def allowed_bytes(now: Occupancy, options: Options) -> float:
-    """Return how much a check may take that needs only some of the memory."""
+    """Return the limit for a check that needs only part of the free memory."""
     return min(options.memory.of(now.free) if options.memory else now.free, now.free / 2)
 
 
@@ -57,7 +57,7 @@ def is_shared(device: Device, if_unknown: bool = True) -> bool:
 
 
 def rate_settings(device: Device, nbytes: int) -> dict[str, float]:
-    """Return the metrics that decide with which others a rate on this many bytes is compared."""
+    """Return the settings of a rate that was measured on this many bytes."""
     return {
         metrics.SIZE: nbytes,
         metrics.SIZE_CLASS: min(1 << nbytes.bit_length() - 1, _FULL_SPEED_BYTES),

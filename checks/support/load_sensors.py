@@ -11,7 +11,7 @@ from preflight.core.finding import Finding, failed, warned
 
 
 class LoadSensors:
-    """The readings of one load. Each stands for the stretch of work that it was taken in."""
+    """The readings of one load. Each counts for the duration of its batch of work."""
 
     def __init__(self, sensors: Sensors) -> None:
         self._sensors = sensors

@@ -20,8 +20,8 @@ from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding
 from preflight.core.options import Options
 
-SMALLEST, LARGEST = 256, 4096  # the second fills the largest GPUs several times over
-_LONGEST_SECONDS = 0.25  # for one product in the slowest format
+SMALLEST, LARGEST = 256, 4096  # the second is enough to load the largest GPUs fully
+_LONGEST_SECONDS = 0.25  # for one GEMM in the slowest format
 _RUNS, _MIN_RUNS, _ENOUGH_SECONDS = 5, 3, 0.1
 _BYTES_PER_VALUE = 12  # two inputs and a result
 _FIX_LIBRARY = (
@@ -37,7 +37,7 @@ _FLOAT_BITS = {
     "fp16": (0x87FF, 0x3000),
 }
 _SAMPLE = 16  # rows, and columns, that the host multiplies too
-_TOLERANCE = 1 / 16  # of the largest value; it tells a product from garbage, and no more
+_TOLERANCE = 1 / 16  # of the largest value; this only detects a completely wrong result
 
 
 def as_factors(stored: list[Array], by_columns: tuple[bool, bool]) -> list[Array]:
@@ -61,7 +61,7 @@ def in_strips(
 
 
 def new_result(device: Device, arena: Arena, form: Format, size: int) -> Tensor:
-    """Allocate a result that is all NaN, so that a product that never runs cannot pass."""
+    """Allocate a result that is all NaN, so that a GEMM that never runs cannot pass."""
     form = device.products.result_format(form)
     strip = encode(form, np.full((SMALLEST, size), np.nan, np.float32))
     return in_strips(device, arena, form, (size, size), lambda _: strip)
@@ -77,15 +77,15 @@ def of_integers(device: Device, arena: Arena, form: Format, stored: list[Array])
     return Product(form, size, size, new_result(device, arena, form, size), *map(upload, stored))
 
 
-def timed(device: Device, product: Product, times: int = 1) -> float:
-    """Run a product, and return the seconds of one on the device's clock."""
-    return device.products.timed(product, times) / times
+def timed(device: Device, gemm: Product, times: int = 1) -> float:
+    """Run a GEMM, and return the seconds of one run on the device's clock."""
+    return device.products.timed(gemm, times) / times
 
 
 def wall_seconds(work: Callable[[], object]) -> float:
     """Return the shortest of a few runs on the host's clock.
 
-    The first may have to load a kernel, and any of them may meet a stall of the host.
+    The first may have to load a kernel, and the host may stall during any of them.
     """
     seconds: list[float] = []
     while len(seconds) < (_RUNS if sum(seconds[1:]) < _ENOUGH_SECONDS else _MIN_RUNS):
@@ -106,16 +106,16 @@ def in_each_format(forms: Iterable[Format], work: Callable[[Format], _Result]) -
         has_any = True
         yield result
     if not has_any:
-        raise Unavailable("the device multiplies no format that we try")
+        raise Unavailable("the device supports none of the GEMM formats")
 
 
 def _seconds_at(device: Device, size: int) -> float:
-    """Return the time of one product in the slowest format, which is the first."""
+    """Return the time of one GEMM in the slowest format, which is the first."""
 
     def measure(form: Format) -> float:
         with allocating(device) as arena:
-            product = of_integers(device, arena, form, [np.zeros((size, size), np.int8)] * 2)
-            return wall_seconds(functools.partial(timed, device, product))
+            gemm = of_integers(device, arena, form, [np.zeros((size, size), np.int8)] * 2)
+            return wall_seconds(functools.partial(timed, device, gemm))
 
     return next(in_each_format(device.products.formats(), measure))
 
@@ -128,7 +128,7 @@ def fitting_size(now: Occupancy, options: Options) -> int:
 
 
 def may_double(seconds: float) -> bool:
-    """Tell whether a product of twice the size would end soon enough."""
+    """Tell whether a GEMM of twice the size would end soon enough."""
     return 8 * seconds <= _LONGEST_SECONDS
 
 
@@ -140,7 +140,7 @@ def largest_size(device: Device, fitting: int) -> int:
 
 
 def with_library(device: Device, finding: Finding) -> Finding:
-    """Add which library multiplied. Warn if the vendor's library failed for an unknown reason."""
+    """Add the name of the library. Warn if the vendor's library failed for an unknown reason."""
     products = device.products
     library = ", ".join(filter(None, (products.library, products.why_untuned)))
     finding = replace(
@@ -166,7 +166,7 @@ class RandomGemm(NamedTuple):
     Its result depends on the order of the sums. So it is compared with its repeats and with peers.
     """
 
-    product: Product
+    gemm: Product
     first: Tensor  # the result that every repeat has to equal
     digest: str  # of that result
     is_plausible: bool
@@ -204,10 +204,10 @@ def of_random_floats(
     a_by_columns, b_by_columns = device.products.transposed(form)
     (a, rows), (b, columns) = upload(a_by_columns), upload(not b_by_columns)
     out, first = (new_result(device, arena, form, size) for _ in range(2))
-    product = Product(form, size, depth, out, a, b)
-    timed(device, product._replace(out=first))
+    gemm = Product(form, size, depth, out, a, b)
+    timed(device, gemm._replace(out=first))
     result, expected = fetch(device, first), rows @ columns.T
     with np.errstate(all="ignore"):
         close = abs(decode(result[some, some]) - expected) <= _TOLERANCE * abs(expected).max()
     digest = hashlib.sha256(result.data).hexdigest()[:16]
-    return RandomGemm(product, first, digest, bool(close.all()))
+    return RandomGemm(gemm, first, digest, bool(close.all()))

@@ -12,7 +12,7 @@ from preflight.core.options import Options
 
 _BYTES = 256 * MIB
 _TRIES = 2  # the first may have to map the memory
-_allowed_bytes: dict[Device, int] = {}  # kept, since each device is an end of many paths
+_allowed_bytes: dict[Device, int] = {}  # cached, since a device is in many pairs
 
 
 def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.Pattern) -> Finding:

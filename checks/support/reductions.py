@@ -28,7 +28,7 @@ _GELU_STEPS: tuple[Step, ...] = (
     ("multiply", ("x",)),
     ("multiply", (0.5,)),
 )
-# What a vendor's tanh may be off by, beyond rounding. Frameworks accept as much in float32.
+# The allowed error of a vendor's tanh, apart from rounding. Frameworks allow the same in float32.
 _TANH_ERROR = 1e-4
 
 

@@ -91,7 +91,7 @@ def judge(units: Units, works: Mapping[str, Sequence[Work]], options: Options) -
     for name, cases in works.items():
         try:
             each = [_tally(work, count, options.level == "deep") for work in cases]
-            # A unit that is wrong by itself says more than all being wrong alike.
+            # Prefer a case with one wrong unit to a case in which all units agree.
             tallies[name] = min(each, key=lambda t: (not t.wrong, t.unanimous, len(t.reached)))
         except Unavailable as reason:
             absent[name] = str(reason)

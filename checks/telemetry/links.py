@@ -38,7 +38,7 @@ def _judge(links: Links, spans_hosts: bool) -> Finding:
         return warned("network-port", "its RoCE port is down", _FIX_PORT, data=data)
     if links.up and links.failures is None and links.new_corrected is None:
         notes.append("their error counts are unknown")
-    if links.has_carrier is False:  # a host that works alone may have no cable in any port
+    if links.has_carrier is False:  # a standalone host may have no cable in any port
         notes.append("its RoCE port is down")
     if links.ping_answered is not None:
         notes.append(f"its network port's ping is {'' if links.ping_answered else 'not '}answered")

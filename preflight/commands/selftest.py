@@ -23,7 +23,7 @@ def judge(fault: Fault, finding: Finding) -> Literal["caught", "missed", "skippe
     """A fault is caught only if the finding has the right cause, and names the right place."""
     if not finding.ran and not finding.is_failure:
         return "skipped"
-    is_located = finding.metrics.get("located", str(finding.subject).startswith("the planted"))
+    is_located = finding.metrics.get("located", str(finding.subject).startswith("the injected"))
     return "caught" if finding.cause in fault.causes and is_located else "missed"
 
 
@@ -32,7 +32,7 @@ def _trials(pool: WorkerPool, target: Target, options: Options) -> list[Trial]:
     refusal = device.lock()
 
     def trial(name: str, fault: Fault) -> Trial:
-        finding = refusal or device.call(lambda worker: worker.service.plant(name, options))
+        finding = refusal or device.call(lambda worker: worker.service.inject(name, options))
         is_finished = pool.context.remaining() and not refusal
         return Trial(
             target.id,

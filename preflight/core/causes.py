@@ -14,7 +14,7 @@ EXIT_CODES: dict[Verdict, int] = {
     "faulty": 5,
 }
 USAGE_EXIT_CODE = 2
-WRAPPER_EXIT_BASE = 70  # added to ours, where the exit code belongs to pytest or another program
+WRAPPER_EXIT_BASE = 70  # added to our exit code when it wraps pytest or another program
 BEFORE_COMMAND = "run: "  # the rest of such a fix is a shell command, which tables keep copyable
 
 
@@ -65,7 +65,7 @@ CAUSES: dict[str, Cause] = {
     "inconclusive": Cause(
         "error",
         "An all-reduce across hosts failed or did not run, and no host can be blamed for it.",
-        "Run again with more hosts, so that each can meet others that work.",
+        "Run again with more hosts, so that each can be paired with a working host.",
         blames_host=False,
     ),
     "not-checked": Cause(
@@ -109,7 +109,7 @@ CAUSES: dict[str, Cause] = {
     ),
     "driver-mismatch": Cause(
         "environment",
-        "The driver, its libraries and the toolkit do not go together.",
+        "The driver, its libraries and the toolkit are not compatible.",
         "Match the driver's libraries to its kernel module: reboot after an upgrade, "
         "or use an image that is not newer than the host's driver.",
     ),
@@ -199,7 +199,7 @@ CAUSES: dict[str, Cause] = {
     "degraded": Cause(
         "environment",
         "The device works, but not as well as it should. This only ever warns.",
-        "Compare it with its neighbours, and check its cooling, power and links.",
+        "Compare it with its peers, and check its cooling, power and links.",
     ),
     "changed": Cause(
         "environment",

@@ -35,7 +35,7 @@ class Finding:
     expected_skip: bool = False
     applies_to: str | None = None  # as in `CheckResult`
     halts: bool = False  # nothing more should be tried on this device
-    # Equal on two devices when they failed a computation in the same way.
+    # Two devices have the same signature if they failed a computation in the same way.
     signature: str | None = None
     # An `error` that becomes a failure if a device of the same model passes the check.
     fails_if_peer_passes: bool = False
@@ -100,7 +100,7 @@ def _status_of_failure(cause: str) -> Status:
 
 
 def failed(cause: str, summary: str, fix: str | None = None, **fields: Any) -> Finding:
-    """Return a failure, or an `error` where the cause means that we could not tell."""
+    """Return a failure, or an `error` if the cause leaves the device's health unknown."""
     return Finding(_status_of_failure(cause), summary, cause, fix, **fields)
 
 
@@ -111,8 +111,8 @@ def warned(cause: str, summary: str, fix: str | None = None, **fields: Any) -> F
 def most_severe(findings: list[Finding]) -> Finding:
     """Return the most severe finding, with the summaries of all that are equally severe."""
     first = max(findings, key=severity)
-    alike = (finding.summary for finding in findings if severity(finding) == severity(first))
-    return replace(first, summary="; ".join(dict.fromkeys(alike)))
+    summaries = (finding.summary for finding in findings if severity(finding) == severity(first))
+    return replace(first, summary="; ".join(dict.fromkeys(summaries)))
 
 
 def _json_safe(value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from preflight import __version__
 
 SCHEMA = 1
-SLOTS = 120  # the time line's, of equal length
+SLOTS = 120  # the time line has this many intervals of equal length
 
 
 @dataclass
@@ -36,12 +36,12 @@ class Record:
     runs: int = 0
     probes: int = 0
     failures: dict[str, int] = field(default_factory=dict)  # by cause
-    episodes: int = 0  # of failure, each ended by a pass
+    episodes: int = 0  # periods of failure; a pass ends one
     flapping: bool = False
     last_change: Change | None = None
     changes: list[Change] = field(default_factory=list)  # the latest, newest first
-    timeline: list[str | None] = field(default_factory=lambda: [None] * SLOTS)  # the worst in each
-    series: dict[str, list[float | None]] = field(default_factory=dict)  # the mean in each
+    timeline: list[str | None] = field(default_factory=lambda: [None] * SLOTS)  # worst of each slot
+    series: dict[str, list[float | None]] = field(default_factory=dict)  # the mean of each slot
 
     @property
     def failed(self) -> int:

@@ -23,7 +23,7 @@ _FRAMEWORK_ALIASES = {"pytorch": "torch", "torch_npu": "torch", "torch-npu": "to
 class Kind(NamedTuple):
     """How a value is read."""
 
-    parse: Callable[[str, Any], object]  # is given the flag and the value
+    parse: Callable[[str, Any], object]  # takes the flag and the value
     metavar: str | None  # None for a switch
     repeatable: bool = False
 
@@ -85,7 +85,7 @@ def _path(flag: str, value: object) -> str:
 
 
 def _paths(flag: str, value: object) -> tuple[str, ...]:
-    """A path may have commas and spaces, so a string is always one."""
+    """A string is always one path, since a path may contain commas and spaces."""
     several = value if isinstance(value, (list, tuple)) else [value]
     if len(several) > _MAX_PATHS:
         raise values.usage_error(flag, len(several), f"the limit is {_MAX_PATHS} folders")
@@ -135,7 +135,7 @@ class Options:
         Kind(_path, "FILE"), None, "Record the run, and compare with the past."
     )
     host_name: str | None = _row(_NAME, None, "The host's name in the report and the history.")
-    reservations: frozenset[str] = frozenset()  # the tokens of those that this run is inside
+    reservations: frozenset[str] = frozenset()  # the tokens of the job's own reservations
     spans_hosts: bool = False  # the job needs the network, as it does under `cluster`
     for_bundle: bool = False  # the report is for a repair ticket, so slow labels are read too
     is_for_job: bool = False  # the run chooses devices for a job, so its report may omit some

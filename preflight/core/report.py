@@ -50,7 +50,7 @@ class CheckResult:
 class DeviceReport:
     """One device. `probed` says whether any probe ran on it.
 
-    The fields from `serial` to `key` identify it, and are None where the device does not tell.
+    The fields from `serial` to `key` identify it, and are None if the device does not report them.
     """
 
     id: str
@@ -106,7 +106,7 @@ class Report(HasVerdict):
     versions: dict[str, str] = field(default_factory=dict)  # of the driver and the toolkits
     picked: tuple[str, ...] = ()  # by `pick` or `run`, whose verdict is only about these devices
     changes: tuple[str, ...] = ()  # with a history, what is new since the last run
-    all_reduces: tuple[AllReduce, ...] = ()  # that it took part in, under `cluster`
+    all_reduces: tuple[AllReduce, ...] = ()  # under `cluster`, those that it took part in
 
     @property
     def checked(self) -> bool:
@@ -126,7 +126,7 @@ class Report(HasVerdict):
 
     @classmethod
     def from_dict(cls: type[_Report], document: object) -> _Report:
-        """Read a JSON report of this or an earlier release. Raises ValueError if it is none."""
+        """Read a JSON report of this or an earlier release. Raises ValueError if it is invalid."""
         import msgspec
 
         if not isinstance(document, dict) or not {"schema", "host", "devices"} <= set(document):
@@ -241,7 +241,7 @@ def time_stamp(seconds_ago: float = 0) -> str:
 
 
 def seconds_of(stamp: str) -> int:
-    """Turn a time stamp into Unix time. Raises ValueError if it is none."""
+    """Turn a time stamp into Unix time. Raises ValueError if it is invalid."""
     from datetime import datetime, timezone  # strptime takes far longer to import
 
     moment = datetime.fromisoformat(stamp.replace("Z", "+00:00"))

@@ -1,4 +1,4 @@
-"""The faults that `preflight selftest` plants in its own buffers and workers, and its result."""
+"""The faults that `preflight selftest` injects into its own buffers and workers, and its result."""
 
 from __future__ import annotations
 
@@ -12,19 +12,19 @@ class Fault(NamedTuple):
     """A fault, the check that has to catch it, and the causes that count as catching it."""
 
     about: str
-    check: str | None  # None where it is the supervisor that has to catch it
+    check: str | None  # None if the supervisor has to catch it
     causes: tuple[str, ...]
 
 
-# Each is planted by the function of its name in worker/faults.py.
+# Each is injected by the method of the same name in worker/faults.py.
 FAULTS = {
     "buffer_bit": Fault("a bit flipped in a buffer", "malloc", ("memory-fault",)),
-    "swept_bit": Fault("a bit flipped during a sweep", "memory-sweep", ("memory-fault",)),
+    "memory_test_bit": Fault("a bit flipped in a memory test", "memory-sweep", ("memory-fault",)),
     "shifted_stream": Fault("a random stream shifted", "rng-uniform", ("wrong-result",)),
     "sum_bit": Fault("a bit flipped in a fused sum", "fused-reduce", ("wrong-result",)),
     "unit_bit": Fault("one unit's result perturbed", "compute-units", ("wrong-result",)),
-    "product_bit": Fault("a bit flipped in a product", "matmul", ("wrong-result",)),
-    "large_product_bit": Fault("a bit flipped in a large product", "gemm", ("wrong-result",)),
+    "matmul_bit": Fault("a bit flipped in a small GEMM", "matmul", ("wrong-result",)),
+    "gemm_bit": Fault("a bit flipped in a large GEMM", "gemm", ("wrong-result",)),
     "repeat_bit": Fault("a repeat that differs under load", "burn-in", ("wrong-result",)),
     "loaded_bit": Fault("a bit flipped under load", "burn-in", ("memory-fault",)),
     # On a device that others use, no hang is ever confirmed.
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
     device: str
     fault: str
-    planted: str | None  # where
+    planted: str | None  # where it was injected
     result: Literal["caught", "missed", "skipped", "unfinished"]
     check: str
     cause: str | None

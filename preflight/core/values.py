@@ -78,7 +78,7 @@ def duration(option: str, value: object) -> float:
 
 
 def gb_per_s(option: str, value: object) -> float:
-    """Refuse any other unit, since Gb/s would be eight times less."""
+    """Accept only GB/s, so that a value in Gb/s is not misread by a factor of eight."""
     typed = re.fullmatch(rf"({_NUMBER}) *(GB(/s)?)?", str(value).strip())
     if not typed or not float(typed[1]):
         raise usage_error(option, value, "give gigabytes a second, such as 150 or 150GB/s")

@@ -8,15 +8,15 @@ from preflight.logs.result import Evidence, Explanation, LogFinding
 
 _OWNERS = {"job": "the job's", "environment": "the environment's", "hardware": "the hardware's"}
 _LABEL = 10
-_MAX_ECHOES, _MAX_OTHERS = 3, 2
-_FAR = 400  # a column that nobody finds by eye
+_MAX_FOLLOW_ON, _MAX_OTHERS = 3, 2
+_FAR = 400  # beyond this column, a place is hard to find without its column number
 
 
-def _place(evidence: Evidence, beside: Evidence | None = None) -> str:
+def _place(evidence: Evidence, root: Evidence | None = None) -> str:
     place = f"line {evidence.line}"
     if evidence.column > _FAR:
         place += f", column {evidence.column}"
-    if evidence.file and not (beside and beside.file == evidence.file):
+    if evidence.file and not (root and root.file == evidence.file):
         name = text.printable(evidence.file)
         place = f"{name if len(name) < 60 else '...' + name[-56:]}, {place}"
     return place + (f" ({evidence.count} times)" if evidence.count > 1 else "")
@@ -67,7 +67,7 @@ def render(explanation: Explanation, style: Style = PLAIN) -> str:
     if not explanation.findings:
         return "no device or environment fault found\n"
     root, *others = explanation.findings
-    echoes = [f"{_place(each, root.evidence)}: {each.text}" for each in root.echoes]
+    follow_on = [f"{_place(each, root.evidence)}: {each.text}" for each in root.echoes]
     also = [
         f"{_title(each)}, {_place(each.evidence, root.evidence)}: {each.evidence.text}"
         for each in others
@@ -78,7 +78,7 @@ def render(explanation: Explanation, style: Style = PLAIN) -> str:
         *_rows("cause", root.summary),
         *_rows("where", _where(root)),
         *_rows("evidence", _place(root.evidence), text.clip(root.evidence.text, 260)),
-        *_rows("echoes", *_few(echoes, 1 if others else _MAX_ECHOES)),
+        *_rows("follow-on", *_few(follow_on, 1 if others else _MAX_FOLLOW_ON)),
         *_rows("fix", root.fix),
         *_rows("check", root.command or "No preflight check covers this."),
         *_rows("also", *_few(also, _MAX_OTHERS)),

@@ -1,4 +1,4 @@
-"""The hosts that a job should stay off, as one line for `srun --exclude`."""
+"""The hosts that a job should avoid, as one line for `srun --exclude`."""
 
 import re
 
@@ -8,7 +8,7 @@ from preflight.core.report import Report
 from preflight.formats import PLAIN, Style
 
 # A shell and srun will read this, so anything that is not plainly a host's name is left out.
-# What follows in brackets tells two hosts of one name apart.
+# The suffix in brackets distinguishes two hosts that have the same name.
 _NAME = re.compile(r"(\w[\w.-]*)( \(\w+ \d+\))?", re.ASCII)
 
 

@@ -1,4 +1,4 @@
-"""The table, and an annotation for each problem. The job summary is written beside it."""
+"""The table, and an annotation for each problem. The caller also writes the job summary."""
 
 from preflight.core.report import Report
 from preflight.core.text import escape_ci_commands

@@ -1,4 +1,4 @@
-"""A history: a row for each device, then the story of each one that has any."""
+"""A history: a row for each device, then the failures and changes of each."""
 
 from preflight.core import text
 from preflight.core.history import History, Record
@@ -45,7 +45,7 @@ def _row(label: str, record: Record) -> list[str]:
     return list(map(text.escape_ci_commands, cells))
 
 
-def _story(label: str, record: Record, style: Style) -> list[str]:
+def _details(label: str, record: Record, style: Style) -> list[str]:
     if not (record.failed or record.changes):
         return []
     title = f"{label} is {record.state}" + (f"; {card(record)}" if card(record) else "")
@@ -69,5 +69,5 @@ def render(history: History, style: Style = PLAIN) -> str:
     heads = ["device", "name", "runs", "probed", "failed", "flapping", "now"]
     cells = [_row(history.label(each), each) for each in history.devices]
     rows = columns(heads, cells) if cells else []
-    stories = (_story(history.label(r), r, style) for r in (*history.devices, *history.hosts))
-    return table.join([rows, *stories, paragraph(headline(history), "", "  ")])
+    details = (_details(history.label(r), r, style) for r in (*history.devices, *history.hosts))
+    return table.join([rows, *details, paragraph(headline(history), "", "  ")])

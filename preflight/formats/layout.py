@@ -1,4 +1,4 @@
-"""Text for a terminal or a CI log: 80 columns, in which nothing from outside is obeyed."""
+"""Text for a terminal or a CI log: 80 columns, with control codes and CI commands escaped."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ _LONGEST = 400  # characters, so that it stays within the 4 KB that Nagios reads
 
 
 def _warning(report: Report) -> summary.Problem | None:
-    """Return the first warning. A device in use is normal on a working node, so it is none."""
+    """Return the first warning. Ignore a device in use, which is normal on a working node."""
     return next((p for p in summary.problems(report) if p.check.cause != "device-occupied"), None)
 
 

@@ -19,12 +19,12 @@ def render(test: Selftest, style: Style = PLAIN) -> str:
             notes += paragraph(f"{trial.device}, {trial.fault}{where}: {trial.summary}.", "", "  ")
     caught, missed, control = test.count("caught"), test.count("missed"), test.control
     facts = f"exit {test.exit_code}, {control.seconds:.1f} s, seed {control.seed}"
-    outcome = f"{caught} of {caught + missed} planted faults were caught"
+    outcome = f"{caught} of {caught + missed} injected faults were caught"
     outcome += ", and time ran out for the rest" if test.count("unfinished") else ""
     outcome += "" if control.ok else ", and the run with no fault did not pass"
     return table.join(
         [
-            columns(["device", "fault planted", "result", "by", "as"], rows) if rows else [],
+            columns(["device", "injected fault", "result", "by", "as"], rows) if rows else [],
             notes,
             *([] if control.ok else table.explanations(control, style)),
             paragraph(f"{'FAILED' if test.exit_code else 'PASSED'}: {outcome} ({facts})", "", "  "),

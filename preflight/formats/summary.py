@@ -28,7 +28,7 @@ _HOST_STATES = {
 
 
 class Problem(NamedTuple):
-    """A finding that is not a pass or a skip, and all who have it."""
+    """A finding that is not a pass or a skip, and the devices that have it."""
 
     owners: list[str]
     check: CheckResult
@@ -123,26 +123,26 @@ def headline(report: Report) -> str:
     """Return the words after the verdict, as in `1 of 2 devices cannot be used`."""
     total = len(report.devices)
     devices = text.pluralize(total, "device")
-    fit = sum(device.verdict == "healthy" for device in report.devices)
+    healthy = sum(device.verdict == "healthy" for device in report.devices)
     unchecked = sum(not device.checked for device in report.devices)
-    unfit = total - fit - unchecked
+    unhealthy = total - healthy - unchecked
     notes = [f"{unchecked} {NOT_CHECKED}"] if unchecked else []
     if not report.checked:
         return f"{devices} {NOT_CHECKED}"
     if report.ok:
-        words = f"{devices} passed" if fit == total else f"{fit} of {devices} passed"
+        words = f"{devices} passed" if healthy == total else f"{healthy} of {devices} passed"
         words += " passive checks" if report.level == "passive" else ""
-        if fit == total and (warnings := len(problems(report))):
+        if healthy == total and (warnings := len(problems(report))):
             notes.append(text.pluralize(warnings, "warning"))
         if report.picked:
             notes.append(f"picked {fold_ids(report.picked)}")
-    elif not fit + unfit:
+    elif not healthy + unhealthy:
         return "no device was checked"
-    elif not unfit:
-        words = f"{text.pluralize(fit, 'device')} passed, but the host did not"
+    elif not unhealthy:
+        words = f"{text.pluralize(healthy, 'device')} passed, but the host did not"
     else:
         outcome = "gave no clear answer" if report.verdict == "error" else "cannot be used"
-        words = f"{unfit} of {devices} {outcome}"
+        words = f"{unhealthy} of {devices} {outcome}"
     return ", ".join([words, *notes])
 
 
@@ -174,12 +174,12 @@ def all_reduce_rate(each: AllReduce) -> str:
 
 
 def blocks(report: Report, check: CheckResult) -> bool:
-    """Whether a check fails the run. A device that `pick` passed over does not."""
+    """Whether a check fails the run. A failure of a device that `pick` did not choose does not."""
     return check.status in ("fail", "error") and not report.ok
 
 
 def why_excused(report: Report, problem: Problem) -> str | None:
-    """Say why a failure does not change the verdict. Only a job's report can have such a one."""
+    """Say why a failure does not change the verdict. This happens only in a job's report."""
     if not report.ok or problem.check.status == "warn":
         return None
     return f"The job gets only {fold_ids(report.picked)}, so a failure elsewhere does not count."

@@ -66,7 +66,7 @@ class Reservations:
         self._tokens = tokens
 
     def lock_of(self, key: str) -> str:
-        """Name a device's lock. Inside our own reservation, the device has a further one."""
+        """Name a device's lock. Inside our own reservation, the device has a second lock."""
         while (holder := self.held.get(digest(key))) and holder.token in self._tokens:
             key = f"in/{holder.token}/{digest(key)}"
         return key

@@ -52,5 +52,5 @@ class PortFilter:
         return (is_listed or not self._entries) != self._excludes
 
     def names(self, card: str, port: int) -> bool:
-        """Tell whether the job asks for this very card, and not only for all of its kind."""
+        """Tell whether the job gives the full name of this card, and not only a prefix."""
         return any(entry.card == card and entry.port in (None, port) for entry in self.wanted)

@@ -24,7 +24,7 @@ def _environment(process: psutil.Process) -> dict[str, str]:
 
 
 def _ranks(ancestors: list[psutil.Process], variable: str) -> set[int]:
-    """List what the caller's launcher has started. Ranks left from another launch are not there."""
+    """Return the ranks that the caller's launcher started, without those of earlier launches."""
     job = {name: os.environ.get(name) for name in JOB_VARIABLES}
 
     def is_rank(process: psutil.Process) -> bool:

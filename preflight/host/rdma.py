@@ -11,7 +11,7 @@ from preflight.host.procfs import read
 from preflight.process.watchdog import guard
 
 CARDS, _VERBS = "/sys/class/infiniband", "/sys/class/infiniband_verbs"
-# Each rise of these is a fault. The first four are InfiniBand's and RoCE's, and the rest EFA's.
+# Any increase of these is a fault. The first four are InfiniBand's and RoCE's, and the rest EFA's.
 _COUNTERS = (
     "counters/link_downed",
     "counters/link_error_recovery",
@@ -83,7 +83,7 @@ def ports(cards: str = CARDS) -> list[Port]:
 
 
 def counters(port: Port, cards: str = CARDS) -> dict[str, int]:
-    """Read a port's error counters, until one is refused: each refusal fills the kernel's log."""
+    """Read a port's error counters. Stop at a failed read, since the kernel logs each one."""
     found = {}
     with guard(f"reading the counters of {port.name}", on_device=False):
         for name in _COUNTERS:

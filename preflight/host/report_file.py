@@ -77,5 +77,5 @@ def write(path: str, words: str | bytes) -> None:
         if not os.path.isfile(path):
             raise
         # A file mounted into a container cannot be replaced. On a full disk this fails too,
-        # but it still takes the older report away.
+        # but it still removes the older report.
         _overwrite(path, content, os.O_TRUNC)

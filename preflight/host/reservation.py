@@ -1,7 +1,7 @@
 """One job's claim on devices, and its place in the queue for them.
 
 A job takes all that it needs or nothing, and holds nothing while it waits, so jobs cannot block
-each other for ever. A waiting job posts a ticket, and later jobs leave it what it needs.
+each other for ever. A waiting job posts a ticket. Later jobs do not take the devices in it.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ class Reservation:
         self._arrived = time.time_ns()
 
     def environment(self) -> dict[str, str]:
-        """The variable by which a preflight inside the job knows that the devices are its own."""
+        """Return the variable that lets a preflight inside the job use the reserved devices."""
         return {device_lock.VARIABLE: " ".join(sorted(self.tokens))}
 
     def available(self, devices: Sequence[LockNames]) -> Availability:

@@ -94,7 +94,7 @@ def _device(meaning: Meaning, place: Place) -> str | None:
 
 
 def finding(
-    meaning: Meaning, place: Place, evidence: Evidence, echoes: tuple[Evidence, ...]
+    meaning: Meaning, place: Place, evidence: Evidence, follow_on: tuple[Evidence, ...]
 ) -> LogFinding:
     """Build the finding for a root cause and the errors that followed from it."""
     cause = str(meaning.cause)
@@ -111,7 +111,7 @@ def finding(
         fix=fix.replace("pass --", "run preflight with --"),
         command=_command(cause, meaning),
         evidence=evidence,
-        echoes=echoes,
+        echoes=follow_on,
         host=place.host,
         rank=place.rank,
     )

@@ -46,7 +46,7 @@ class Match:
     count: int
     last_offset: int
     may_be_survived: bool
-    is_ordered: bool = True  # False if it is in several files, with no time to say which was first
+    is_ordered: bool = True  # False if it is in several files, without time stamps to order them
 
     def absorb(self, other: Match) -> None:
         """Count a later match of the same kind. If its time is earlier, it becomes the evidence."""
@@ -141,7 +141,9 @@ class _Log:
             phrase=hit.phrase,
             place=where,
             processes=processes,
-            can_be_root=meaning.role is not Role.ECHO and since >= _NEARBY_BYTES and not routine,
+            can_be_root=meaning.role is not Role.FOLLOW_ON
+            and since >= _NEARBY_BYTES
+            and not routine,
             count=hit.times,
             last_offset=hit.offset,
             may_be_survived=is_mild or (hit.warning and meaning.cause not in HARDWARE),
@@ -159,7 +161,7 @@ class _Log:
             known.add(labels)
         elif labels.rank is None and labels.task is None and self.own.rank is None:
             known.has_others = True
-        if hit.skipped_until:  # the hits of a flood are not read, so take all who print in it
+        if hit.skipped_until:  # these hits were only counted, so add every process in that text
             known.update(Processes(*place.labels_in(hit.block.data[hit.start : hit.skipped_until])))
         seen.count += count
         seen.last_offset = hit.offset
@@ -226,7 +228,7 @@ def matches(logs: Iterable[tuple[str | None, Iterable[bytes]]], job: Job) -> lis
         (log := _Log(name, job)).read(chunks)
         _merge(merged, dict(sorted(log.kept.items(), key=lambda item: item[1].offset)))
     seen = list(merged.values())
-    for each in seen:  # a rank that raised an exception leaves all others waiting
+    for each in seen:  # if a rank raised an exception, all others wait for it
         is_waiting = _may_be_waiting(each.meaning) and each.meaning.role is Role.SYMPTOM
         each.can_be_root &= not (is_waiting and job.ranks_with_bugs - each.processes.ranks)
     return _by_time(seen) if len({each.evidence.file for each in seen}) > 1 else seen

@@ -99,7 +99,7 @@ def vllm_memory(meaning: Meaning, _: str, words: str) -> Meaning:
 
 _XID_LINE = re.compile(xids.LINE.pattern.replace(" ?", "").replace(" ", ""))
 _XID_ALONE = re.compile(r"(?:Xid|XID)(?:[Ee]rror)?[=:]?(?P<number>\d{1,3})(?!\d)")
-_XID_ROLES = {43: Role.SYMPTOM, 45: Role.ECHO, 154: Role.SYMPTOM}
+_XID_ROLES = {43: Role.SYMPTOM, 45: Role.FOLLOW_ON, 154: Role.SYMPTOM}
 
 
 def xid(meaning: Meaning, _: str, words: str) -> Meaning | None:
@@ -150,7 +150,7 @@ _FIX_FULL = (
 
 
 def full_device(meaning: Meaning, before: str, words: str) -> Meaning:
-    """Notice an allocation that no smaller batch would save: a tiny one, or the first."""
+    """Detect a failed allocation that a smaller batch cannot fix: a tiny one, or the first."""
     if meaning.fix or meaning.vendor == HOST or meaning.cause != "out-of-memory":
         return meaning
     asked = _ASKED.search(words[:100])
@@ -195,7 +195,7 @@ _VENDOR = re.compile(r"(cuda|ascend|opencl|cpu):\d{1,3}")
 
 
 def own_table(meaning: Meaning, _: str, words: str) -> Meaning | None:
-    """Read a failure in preflight's own output. It was proved there, so its advice stands."""
+    """Read a failure in preflight's own output. A live check found it, so keep its advice."""
     row = _TABLE_ROW.match(words)
     names = [name for name in CAUSES if row and row[3].startswith(name)]
     if not row or not names:

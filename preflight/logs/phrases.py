@@ -100,7 +100,7 @@ class Phrase:
 
 
 def _thinned(matches: list[re.Match[bytes]]) -> list[tuple[re.Match[bytes], int, int]]:
-    """Keep the first and last matches of a flood, each with a count and where those end.
+    """Keep the first and last of many matches, each with a count and an end offset.
 
     The matches in the middle are assumed to be the same, and are only counted.
     """

@@ -1,4 +1,4 @@
-"""What the logs tell about a job's ranks: where each ran, which failed, and which fell silent."""
+"""A job's ranks in its logs: where each ran, which failed, and which printed no error."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from preflight.logs import place as places
 from preflight.logs.place import HOST, Place
 from preflight.logs.result import Ranks
 
-_BLOCK = 600  # bytes of torchrun's account of one failure
+_BLOCK = 600  # bytes of torchrun's description of one failure
 _TORCHRUN = re.compile(
     rf"time +: (\S+)\s.{{0,80}}?host +: ({HOST})\s.{{0,80}}?"
     r"rank +: (\d{1,6}) \(local_rank: (\d{1,3})\)",
@@ -112,12 +112,14 @@ class Job:
     def ranks(self, failed: Processes, followers: Iterable[Processes]) -> Ranks | None:
         """Sort the ranks by what they printed. Returns None if fewer than two are known."""
         own = self._numbers(failed)
-        loud = own.union(self._numbers(self.raised), *map(self._numbers, followers))
-        every = loud | self._numbers(self.seen)
+        with_errors = own.union(self._numbers(self.raised), *map(self._numbers, followers))
+        every = with_errors | self._numbers(self.seen)
         if not own or len(every) < 2:
             return None
         if failed.has_others:  # any rank may be one of those
-            every = loud
+            every = with_errors
         elif 2 * len(every) > max(every) + 1:  # with most of them here, a gap is a rank too
             every |= set(range(min(every), max(every)))
-        return Ranks(*(tuple(sorted(each)) for each in (own, loud - own, every - loud)))
+        return Ranks(
+            *(tuple(sorted(each)) for each in (own, with_errors - own, every - with_errors))
+        )

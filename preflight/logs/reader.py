@@ -43,7 +43,7 @@ class _Chunks(io.RawIOBase):
 
 
 def as_file(chunks: Iterable[bytes]) -> io.BufferedReader[Any]:
-    """Make a file of chunks. It has no name, so xopen goes by the content."""
+    """Make a file of chunks. It has no name, so xopen detects the format from the content."""
     return io.BufferedReader(_Chunks(chunks))
 
 

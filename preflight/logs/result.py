@@ -41,7 +41,7 @@ class LogFinding:
     fix: str
     command: str | None
     evidence: Evidence
-    echoes: tuple[Evidence, ...]
+    echoes: tuple[Evidence, ...]  # the follow-on errors
     host: str | None = None  # these two, like `device`, are of the first to report it
     rank: int | None = None
     ranks: Ranks | None = None

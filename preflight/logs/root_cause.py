@@ -67,13 +67,13 @@ def _root(seen: Sequence[Match]) -> Match:
             break
         root = max(deeper, key=_weight)
     # Among equal matches, prefer one from which an extractor read details.
-    peers = [
+    equals = [
         each
         for each in seen
         if each.meaning.cause == root.meaning.cause and _weight(each) == _weight(root)
     ]
     return max(
-        peers, key=lambda each: (each.meaning != each.phrase.signature.meaning, each is root)
+        equals, key=lambda each: (each.meaning != each.phrase.signature.meaning, each is root)
     )
 
 

@@ -46,7 +46,7 @@ class Block(NamedTuple):
 
 
 class Hit(NamedTuple):
-    """One occurrence of a phrase in a log. In a flood of them, it stands for `times`."""
+    """One occurrence of a phrase in a log. If there are many, it represents `times` of them."""
 
     phrase: phrases.Phrase
     meaning: Meaning

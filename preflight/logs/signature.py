@@ -16,7 +16,7 @@ class Role(Enum):
     FAULT = auto()  # names its cause
     SYMPTOM = auto()  # names a cause, but often follows from another
     VAGUE = auto()  # a device call failed, and that is all it says
-    ECHO = auto()  # only ever follows from something else
+    FOLLOW_ON = auto()  # only ever follows from something else
     HARMLESS = auto()  # hides the matches inside it
     BUG = auto()  # an ordinary exception
     EXCUSE = auto()  # explains vague errors nearby: the job's input was refused, or it was ending

@@ -21,9 +21,9 @@ class DeviceResult:
     target: Target
     findings: dict[str, Finding] = field(default_factory=dict)
     skip_reason: str | None = None  # why `--on-busy skip` did not probe it
-    is_busy: bool = False  # it was skipped because someone was seen to use it
+    is_busy: bool = False  # it was skipped because another process uses it
     halt_reason: str | None = None  # why nothing more is tried on it
-    named: frozenset[str] = frozenset()  # by `--only`; a result of these is all that was asked for
+    named: frozenset[str] = frozenset()  # the checks in `--only`; each counts as evidence
     labels: Labels = field(default_factory=Labels)
 
     def _checks_that_ran(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Runs the checks on one device, in the order that does least harm."""
+"""Runs the checks on one device, with the least intrusive checks first."""
 
 import time
 from dataclasses import replace
@@ -11,10 +11,10 @@ from preflight.core.finding import Finding, failed, passed, skipped, warned
 from preflight.core.options import Options
 from preflight.core.severity import is_problem, severity
 from preflight.runner import plan
+from preflight.runner.deep_level import Rounds
 from preflight.runner.device_result import DeviceResult
 from preflight.runner.device_session import DeviceSession
 from preflight.runner.discovery import Target
-from preflight.runner.soak import Soak
 from preflight.runner.worker_pool import Worker, WorkerPool
 
 _WAIT_POLL = 1.0
@@ -184,7 +184,7 @@ class _DeviceRun:
             self._halt_if_busy()
         self._read_again()
         if self._options.level == "deep" and self._may_go_on():
-            self._soak([check for check in checks if check.needs_context], loads)
+            self._run_deep_level([check for check in checks if check.needs_context], loads)
         if not self._result.halt_reason:
             for check in loads:
                 self._findings.setdefault(check.name, skipped("the device has failed already"))
@@ -221,28 +221,28 @@ class _DeviceRun:
             if not self._result.halt_reason and self._findings[check.name].ran
         ]
 
-    def _load(self, soak: Soak, loads: list[CheckSpec]) -> None:
+    def _load(self, rounds: Rounds, loads: list[CheckSpec]) -> None:
         def usable() -> list[CheckSpec]:
             return [c for c in loads if c.name not in self._findings or self._findings[c.name].ran]
 
-        for options in soak.loads(lambda: self._may_go_on() and bool(usable())):
+        for options in rounds.loads(lambda: self._may_go_on() and bool(usable())):
             for check in usable():
                 finding = self._repeat(check, options, f"with seed {options.seed}")
-                soak.note([finding, *self._read_again()])
+                rounds.note([finding, *self._read_again()])
 
-    def _soak(self, checks: list[CheckSpec], loads: list[CheckSpec]) -> None:
+    def _run_deep_level(self, checks: list[CheckSpec], loads: list[CheckSpec]) -> None:
         seconds = sum(self._findings[check.name].seconds for check in checks)
-        soak = Soak(self._context, self._options, self._result.target.id, seconds)
-        self._load(soak, loads)
-        for options in soak.rounds(self._may_go_on):
-            when = f"in round {soak.round}, with seed {options.seed}"
+        rounds = Rounds(self._context, self._options, self._result.target.id, seconds)
+        self._load(rounds, loads)
+        for options in rounds.probes(self._may_go_on):
+            when = f"in round {rounds.number}, with seed {options.seed}"
             for check in checks:
                 if self._may_go_on() and self._findings[check.name].ran:
                     self._repeat(check, options, when)
                     if check.level != "quick" or check is checks[-1]:  # after each real load
-                        soak.note(self._read_again())
-            self._load(soak, loads)
-        self._findings[SOAK.name] = soak.finding(self._findings.get(SOAK.name))
+                        rounds.note(self._read_again())
+            self._load(rounds, loads)
+        self._findings[SOAK.name] = rounds.finding(self._findings.get(SOAK.name))
 
     def _try_frameworks(self) -> None:
         """Run the frameworks from a new worker, because a device may allow only one context.

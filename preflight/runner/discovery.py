@@ -48,7 +48,7 @@ class Vendor:
     targets: list[Target] = field(default_factory=list)
     worker: Worker | None = None
     withheld: bool = False  # the scheduler gave the job none of its devices
-    absent: bool = False  # it has nothing here, and that is no fault
+    absent: bool = False  # the host has none of its devices, and that is not a fault
     lacks_local_device: bool = False  # the local rank is beyond its devices, for no known reason
 
 

@@ -13,14 +13,14 @@ FAILURES = (DeviceError, InternalError, Unavailable, WorkerLost)
 
 # These concern one library, so the context still works and other checks can go on.
 _CONTAINED = ("library-missing", "arch-unsupported", "driver-mismatch")
-# What a process that has reached a resource limit looks like.
+# A process that has reached a resource limit fails with one of these causes.
 _LIKE_A_LIMIT = ("internal", "crash", "out-of-memory", "library-missing", "driver-missing")
 _OWN_CODE = "preflight's own code"
 _FIX_MONITORING = (
     "Install or mount the monitoring library (NVML or DCMI) of the driver's own release, or try "
     "another driver. Until then, the checks that read it cannot run."
 )
-_NEARLY_FULL = 0.1  # a device with a smaller share free explains a refused allocation itself
+_NEARLY_FULL = 0.1  # with a smaller share free, the device explains a failed allocation
 
 
 def describe(error: Exception, context: RunContext) -> Finding:
@@ -40,7 +40,7 @@ def describe(error: Exception, context: RunContext) -> Finding:
 
 def monitoring_warning(crash: WorkerLost) -> Finding:
     """Describe a crash in the monitoring library, after which the run continues."""
-    finding = _death(crash)
+    finding = _crash(crash)
     summary = f"{finding.summary}; the checks continued without that reading"
     return warned(
         "crash",
@@ -76,7 +76,7 @@ def _vendor_error(error: DeviceError) -> Finding:
     )
 
 
-def _death(lost: WorkerLost) -> Finding:
+def _crash(lost: WorkerLost) -> Finding:
     call = lost.call.name if lost.call else None
     # Outside any vendor call, the reason is more likely a signal or our own bug.
     cause, where = ("crash", call) if call else ("internal", _OWN_CODE)
@@ -89,7 +89,7 @@ def _death(lost: WorkerLost) -> Finding:
 
 def _lost_worker(lost: WorkerLost, context: RunContext) -> Finding:
     if lost.how == "died":
-        return _death(lost)
+        return _crash(lost)
     call = lost.call.name if lost.call else None
     where = call or _OWN_CODE
     data = {"call": call, "output": lost.output}

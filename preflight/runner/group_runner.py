@@ -50,7 +50,7 @@ def _run(
     group = DeviceGroup(pool, targets, options)
     refusal = group.session.lock() if check.needs_context else None
     if check.needs_context and not check.framework and not refusal:
-        # If this is lost, a fresh worker makes them in turn, and so can tell which device it was.
+        # If this worker is lost, the next one makes the contexts one by one, to find the device.
         group.session.call(_start_opening)
     found = dict.fromkeys(group.ids, refusal) if refusal else run(group, options)
     group.session.close()

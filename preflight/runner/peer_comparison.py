@@ -59,28 +59,28 @@ def _blame_if_peer_passes(results: list[DeviceResult]) -> None:
 
 
 def _downgrade_common_failures(results: list[DeviceResult]) -> None:
-    """Where devices all fail a computation alike, keep the cause but make it an `error`.
+    """If all devices fail a computation in the same way, report an `error` with the same cause.
 
-    One device of the same model that computed something else shows that the software can work.
+    This does not apply if a peer gave another result, because then a software bug is unlikely.
     """
     groups: dict[tuple[str, str], list[DeviceResult]] = defaultdict(list)
     for result in results:
         for name, finding in result.findings.items():
             if finding.status == "fail" and finding.signature:
                 groups[name, finding.signature].append(result)
-    for (name, signature), alike in groups.items():
-        peers = (peer for result in alike for peer in _peer_findings(result, name, results))
+    for (name, signature), failing in groups.items():
+        peers = (peer for result in failing for peer in _peer_findings(result, name, results))
         differing = (p.status == "pass" or p.signature not in (None, signature) for p in peers)
-        if len(alike) < 2 or any(differing):
+        if len(failing) < 2 or any(differing):
             continue
-        for result in alike:
+        for result in failing:
             finding = result.findings[name]
-            summary = f"{finding.summary}. All {len(alike)} devices that tried it failed alike"
+            summary = f"{finding.summary}. All {len(failing)} devices failed in the same way"
             result.findings[name] = replace(finding, status="error", summary=summary, fix=_FIX)
 
 
 def _disagreement(finding: Finding, peers: list[Finding]) -> Finding | None:
-    """Fail a device that most of its peers contradict. With no majority, nobody is blamed."""
+    """Fail a device that most of its peers contradict. With no majority, report an `error`."""
     undecided = None
     for what, own in finding.digests.items():
         votes = Counter(each.digests[what] for each in (finding, *peers) if what in each.digests)

@@ -60,7 +60,7 @@ def _refuse_conflicts(options: Options) -> None:
     if memory and memory.value < (0.001 if memory.is_percent else 1 << 20):
         raise values.usage_error("--memory", given["memory"], "give at least 1MiB")
     if memory and not options.reaches("standard"):
-        raise UsageError("it is for the memory sweep; pass --level standard too", "--memory")
+        raise UsageError("it is for the memory test; pass --level standard too", "--memory")
     if "duration" in given and options.level != "deep":
         raise UsageError("it is for --level deep; pass that too, or use --timeout", "--duration")
     if options.level == "deep" and options.duration >= (options.timeout or math.inf):

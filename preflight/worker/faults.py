@@ -73,7 +73,7 @@ class _Injector:
         return offset, bit
 
     def _after_a_write(self, writes: int, locates: Callable[..., bool]) -> dict[str, object]:
-        """Flip a bit after a random one of the first `writes` sweeps."""
+        """Flip a bit after a random one of the first `writes` passes over the memory."""
         countdown = [self._random.randrange(writes)]
 
         def sweep(
@@ -91,7 +91,7 @@ class _Injector:
     def buffer_bit(self) -> dict[str, object]:
         return self._after_a_write(2, lambda data, offset, _: data["offset"] == offset)
 
-    def swept_bit(self) -> dict[str, object]:
+    def memory_test_bit(self) -> dict[str, object]:
         return self._after_a_write(6, _names_the_word)
 
     def loaded_bit(self) -> dict[str, object]:
@@ -146,7 +146,7 @@ class _Injector:
 
         return {"units": _Altered(units, chain=chain)}
 
-    def product_bit(self) -> dict[str, object]:
+    def matmul_bit(self) -> dict[str, object]:
         units = self._device.units
 
         def multiply(form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
@@ -162,7 +162,7 @@ class _Injector:
 
         return {"units": _Altered(units, multiply=multiply)}
 
-    def large_product_bit(self) -> dict[str, object]:
+    def gemm_bit(self) -> dict[str, object]:
         def download(source: Tensor, to: Array) -> None:
             self._device.download(source, to)
             if self.where is None:
@@ -180,28 +180,28 @@ class _Injector:
         def load(arena: Arena) -> object:
             inner: Load = self._device.products.load(arena)
 
-            def repeat(product: Product, first: Tensor, times: int) -> None:
+            def repeat(gemm: Product, first: Tensor, times: int) -> None:
                 if self.where is None:
-                    row = self._flip([first])[0] * product.size // first.nbytes
+                    row = self._flip([first])[0] * gemm.size // first.nbytes
                     self.locates = lambda data: bool(data.get("row") == row)
-                inner.repeat(product, first, times)
+                inner.repeat(gemm, first, times)
 
             return _Altered(inner, repeat=repeat)
 
         return {"products": _Altered(self._device.products, load=load)}
 
     def hang(self) -> dict[str, object]:
-        with guard("the planted hang", deadline=_HANG_DEADLINE):
+        with guard("the injected hang", deadline=_HANG_DEADLINE):
             while True:
                 signal.pause()
 
     def abort(self) -> dict[str, object]:
-        with guard("the planted abort"):
+        with guard("the injected abort"):
             os.abort()
 
 
-def plant(fault: str, device: Device, options: Options) -> Finding:
-    """Plant a fault, and return the check's finding.
+def inject(fault: str, device: Device, options: Options) -> Finding:
+    """Inject a fault, and return the check's finding.
 
     Its subject is the fault's place, and the metric `located` says whether the check named it.
     """
@@ -209,6 +209,6 @@ def plant(fault: str, device: Device, options: Options) -> Finding:
     altered = cast(Device, _Altered(device, **getattr(injector, fault)()))
     finding: Finding = checks.load(str(FAULTS[fault].check))(altered, replace(options, duration=0))
     if injector.where is None:
-        raise Unavailable("the device does not run what this fault is planted in")
+        raise Unavailable("the device does not run the work that this fault is injected into")
     is_located = finding.verdict() != "healthy" and injector.locates(finding.data)
     return replace(finding, subject=injector.where, metrics={"located": is_located})

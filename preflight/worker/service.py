@@ -111,7 +111,7 @@ class Service:
             raise
 
     def start_opening(self) -> None:
-        """Make the contexts of all attached devices at once. `open` reports what went wrong."""
+        """Make the contexts of all attached devices at once. `open` reports any error later."""
         from concurrent.futures import ThreadPoolExecutor
 
         deadline = guard("making contexts in parallel", slow=True, on_device=False)
@@ -123,11 +123,11 @@ class Service:
     def run_on(self, work: Work, ordinals: list[int], options: Options) -> Finding:
         return work([self._devices[ordinal] for ordinal in ordinals], options)
 
-    def plant(self, fault: str, options: Options) -> Finding:
+    def inject(self, fault: str, options: Options) -> Finding:
         from preflight.worker import faults
 
         self._open()
-        return faults.plant(fault, self._device, options)
+        return faults.inject(fault, self._device, options)
 
     def release(self) -> None:
         self._open()  # so that a hang here can be repeated in a fresh worker

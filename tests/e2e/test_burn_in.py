@@ -8,7 +8,7 @@ import pytest
 
 from preflight.process.run_context import RunContext
 from preflight.runner import plan
-from preflight.runner.soak import Soak
+from preflight.runner.deep_level import Rounds
 from tests.fakes import clock
 from tests.fakes.machine import MIB
 
@@ -83,7 +83,7 @@ def test_other_bits_only_warn_where_cann_does_not_promise_the_same(machine):
 def test_a_gpu_whose_clock_sinks_under_the_power_cap_warns(machine):
     run = burn_in(machine.nvidia(2, sms=4, mhz=1700).set("cuda:1", mhz=900), 6)
     assert (run.code, run.warnings) == (0, {("cuda:1", "burn-in", "degraded")})
-    assert "MHz under load: 900, where its neighbours have 1700" in run.words
+    assert "burn-in clock: 900 MHz, where its peers have 1700" in run.words
 
 
 @pytest.mark.parametrize(
@@ -118,14 +118,14 @@ def test_a_product_that_is_never_computed_does_not_pass(machine):
 
 def test_it_ends_before_the_timeout(monkeypatch):
     now, context = [1.0], RunContext()  # the first second went to starting the driver
-    monkeypatch.setattr(Soak, "_now", lambda _: now[0])
+    monkeypatch.setattr(Rounds, "_now", lambda _: now[0])
     monkeypatch.setattr(RunContext, "remaining", lambda _: max(8 - now[0], 0))
     options = plan.make_options({"level": "deep", "duration": "7.9s", "timeout": "8s"})
-    soak = Soak(context, options, "cpu:0", 0)
-    for load in soak.loads(lambda: True):
+    deep = Rounds(context, options, "cpu:0", 0)
+    for load in deep.loads(lambda: True):
         now[0] += load.duration
     assert 1 < now[0] < 8
-    assert not list(soak.rounds(lambda: True))
+    assert not list(deep.probes(lambda: True))
 
 
 def test_a_terminal_gets_a_bar_with_the_time_that_is_left(machine):

@@ -182,7 +182,7 @@ def test_slowness_only_warns(machine):
     assert "of its rating" in run.words
 
 
-def test_a_device_far_behind_its_neighbours_warns(machine):
+def test_a_device_far_behind_its_peers_warns(machine):
     machine.nvidia(2, sms=4).set("cuda:1", on={"cuMemcpyDtoD_v2": "sleep 200"})
     run = only(machine.set("cuda", memory_khz=0, lacks="pcie"), "bandwidth", "--memory", "64M")
     assert run.code == 0

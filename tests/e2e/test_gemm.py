@@ -86,7 +86,7 @@ def test_a_kernel_of_ours_that_does_nothing_never_passes(machine, form):
 
 
 @pytest.mark.parametrize(("speed", "warns"), [(50, True), (88, True), (92, False)])
-def test_a_device_under_nine_tenths_of_its_neighbours_warns(machine, vendor, speed, warns):
+def test_a_device_under_nine_tenths_of_its_peers_warns(machine, vendor, speed, warns):
     run = gemm(machine.add(vendor, 3, sms=4).set(f"{vendor}:1", speed=speed))
     assert (run.code, run.warnings) == (
         0,

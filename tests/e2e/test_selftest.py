@@ -15,7 +15,7 @@ def results(run):
 def test_it_passes_on_the_cpu(machine):
     run = machine.command("selftest", "--device", "cpu")
     assert run.code == 0, run
-    assert "11 of 11 planted faults were caught" in run.words, run
+    assert "11 of 11 injected faults were caught" in run.words, run
 
 
 @pytest.mark.thorough

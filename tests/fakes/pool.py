@@ -88,7 +88,7 @@ class FakeWorker:
         is_for_vendor = (self._backend, name) in self._pool.script
         return self._answer(name, Finding("pass", ""), self._backend if is_for_vendor else None)
 
-    check_device = check_framework = plant = check_host
+    check_device = check_framework = inject = check_host
 
     def start_opening(self):
         self._answer("start_opening", None)

@@ -76,7 +76,7 @@ def test_it_is_checked_only_when_asked_for(pocl):
 def test_the_selftest_passes(pocl):
     run = pocl.command("selftest", "-d", "opencl:1")
     assert run.code == 0, run
-    assert "10 of 10 planted faults" in run.words, run
+    assert "10 of 10 injected faults" in run.words, run
 
 
 def test_it_needs_no_path_even_with_a_cold_cache(pocl):

@@ -42,7 +42,7 @@ class Ownership(NamedTuple):
     """The users of a device, divided into the caller's own job and other processes."""
 
     own: list[User]
-    strangers: list[User]
+    others: list[User]
     is_unsure: bool  # one of the others may be the job, since a container has different pids
 
 

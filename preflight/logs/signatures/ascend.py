@@ -221,7 +221,7 @@ SIGNATURES = (
     ),
     sign(Role.VAGUE, "{EZ|EE|EH|EI|EL|E3}9999", "EZ9903", "HCCL function error"),
     sign(
-        Role.ECHO,
+        Role.FOLLOW_ON,
         "ERR{00100|01100|02200}",
         "The Inner error is reported as above",
         "rtGetDevMsg {execute|execution} failed",

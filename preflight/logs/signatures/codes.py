@@ -156,7 +156,7 @@ def _signature(vendor: str, label: object, code: Code, *phrases: str) -> Signatu
     cause = "hang" if code.cause == "timeout" else code.cause
     role = Role.FAULT
     if code.name in _ECHOES:
-        role = Role.ECHO
+        role = Role.FOLLOW_ON
     elif cause == VAGUE:
         role = Role.VAGUE
     elif code.name in _SYMPTOMS or cause in ("init-failed", "hang"):

@@ -190,7 +190,7 @@ SIGNATURES = (
         "Termination timeout for * rendezvous",
     ),
     _any.sign(
-        Role.ECHO,
+        Role.FOLLOW_ON,
         "ChildFailedError",
         "EngineDeadError",
         "ActorDiedError",

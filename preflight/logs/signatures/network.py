@@ -112,7 +112,7 @@ SIGNATURES = (
     ),
     _any.sign(Role.HARMLESS, "failed to shutdown the rendezvous * RendezvousConnectionError"),
     _any.sign(
-        Role.ECHO,
+        Role.FOLLOW_ON,
         "Connection closed by remote peer",
         "Failed to execute operation Connect from rank",
         "{recvValue|sendBytes} failed on SocketImpl",

@@ -259,7 +259,7 @@ SIGNATURES = (
         "CUFFT_INTERNAL_ERROR",
     ),
     sign(
-        Role.ECHO,
+        Role.FOLLOW_ON,
         "ncclRemoteError",
         "NCCL communicator was aborted",
         "Some NCCL operations have failed or timed out",

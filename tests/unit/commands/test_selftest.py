@@ -21,7 +21,7 @@ def test_a_fault_that_there_was_no_time_for_is_not_a_miss(monkeypatch):
         return failed("timeout", "")
 
     pool = FakePool({"buffer_bit": failed("memory-fault", "").with_metrics(located=True)})
-    pool.script["swept_bit"] = run_out
+    pool.script["memory_test_bit"] = run_out
     monkeypatch.setattr(selftest, "WorkerPool", lambda *_: pool)
     result = selftest.run(plan.make_options(selftest.FIXED_OPTIONS), None, pool.context)
     assert [trial.result for trial in result.trials] == ["caught"] + ["unfinished"] * 10

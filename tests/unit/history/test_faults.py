@@ -11,7 +11,7 @@ from preflight.core.report import time_stamp
 from preflight.history import faults
 from preflight.process.ipc import Call
 from preflight.process.worker import WorkerLost
-from preflight.runner import session, soak
+from preflight.runner import deep_level, session
 from tests.fakes.pool import checks_of
 
 BAD = failed("memory-fault", "")
@@ -36,7 +36,7 @@ def gemm(finding, tuned):
 
 @pytest.fixture(autouse=True)
 def no_waiting_at_the_deep_level(monkeypatch):
-    monkeypatch.setattr(soak.Soak, "_left", lambda self: 0)
+    monkeypatch.setattr(deep_level.Rounds, "_left", lambda self: 0)
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_a_log_in_any_form_gets_the_same_answer(form):
     assert [name for name, (log, _) in CASES.items() if cause(FORMS[form](log)) != cause(log)] == []
 
 
-def test_echoes_fold_under_their_cause():
+def test_follow_on_errors_are_listed_under_their_cause():
     failed = "MXNetError: Check failed: status == CURAND_STATUS_SUCCESS ({} vs. 0)\n"
     (finding,) = preflight.explain(
         "start\n" + failed.format(102) + failed.format(202) * 4000

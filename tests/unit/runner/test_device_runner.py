@@ -8,7 +8,7 @@ from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.host.device_lock import DeviceLock
 from preflight.process.run_context import RunContext
-from preflight.runner import device_runner, device_session, plan, soak
+from preflight.runner import deep_level, device_runner, device_session, plan
 from tests.fakes.pool import FakePool, checks_of, problems, stall
 
 BUSY = failed("device-occupied", "", in_use=True)
@@ -193,7 +193,9 @@ def test_an_interruption_outside_a_soak_belongs_to_its_check():
 
 def test_a_soak_keeps_each_probes_first_result_and_repeats_none_that_cannot_run(monkeypatch):
     pool = FakePool({"init": [passed("first"), passed("later")], "matmul": Unavailable("")})
-    monkeypatch.setattr(soak.Soak, "_now", lambda _: pool.called().count("init"))  # 1 s a round
+    monkeypatch.setattr(
+        deep_level.Rounds, "_now", lambda _: pool.called().count("init")
+    )  # 1 s a round
     [device] = pool.run(level="deep", duration=3, skip="burn-in").devices
     assert checks_of(device)["init"].summary == "first"
     assert pool.called().count("init") > 1
@@ -210,9 +212,11 @@ def test_another_preflights_lock_hides_no_failure(where):
 
 def test_time_spent_suspended_is_no_load(monkeypatch):
     context, clock = RunContext(), SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(soak, "time", clock)
-    rounds = soak.Soak(context, plan.make_options({"level": "deep", "duration": 5}), "cuda:0", 0)
-    for _ in rounds.rounds(lambda: True):
+    monkeypatch.setattr(deep_level, "time", clock)
+    rounds = deep_level.Rounds(
+        context, plan.make_options({"level": "deep", "duration": 5}), "cuda:0", 0
+    )
+    for _ in rounds.probes(lambda: True):
         clock.now += 61
         context.suspended["cuda:0"] += 60
     assert rounds.finding(None).summary == "6 rounds in 5 s"

@@ -10,7 +10,13 @@ from preflight.core.selftest import FAULTS, Selftest, Trial
 from preflight.runner import plan
 from preflight.worker import faults
 
-CAMPAIGN = {"swept_bit": 400, "buffer_bit": 100, "unit_bit": 250, "product_bit": 230, "sum_bit": 20}
+CAMPAIGN = {
+    "memory_test_bit": 400,
+    "buffer_bit": 100,
+    "unit_bit": 250,
+    "matmul_bit": 230,
+    "sum_bit": 20,
+}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +30,7 @@ def cpu():
 
 def caught(device, fault, seed):
     chosen = plan.make_options({"level": "standard", "memory": "1MiB", "seed": seed})
-    return selftest.judge(FAULTS[fault], faults.plant(fault, device, chosen)) == "caught"
+    return selftest.judge(FAULTS[fault], faults.inject(fault, device, chosen)) == "caught"
 
 
 @pytest.mark.parametrize("fault", CAMPAIGN)

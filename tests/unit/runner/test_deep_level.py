@@ -4,26 +4,26 @@ import pytest
 
 from preflight.process.run_context import RunContext
 from preflight.runner import plan
-from preflight.runner.soak import Soak
+from preflight.runner.deep_level import Rounds
 
 
 def schedule(monkeypatch, duration, probe_seconds):
     """Return each load as (seed, seconds), the number of rounds, and when it all ended."""
     now, loads = [0.0], []
-    monkeypatch.setattr(Soak, "_now", lambda _: now[0])
+    monkeypatch.setattr(Rounds, "_now", lambda _: now[0])
     options = plan.make_options({"level": "deep", "seed": 7, "duration": duration})
-    soak = Soak(RunContext(), options, "cuda:0", probe_seconds)
+    deep = Rounds(RunContext(), options, "cuda:0", probe_seconds)
 
     def load():
-        for each in soak.loads(lambda: True):
+        for each in deep.loads(lambda: True):
             loads.append((each.seed, each.duration))
             now[0] += each.duration
 
     load()
-    for _ in soak.rounds(lambda: True):
+    for _ in deep.probes(lambda: True):
         now[0] += probe_seconds
         load()
-    return loads, soak.round, now[0]
+    return loads, deep.number, now[0]
 
 
 @pytest.mark.parametrize("duration", [0, 1, 61, 600, 86400])

@@ -17,7 +17,7 @@ from preflight.process.run_context import RunContext
 _LOAD_PER_PROBE = 50  # the probes leave a device idle much of the time, so they get 2% of it
 _LONGEST_LOAD = 60.0  # the counters are read after each
 _SHORTEST_LOAD = 5.0
-# How a metric of the readings and loads adds up over the whole run, and the words for it.
+# For each metric: how to combine its values over the whole run, and its text in the summary.
 _TOTALS: dict[str, tuple[Callable[[float, float], float], str]] = {
     "celsius": (max, "at up to {:g} C"),
     "peak_watts": (max, "peak power {:g} W"),
@@ -28,8 +28,8 @@ _TOTALS: dict[str, tuple[Callable[[float, float], float], str]] = {
 }
 
 
-class Soak:
-    """Counts the rounds on one device. A round is the probes, and then the loads."""
+class Rounds:
+    """Counts the rounds on one device. A round runs the probes, and then the burn-in."""
 
     def __init__(
         self, context: RunContext, options: Options, label: str, probe_seconds: float
@@ -43,11 +43,11 @@ class Soak:
         self._load_seeds = random.Random(f"loads {options.seed}")
         self._has_loaded = False
         self._totals: dict[str, float] = {}
-        self.round = 1  # the probes of the first round are the ordinary run
+        self.number = 1  # the probes of the first round are the ordinary run
         context.span = context.span or (time.monotonic(), options.duration)
 
     def _now(self) -> float:
-        """A clock that stands still while the job is suspended, since there is no load then."""
+        """Return the time, without the periods in which the job was suspended."""
         return time.monotonic() - self._context.suspended[self._label]
 
     def _left(self) -> float:
@@ -58,10 +58,10 @@ class Soak:
         )
         return min(self._started + self._options.duration - self._now(), before_timeout)
 
-    def rounds(self, may_go_on: Callable[[], bool]) -> Iterator[Options]:
+    def probes(self, may_go_on: Callable[[], bool]) -> Iterator[Options]:
         seeds = random.Random(self._options.seed)
         while may_go_on() and self._left() > 0:
-            self.round += 1
+            self.number += 1
             self._round_started = self._now()
             yield replace(self._options, seed=seeds.getrandbits(32))
 
@@ -71,8 +71,8 @@ class Soak:
         end = self._now() + max(_LOAD_PER_PROBE * self._probe_seconds, _SHORTEST_LOAD)
         while may_go_on():
             is_first, self._has_loaded = not self._has_loaded, True
-            left, worth_a_round = self._left(), 2 * self._probe_seconds + _SHORTEST_LOAD
-            if not is_first and (left <= 0 or (self._now() >= end and left > worth_a_round)):
+            left, round_seconds = self._left(), 2 * self._probe_seconds + _SHORTEST_LOAD
+            if not is_first and (left <= 0 or (self._now() >= end and left > round_seconds)):
                 return
             seconds = max(left, 0) if left < _LONGEST_LOAD + _SHORTEST_LOAD else _LONGEST_LOAD
             seed = self._options.seed if is_first else self._load_seeds.getrandbits(32)
@@ -87,12 +87,12 @@ class Soak:
 
     def finding(self, interruption: Finding | None) -> Finding:
         seconds = self._now() - self._started
-        parts = [f"{text.pluralize(self.round, 'round')} in {text.duration(round(seconds))}"]
+        parts = [f"{text.pluralize(self.number, 'round')} in {text.duration(round(seconds))}"]
         parts += [
             words.format(self._totals[n]) for n, (_, words) in _TOTALS.items() if n in self._totals
         ]
         summary = ", ".join(parts)
-        data = {"rounds": self.round, "hottest_celsius": self._totals.get("celsius")}
+        data = {"rounds": self.number, "hottest_celsius": self._totals.get("celsius")}
         metrics = {
             name: round(value, 2) for name, value in self._totals.items() if name != "celsius"
         }
