@@ -86,6 +86,7 @@ def _judge(device: Device, options: Options) -> Finding:
             )
         finding = _test_patterns(device, chunks, options.seed)
     covered = sum(chunk.nbytes for chunk in chunks)
+    finding = finding.with_metrics(**large_memory.coverage(covered, now))
     finding.data.update(free_bytes=now.free, total_bytes=now.total)
     if finding.status == "pass" and device.sweep_operators() == "wrong":
         summary = (
@@ -95,9 +96,7 @@ def _judge(device: Device, options: Options) -> Finding:
         return warned("wrong-result", summary, data=finding.data, fails_if_peer_passes=True)
     if finding.status != "pass":
         return finding
-    finding = finding.with_metrics(
-        **large_memory.coverage(covered, now), **large_memory.rate_settings(device, covered)
-    )
+    finding = finding.with_metrics(**large_memory.rate_settings(device, covered))
     if covered < limits.MIN_MEMORY_COVERAGE.value * asked - large_memory.MIB:
         summary = f"{finding.summary}, but {text.size(asked)} was wanted"
         fix = "Free some of the device's memory, or lower --memory."

@@ -23,6 +23,7 @@ TRANSFER, ARITHMETIC, COUNTER = "gb_per_s", "gflop_per_s", "total"  # the ends o
 SIZE, SIZE_CLASS, TUNED = "size", "size_class", "tuned"
 SHARED, TOO_SMALL, DEVICES = "shared", "too_small", "devices"
 TESTED_BYTES, TESTED_PERCENT = "tested_bytes", "tested_percent"
+FAILED_QUERIES = "failed_queries"
 LINKS_UP, ACTIVE_PORTS, CELSIUS = "links_up", "active_ports", "celsius"
 
 
@@ -142,6 +143,7 @@ METRICS = (
     _setting(SHARED, "1 if another process may have slowed the work. Rates are then not compared."),
     _setting(TOO_SMALL, "1 if the work was too small for full speed. Rates are then not compared."),
     _setting(DEVICES, "The devices that took part, or whose results were compared."),
+    _setting(FAILED_QUERIES, "Queries to NVML or DCMI that gave an unexpected error."),
     _setting(TESTED_BYTES, "The memory that was tested.", "bytes"),
     _setting(TESTED_PERCENT, "The same, as a part of the free memory.", "%"),
 )

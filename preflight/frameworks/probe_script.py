@@ -39,8 +39,9 @@ class Framework:
     def fuse(self, function: Callable[..., Any]) -> Any:
         raise NotImplementedError
 
-    def total(self, tensor: Any) -> Any:
-        return tensor.sum(axis=0)
+    def summation(self) -> Callable[[Any], Any]:
+        """Return a plain function that sums over the first axis. torch 2.3 compiles no method."""
+        return lambda tensor: tensor.sum(axis=0)
 
     def values(self, tensor: Any) -> Any:
         return tensor.reshape(-1).tolist()
@@ -118,8 +119,8 @@ class Cupy(Framework):
     def fuse(self, function: Callable[..., Any]) -> Any:
         return self.lib.fuse(function)
 
-    def total(self, tensor: Any) -> Any:
-        return self.lib.sum(tensor, axis=0)  # fusion traces the function, not the method
+    def summation(self) -> Callable[[Any], Any]:
+        return lambda tensor: self.lib.sum(tensor, axis=0)  # fusion cannot trace `tensor.sum`
 
 
 class MindSpore(Framework):
@@ -152,7 +153,7 @@ FRAMEWORKS = {kind.module: kind for kind in (Torch, Jax, Cupy, MindSpore)}
 
 
 def reductions(framework: Framework) -> dict[str, Callable[..., Any]]:
-    total, tanh, scale = framework.total, framework.lib.tanh, math.sqrt(2 / math.pi)
+    total, tanh, scale = framework.summation(), framework.lib.tanh, math.sqrt(2 / math.pi)
 
     def mul_add_sum(x: Any, y: Any) -> Any:
         return total(x * y + x)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from preflight.checks import MONITORING, SOAK, XID, row_of
 from preflight.core import metrics, text
-from preflight.core.check_spec import CheckSpec
+from preflight.core.check_spec import LEVELS, CheckSpec
 from preflight.core.options import Options
 from preflight.core.report import CheckResult, DeviceReport, Report, time_stamp
 from preflight.core.severity import verdict_of
 from preflight.core.values import Amount
-from preflight.history.state import Depth, DeviceState, Fault
+from preflight.history.state import CLEARED, MISSING, REPLACED, Depth, Fault, State
 
 _DEFAULT_MEMORY = Amount(90, is_percent=True)
+_SAME_SIZE = 0.98  # the free memory of an idle device differs a little from run to run
+_GONE = (MISSING, REPLACED, CLEARED)
 # The vendor's library uses units that our own code does not. More devices mean more paths.
 _MORE_IS_BETTER = (metrics.TUNED, metrics.DEVICES)
 # With a warning of these causes, a check has still done its work.
@@ -39,17 +44,30 @@ def _depends_on_memory(check: str, depth: Depth) -> bool:
     return any(row_of(name).uses_memory for name in (check, *depth.probes))
 
 
+def _tested_bytes(device: DeviceReport) -> float:
+    return max((check.metrics.get(metrics.TESTED_BYTES, 0) for check in device.checks), default=0)
+
+
+def _level(row: CheckSpec, device: DeviceReport, options: Options) -> str:
+    """Return the level that a fault really needed. A reading without a probe needed no load."""
+    if row.needs_context:  # a failure to identify the device goes under `init` at any level
+        return max(options.level, row.level, key=LEVELS.index)
+    return options.level if device.probed else "passive"
+
+
 def _depth(check: CheckResult, device: DeviceReport, options: Options) -> Depth:
     row = row_of(check.name)
-    depth = Depth(options.level, duration=options.duration if options.level == "deep" else 0)
+    depth = Depth(_level(row, device, options))
+    depth.duration = options.duration if depth.level == "deep" else 0
     depth.settings = {k: v for k, v in check.metrics.items() if k in _MORE_IS_BETTER}
+    depth.failed_queries = check.metrics.get(metrics.FAILED_QUERIES, 0)
     if row is XID:
         depth.xid_window, depth.ignored_xids = options.xid_window, sorted(options.ignore_xid)
     if row.again:  # such a reading may show what the load has caused
         ran = (row_of(c.name) for c in device.checks if _has_passed(c) or verdict_of(c) == "faulty")
         depth.probes = [each.name for each in ran if each.scope == "device" and each.needs_context]
     if _depends_on_memory(check.name, depth):
-        depth.memory = options.memory
+        depth.memory, depth.tested_bytes = options.memory, _tested_bytes(device)
     return depth
 
 
@@ -57,6 +75,8 @@ def _covers_memory(depth: Depth, device: DeviceReport, options: Options) -> bool
     """Tell whether this run has tested at least as much memory."""
     if any(check.cause == "device-occupied" for check in device.checks):
         return False  # the other process may hold the bad memory
+    if depth.tested_bytes and (tested := _tested_bytes(device)):
+        return tested >= _SAME_SIZE * depth.tested_bytes
     if options.memory == depth.memory:
         return True
     needed = Amount(*depth.memory) if depth.memory else _DEFAULT_MEMORY
@@ -88,27 +108,61 @@ def _has_check_passed(fault: Fault, device: DeviceReport) -> bool:
     row, checks = row_of(fault.check), {check.name: check for check in device.checks}
     if fault.check not in checks:
         return row.scope == "step" and has_passed_step(row, device)
-    if MONITORING.name in checks and not row.needs_context:
-        return False  # it may have passed without the reading that showed the fault
-    check, needed = checks[fault.check], fault.depth.settings.items()
-    return _has_passed(check) and all(check.metrics.get(name, 0) >= value for name, value in needed)
+    check, depth = checks[fault.check], fault.depth
+    is_partial = check.metrics.get(metrics.FAILED_QUERIES, 0) > depth.failed_queries
+    if (is_partial or MONITORING.name in checks) and not row.needs_context:
+        return False  # it may have passed without the query that showed the fault
+    is_weaker = any(check.metrics.get(name, 0) < value for name, value in depth.settings.items())
+    return _has_passed(check) and not is_weaker
 
 
-def update(past: DeviceState, device: DeviceReport, report: Report, options: Options) -> None:
-    """Forget the faults that this run disproves, and remember those that it has found."""
+def _took_part(check: str, devices: Mapping[str, DeviceReport]) -> list[str]:
+    """Return the records of the devices on which a check of a group ran."""
+    if row_of(check).scope != "group":
+        return []
+    return [
+        record
+        for record, device in devices.items()
+        if any(each.name == check and each.status != "skip" for each in device.checks)
+    ]
+
+
+def _recurs(old: Fault, new: Fault) -> bool:
+    """The tested bytes differ a little from run to run, so they do not make a fault a new one."""
+    same_size = replace(new.depth, tested_bytes=old.depth.tested_bytes)
+    return (old.check, old.depth) == (new.check, same_size)
+
+
+def update(
+    state: State, record: str, devices: Mapping[str, DeviceReport], report: Report, options: Options
+) -> None:
+    """Forget the faults that this run disproves, and remember those that it has found.
+
+    `devices` has the devices of the run, by the names of their records.
+    """
+    past, device = state.devices[record], devices[record]
+
+    def is_in_place(partner: str) -> bool:
+        known = state.devices.get(partner)
+        return known is not None and known.host == past.host and known.outcome not in _GONE
 
     def is_disproved(fault: Fault) -> bool:
         # A run that began while this one was going may have seen the device later than we did.
         is_newer = report.started < fault.started <= time_stamp()
-        has_proof = _has_check_passed(fault, device) and _is_as_thorough(fault, device, options)
-        return has_proof and not is_newer
+        partners = set(filter(is_in_place, fault.depth.partners))
+        if is_newer or not partners.issubset(_took_part(fault.check, devices)):
+            return False
+        return _has_check_passed(fault, device) and _is_as_thorough(fault, device, options)
 
     past.faults = [fault for fault in past.faults if not is_disproved(fault)]
     for check in device.checks:
         if verdict_of(check) == "faulty":
-            depth, summary = _depth(check, device, options), text.printable(check.summary)
-            replay = report.replay and text.printable(report.replay)
-            past.faults = [f for f in past.faults if (f.check, f.depth) != (check.name, depth)]
-            past.faults.append(
-                Fault(check.name, str(check.cause), summary, report.started, depth, replay)
+            depth = replace(
+                _depth(check, device, options), partners=_took_part(check.name, devices)
             )
+            summary, replay = text.printable(check.summary), text.printable(report.replay or "")
+            new = Fault(check.name, str(check.cause), summary, report.started, depth, replay)
+            for old in [fault for fault in past.faults if _recurs(fault, new)]:
+                depth.tested_bytes = max(depth.tested_bytes, old.depth.tested_bytes)
+                past.faults.remove(old)
+            past.faults.append(new)

@@ -70,7 +70,7 @@ def _new_record(key: str, state: State) -> str:
 
 
 def _merge(duplicate: str, name: str, state: State) -> None:
-    """Join two records of one device. The duplicate was made while it had no serial number."""
+    """Join two records of one device. The duplicate was made while it could not be recognised."""
     old, record = state.devices.pop(duplicate), state.devices[name]
     record.faults += old.faults
     record.unreported += old.unreported
@@ -78,7 +78,7 @@ def _merge(duplicate: str, name: str, state: State) -> None:
     if old.last_seen >= record.last_seen:
         record.outcome = old.outcome
     for host in state.hosts.values():
-        host.places = {p: name if known == duplicate else known for p, known in host.places.items()}
+        host.places = {place: known for place, known in host.places.items() if known != duplicate}
         for view in host.views.values():
             view.devices = list(dict.fromkeys(name if k == duplicate else k for k in view.devices))
 
@@ -109,6 +109,33 @@ def _by_position(found: Sequence[str | None], view: View) -> list[str | None]:
     return [*view.devices] if is_unchanged else [*found]
 
 
+def _join_unidentified(
+    records: Mapping[str, str], identities: Mapping[str, Identity], state: State, view: View
+) -> None:
+    """When a device answers again between the same others, give it what was found meanwhile."""
+    ids, keys = list(identities), [identity.key for identity in identities.values()]
+    for name, (index, before) in list(view.unidentified.items()):
+        is_same = len(before) == len(keys) and all(k in (None, now) for k, now in zip(before, keys))
+        if is_same and keys[index] and ids[index] in records:
+            del view.unidentified[name]
+            if name in state.devices:
+                _merge(name, records[ids[index]], state)
+    for device_id, name in records.items():
+        if identities[device_id] == UNIDENTIFIED and name not in view.devices:
+            view.unidentified[name] = (ids.index(device_id), keys)
+
+
+def other_layouts(record: DeviceState, state: State) -> dict[str, DeviceState]:
+    """Return the partitions of a whole card, or the whole card of a partition."""
+    return {
+        name: other
+        for name, other in state.devices.items()
+        if other.is_partition != record.is_partition
+        and (other.pci, other.serial) == (record.pci, record.serial)
+        and (other.host == record.host or _serial(record))
+    }
+
+
 def match(
     devices: Sequence[DeviceReport],
     identities: Mapping[str, Identity],
@@ -116,7 +143,10 @@ def match(
     host: HostState,
     view: View,
 ) -> Matches:
-    """Find or make each device's record, and note in `host` where each device is."""
+    """Find or make each device's record, and note in `host` where each device is.
+
+    `identities` has every selected device, also those that a job's report leaves out.
+    """
     serials = Counter((device.serial, identities[device.id].chip) for device in devices)
 
     def find(device: DeviceReport) -> str:
@@ -125,6 +155,7 @@ def match(
 
     found = [None if identities[d.id] == UNIDENTIFIED else find(d) for d in devices]
     records = [name or find(device) for name, device in zip(_by_position(found, view), devices)]
+    _join_unidentified(dict(zip((d.id for d in devices), records)), identities, state, view)
     replaced = []
     for device, name in zip(devices, records):
         identity = identities[device.id]

@@ -41,6 +41,7 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
             **device,
             "host": old["host"],
             "key": key,
+            "is_partition": (device["uuid"] or "").startswith("MIG-"),
             "faults": [_fault(*pair) for pair in device["faults"].items()],
             "rates": {_series(name): values for name, values in device["rates"].items()},
         }

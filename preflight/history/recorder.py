@@ -20,7 +20,7 @@ from preflight.history.rules import Comparison
 from preflight.process.run_context import TICK, RunContext
 from preflight.process.stopwatch import Stopwatch
 
-DEADLINE = store.LOCK_SECONDS + 10.0
+DEADLINE = store.LOCK_SECONDS - 1.0  # it comes first, so a lock counts as no answer
 # A run that has timed out, or was interrupted, still gets this long to store what it found.
 GRACE = 2.0
 
@@ -32,7 +32,7 @@ class Recorder:
 
     def __init__(self, options: Options, context: RunContext) -> None:
         self._path, self._options, self._context = str(options.history), options, context
-        self._deadline = DEADLINE
+        self._has_stalled = False
 
     def _in_time(self, work: _Work) -> Report:
         """Do the work in a thread that can be left behind, as on a network mount that is dead."""
@@ -50,9 +50,11 @@ class Recorder:
         except RuntimeError:  # the limit on processes allows no more threads
             attempt()
         while not outcome.done():
-            if watch.counted > (self._deadline if self._context.remaining() else GRACE):
+            if watch.counted > (
+                GRACE if self._has_stalled or not self._context.remaining() else DEADLINE
+            ):
                 is_late.set()
-                self._deadline = GRACE
+                self._has_stalled = True
                 why = (
                     f"it is locked, or did not answer within {text.duration(round(watch.counted))}"
                 )
@@ -62,8 +64,10 @@ class Recorder:
         return outcome.result()
 
     def preview(self, report: Report, identities: Mapping[str, Identity]) -> Report:
-        """Add the history's findings, and store nothing."""
+        """Add the history's findings, and store nothing. A file that has stalled is left out."""
+        return report if self._has_stalled else self._read(report, identities)
 
+    def _read(self, report: Report, identities: Mapping[str, Identity]) -> Report:
         def read(_: threading.Event) -> Report:
             with store.opened(self._path) as database:
                 state = store.load(database)
@@ -91,5 +95,5 @@ class Recorder:
             return self._in_time(write)
         except HistoryError as error:
             problem = warned("bad-history", f"{error}; it is unchanged, and this run is not in it")
-        compared = with_checks(self.preview(report, identities), problem.result(HISTORY_FILE.name))
+        compared = with_checks(self._read(report, identities), problem.result(HISTORY_FILE.name))
         return replace(compared, changes=(*compared.changes, "host: the history cannot be kept"))

@@ -20,7 +20,16 @@ from preflight.core.report import HOST, CheckResult, DeviceReport, Report, secon
 from preflight.core.severity import is_problem, severity, verdict_of, worst
 from preflight.core.vendors import CONTAINER_VARIABLES, VARIABLES
 from preflight.history import faults, identity, outcomes, trends
-from preflight.history.state import HEALTHY, MISSING, REPLACED, DeviceState, HostState, State, View
+from preflight.history.state import (
+    HEALTHY,
+    MISSING,
+    REPLACED,
+    DeviceState,
+    Fault,
+    HostState,
+    State,
+    View,
+)
 from preflight.history.store import Entry, host_key
 from preflight.host import nccl_settings
 
@@ -72,6 +81,7 @@ class Comparison:
         self._host = state.hosts[self._host_name] = state.hosts.pop(self._host_name, HostState())
         self._view = self._host.views[view_name] = self._host.views.pop(view_name, View())
         self._changes = outcomes.Changes(options, report.started)
+        self._by_record: dict[str, DeviceReport] = {}
         self.entries: list[Entry] = []
 
     def _clear_command(self, record: str) -> str:
@@ -79,19 +89,36 @@ class Comparison:
         name = known.uuid if known.uuid and record == known.key else record
         return shlex.join(["preflight", "history", str(self._options.history), "--clear", name])
 
+    def _faults_of_card(self, record: str) -> tuple[str, list[Fault]]:
+        """Return the faults that count for a device, and the record that holds the last of them.
+
+        A card's fault counts for its partitions too, but only the whole card can disprove it.
+        """
+        past = self._state.devices[record]
+        found = past.faults
+        if past.is_partition:
+            for name, whole in identity.other_layouts(past, self._state).items():
+                if whole.faults:
+                    record, found = name, [*found, *whole.faults]
+        return record, found
+
+    def _take_faults_of_partitions(self, whole: DeviceState) -> None:
+        for partition in identity.other_layouts(whole, self._state).values():
+            whole.faults += partition.faults
+            partition.faults, partition.outcome = [], REPLACED
+
     def _remembered_fault(self, record: str, device: DeviceReport) -> Finding:
-        remembered = self._state.devices[record].faults
+        holder, remembered = self._faults_of_card(record)
         if not remembered or any(verdict_of(check) == "faulty" for check in device.checks):
             return skipped("")
         fault = remembered[-1]
-        summary = f"{fault.check} failed at {fault.started}, and has not passed since"
+        summary = f"{fault.check} failed at {fault.started}, and has not passed as thoroughly since"
         fix = (
-            "Take the device out of service. After its repair, let it pass the same run with "
-            f"--history, at --level {fault.depth.level}, or run: {self._clear_command(record)}"
+            f"Take the device out of service. After its repair, let {fault.check} pass with "
+            f"--history, at --level {fault.depth.level}, or run: {self._clear_command(holder)}"
         )
-        return failed(
-            fault.cause, f"{summary}: {fault.summary}", fix, data={"replay": fault.replay}
-        )
+        data = {"replay": fault.replay}
+        return failed(fault.cause, f"{summary}: {fault.summary}", fix, data=data)
 
     def _note_labels(self, past: DeviceState, device: DeviceReport) -> None:
         """A label that this run could not read keeps its value."""
@@ -102,14 +129,17 @@ class Comparison:
         past.name, past.serial = text.printable(device.name), device.serial or past.serial
         if device.pci or not past.pci:
             past.key, past.uuid, past.pci = device.key, device.uuid, device.pci
-            past.chip = self._identities[device.id].chip
+            known = self._identities[device.id]
+            past.chip, past.is_partition = known.chip, known.is_partition
 
     def _device(self, device: DeviceReport, record: str) -> DeviceReport:
         past, options = self._state.devices[record], self._options
         if self._identities[device.id] == UNIDENTIFIED and past.name:
             device = replace(device, name=past.name, uuid=past.uuid, pci=past.pci, key=past.key)
         self._note_labels(past, device)
-        faults.update(past, device, self._report, options)
+        if not past.is_partition:
+            self._take_faults_of_partitions(past)
+        faults.update(self._state, record, self._by_record, self._report, options)
         samples, now = comparison.samples(device.checks), seconds_of(self._report.started)
         found = {
             checks.REMEMBERED_FAULT.name: self._remembered_fault(record, device),
@@ -122,7 +152,9 @@ class Comparison:
         compared = replace(device, checks=(*device.checks, *added), last_probed=past.last_probed)
         judged, changes = verdict.judge_device(compared, options.strict), []
         if judged.checked:
-            changes += outcomes.update(past, results, options, device, past.faults)
+            changes += outcomes.update(
+                past, results, options, device, self._faults_of_card(record)[1]
+            )
         changes += outcomes.events(results, is_worse)
         self._changes.add(device.id, changes, past.unreported, past.id)
         earlier = map(verdict_of, past.problems.values())
@@ -131,14 +163,16 @@ class Comparison:
         self.entries.append(Entry(record, code, failure, device.probed, _series(samples), changes))
         return compared
 
-    def _note_replacement(self, record: str) -> None:
+    def _note_absence(self, record: str, outcome: str) -> None:
+        """Note that a device is missing or was replaced. A healthy one is replaced silently."""
         past = self._state.devices[record]
-        if past.host != self._host_name or past.outcome == REPLACED:
+        has_moved = outcome == REPLACED and past.host != self._host_name
+        if has_moved or past.outcome == outcome:
             return
-        changes, was_healthy = [f"{past.outcome} -> {REPLACED}"], past.outcome == HEALTHY
-        past.outcome = REPLACED
+        changes, was_healthy = [f"{past.outcome} -> {outcome}"], past.outcome == HEALTHY
+        past.outcome = outcome
         self.entries.append(Entry(record, changes=changes, is_present=False))
-        if not was_healthy:
+        if outcome == MISSING or not was_healthy:
             self._changes.add(past.id, changes, past.unreported, past.id)
 
     def _can_count_devices(self) -> bool:
@@ -164,14 +198,14 @@ class Comparison:
         new = len(set(present) - set(before))
         for record in gone[:new]:
             if known[record].outcome == MISSING:
-                self._note_replacement(record)
+                self._note_absence(record, REPLACED)
         gone = gone[new:]
         self._view.devices = [*present, *gone]
         if len(gone) <= unidentified:
             return skipped("") if gone else passed("")
         if not unidentified:
             for record in gone:
-                known[record].outcome = MISSING
+                self._note_absence(record, MISSING)
         summary = f"the host had {len(before)} devices, and has {len(present) + unidentified}: "
         summary += "; ".join(_describe(known[record]) for record in gone)
         fix = "Look for it on the PCI bus and in the kernel log. If it was taken out on purpose, "
@@ -223,12 +257,13 @@ class Comparison:
         """Return the report with what the past adds."""
         report, state = self._report, self._state
         matches = identity.match(report.devices, self._identities, state, self._host, self._view)
+        self._by_record = dict(zip(matches.records, report.devices))
         for record, device in state.devices.items():
             if record in matches.records or device.host == self._host_name:
                 self._changes.add_earlier(device.unreported)
         self._changes.add_earlier(self._host.unreported)
         for record in matches.replaced:
-            self._note_replacement(record)
+            self._note_absence(record, REPLACED)
         devices = list(map(self._device, report.devices, matches.records))
         report = with_checks(report, *self._host_findings(devices, matches.records))
         self._forget_oldest()

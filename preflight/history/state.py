@@ -15,11 +15,14 @@ class Depth:
 
     level: str
     memory: Optional[tuple[float, bool]] = None  # `--memory`, and whether it is a percentage
+    tested_bytes: float = 0  # by the largest memory test of the run
     duration: float = 0  # `--duration`, at the deep level
+    failed_queries: float = 0
     xid_window: float = 0
     ignored_xids: Optional[list[int]] = None
     settings: dict[str, float] = field(default_factory=dict)  # metrics of which more is better
     probes: list[str] = field(default_factory=list)  # the load before a reading
+    partners: list[str] = field(default_factory=list)  # the records of the others in a group check
 
 
 @dataclass
@@ -71,6 +74,7 @@ class DeviceState(Subject):
     pci: Optional[str] = None
     serial: Optional[str] = None
     chip: int = 0
+    is_partition: bool = False
     last_seen: str = ""
     last_probed: Optional[str] = None
     faults: list[Fault] = field(default_factory=list)  # the latest is last
@@ -84,6 +88,8 @@ class View(Subject):
     """One way to see a host, such as one `--device` under one visibility variable."""
 
     devices: list[str] = field(default_factory=list)  # the records that it should have
+    # The records of devices that did not answer. Each has its index, and the keys of all devices.
+    unidentified: dict[str, tuple[int, list[Optional[str]]]] = field(default_factory=dict)
 
 
 @dataclass

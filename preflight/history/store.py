@@ -19,7 +19,7 @@ APPLICATION_ID = int.from_bytes(b"PFLT", "big")
 VERSION = 2
 KEPT_RUNS = 60_000  # by count and not by age, so that a wrong clock deletes nothing
 SAMPLED_RUNS, DAY = 1100, 86400
-LOCK_SECONDS = 20
+LOCK_SECONDS = 21
 _TABLES = (
     "state (json TEXT NOT NULL, checksum INTEGER)",
     # Each device's record and each host has a number, by which the other tables name it.

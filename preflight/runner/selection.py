@@ -81,13 +81,14 @@ def _warn_about_rank(want: Want, vendors: list[Vendor]) -> Finding | None:
     """Warn if a rank above 0 gets the only device, though no variable has hidden the others."""
     [vendor] = (each for each in vendors if each.targets and want.applies_to(each.backend))
     variables = vendor.hints.variables if vendor.hints else {}
-    is_narrowed = any(value != "all" for value in variables.values())
+    chosen = next(iter(variables.values()), "all")  # the job's variable precedes the container's
+    is_narrowed = chosen != "all" and "," not in chosen.strip(", ")
     if not want.ordinal or is_narrowed or not BACKENDS[vendor.backend].accelerator:
         return None
     vendor.lacks_local_device = True
     summary = (
         f"the local rank is {want.ordinal}, but the host has only {vendor.targets[0].id}, and no "
-        "visibility variable hides other devices"
+        "visibility variable asks for only one device"
     )
     fix = "Look for a lost device in the kernel log. If the ranks share one device, name it."
     return warned("no-device", summary, fix)

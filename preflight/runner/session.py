@@ -114,7 +114,7 @@ class Run:
         report = _report(host, devices, self.options, self.context)
         if not self.options.history:
             return report
-        identities = {device.target.id: device.target.identity for device in devices}
+        identities = {target.id: target.identity for target in self.targets}
         compare = self._history.record if is_final else self._history.preview
         return compare(report, identities)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from preflight import checks
-from preflight.backends.base import occupancy
+from preflight.backends.base import codes, occupancy
 from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.backends.base.protocol import Backend, Device
 from preflight.backends.base.sensors import Labels, optional
@@ -17,6 +17,7 @@ from preflight.checks.support.group import Work
 from preflight.core import text
 from preflight.core.errors import DeviceError, Unavailable
 from preflight.core.finding import Finding
+from preflight.core.metrics import FAILED_QUERIES
 from preflight.core.options import Options
 from preflight.core.vendors import module_of
 from preflight.process.watchdog import guard
@@ -104,7 +105,9 @@ class Service:
         try:
             if with_context:
                 self._open()
-            return run(self._device, options)
+            codes.failed_queries.clear()
+            finding = run(self._device, options)
+            return finding.with_metrics(**{FAILED_QUERIES: len(codes.failed_queries) or None})
         except DeviceError as error:
             if error.cause == "out-of-memory":
                 self._add_free_memory(error)

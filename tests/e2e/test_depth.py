@@ -220,7 +220,11 @@ def test_a_host_where_every_link_hangs_blames_no_device(machine):
 
 def test_copies_without_peer_access(machine):
     run = only(machine.nvidia(2, sms=4, peer_access=0).ascend(2, peer_access=0), "peer-copy")
-    assert run.check("peer-copy", "cuda:0")["data"] == {"peers": ["cuda:1"], "direct": 0}
+    assert run.check("peer-copy", "cuda:0")["data"] == {
+        "peers": ["cuda:1"],
+        "direct": 0,
+        "devices": 2,
+    }
     assert run.check("peer-copy", "ascend:0")["cause"] == "check-unavailable"
 
 

@@ -150,3 +150,21 @@ def test_no_output_overwrites_the_history_through_a_link(machine, output):
     run = machine.command(*brief, output)
     assert (run.code, "h.db is the history" in run.err) == (2, True), run
     assert (history.read_bytes(), history.stat().st_ino) == (content, inode)
+
+
+@pytest.mark.parametrize(
+    ("fault", "queries"),
+    [
+        ({"throttle": 0x80}, ("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")),
+        ({"sram_worn": 1}, ("SramEccErrorStatus",)),
+    ],
+)
+def test_a_reading_whose_query_fails_clears_no_fault(machine, fault, queries):
+    def run(answer, **settings):
+        on = {f"nvmlDeviceGet{query}": answer for query in queries}
+        return machine.set("cuda", on=on, **settings).run("--level", "passive", "--history", "h.db")
+
+    machine.nvidia()
+    assert run("", **fault).code == 5
+    assert {check for _, check, _ in run("error 999").failures} == {"history"}
+    assert run("", **dict.fromkeys(fault, 0)).code == 0

@@ -119,7 +119,7 @@ def test_an_inference_chip_may_lack_operators(machine):
     lacks = {f"aclnn{op}GetWorkspaceSize": "error 561103" for op in ("Addcmul", "InplaceNormal")}
     run = machine.ascend(name="Ascend310P3", ddr=1, on=lacks).run("-d", "ascend")
     assert run.code == 0, run
-    assert "does not offer aclnnInplaceNormal" in run.words
+    assert "does not offer aclnnInplaceNormal" in run.check("rng-normal", "ascend:0")["summary"]
     assert "aclnnAddcmul" in run.check("fused-reduce", "ascend:0")["summary"]
 
 

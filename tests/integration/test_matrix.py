@@ -91,6 +91,7 @@ def check_the_gate(machine, preflight):
         ("cpu:0", True)
     ]
     machine.nvidia(2, sms=4).ascend(2)
+    run("chown", "-R", "--reference", machine.folder, machine.folder)  # also the new device nodes
     simulated = preflight("--device", "all", "--strict")
     assert "HEALTHY: 4 devices passed (exit 0" in simulated.words, simulated
     mistyped = preflight("--levle", "quick")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -37,12 +38,19 @@ def translate(
     )
 
 
+# A device or a user that gets one of these errors always gets it. Any other error may hide a fault.
+_LASTING = re.compile("NOT_SUPPORT|NOT_FOUND|INVALID_(ARGUMENT|PARAMETER)|PERMI")
+failed_queries: set[str] = set()  # in the current check; the worker empties it before each
+
+
 class Refused(Unavailable):
     """A telemetry query that returned an error code. This is common on healthy devices."""
 
     def __init__(self, codes: Mapping[int, Code], call: str, code: int) -> None:
         self.error = translate(codes, call, code)
         super().__init__(str(self.error))
+        if not _LASTING.search(self.error.name or ""):
+            failed_queries.add(call)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Unavailable, self.args

@@ -151,3 +151,13 @@ def test_a_slow_rate_stays_a_problem_until_it_is_measured_again(run):
     assert changes(100) == ("cuda:0: healthy -> healthy (degraded)",)
     assert run(cuda=1).changes == ()
     assert changes(3000) == ("cuda:0: healthy (degraded) -> healthy",)
+
+
+def test_each_further_device_that_disappears_is_a_change(run):
+    changes = [run(cuda=count, only_changes=True).changes for count in (3, 2, 1, 1)]
+    assert changes == [
+        (),
+        ("cuda:2: healthy -> missing", "host: healthy -> environment (no-device)"),
+        ("cuda:1: healthy -> missing",),
+        (),
+    ]

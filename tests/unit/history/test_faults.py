@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from preflight.backends.base.sensors import Labels
+from preflight.commands import history
 from preflight.core.errors import DeviceError, Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.report import time_stamp
@@ -18,6 +19,7 @@ BAD = failed("memory-fault", "")
 SHARED = warned("device-occupied", "")
 STANDARD, DEEP = {"level": "standard"}, {"level": "deep", "duration": 0}
 HOUR = {"level": "deep", "duration": "1h"}
+BAD_AT_100 = {"memory-sweep": BAD.with_metrics(tested_bytes=100 << 20)}
 CRASH = WorkerLost("died", Call("nvmlDeviceGetSerial", False, True, None, True), 0, exit_code=-11)
 
 
@@ -69,6 +71,19 @@ def no_waiting_at_the_deep_level(monkeypatch):
         ({"ecc": BAD}, {}, {"ecc": warned("memory-fault", "")}, {}, True),
         ({"ecc": BAD}, {}, {"labels": [CRASH, Labels()]}, {}, False),
         ({"malloc": BAD}, {}, {"labels": [CRASH, Labels()]}, {}, True),
+        ({"ecc": BAD}, {}, {"ecc": passed("").with_metrics(failed_queries=1)}, {}, False),
+        (
+            {"ecc": BAD.with_metrics(failed_queries=1)},
+            {},
+            {"ecc": passed("").with_metrics(failed_queries=1)},
+            {},
+            True,
+        ),
+        ({"malloc": BAD}, {}, {"malloc": passed("").with_metrics(failed_queries=1)}, {}, True),
+        ({"ecc": BAD}, {"only": "ecc"}, {}, {"only": "ecc"}, True),
+        (BAD_AT_100, STANDARD, covering(98, 90), STANDARD, True),
+        (BAD_AT_100, STANDARD, covering(97, 90), STANDARD, False),
+        (BAD_AT_100, STANDARD, {}, STANDARD, True),
         ({"fabric": BAD}, {}, {}, {"only": "fabric"}, False),
         ({"fabric": BAD}, {}, {}, {"only": "fabric,init"}, True),
         ({"free-memory": BAD}, {}, {"free-memory": SHARED}, {}, True),
@@ -130,11 +145,33 @@ def test_a_fault_that_the_peers_revealed_needs_as_many_peers_to_be_cleared(run):
     assert run({"malloc": same}, cuda=3).ok
 
 
-def test_a_bad_link_is_not_cleared_by_fewer_links(run):
+def test_a_bad_link_is_cleared_only_with_the_same_devices(run, path):
+    def between(device, script=None):
+        return run(script, cuda=5, device=device, **STANDARD).verdict
+
     broken = {(pair, "copy"): failed("link-fault", "") for pair in ((0, 2), (2, 0))}
-    assert run(broken, cuda=3, **STANDARD).verdict == "faulty"
-    assert run(cuda=3, device="cuda:0,1", **STANDARD).verdict == "faulty"
-    assert run(cuda=3, **STANDARD).ok
+    assert between("0,1,2", broken) == "faulty"
+    assert between("0,1") == between("0,1,3") == between("1,2,3") == "faulty"
+    assert between("0,1,2") == "healthy"
+    assert between("0,1,2", broken) == "faulty"
+    history.clear(str(path), ["cuda:2"])
+    assert between("0,1") == "faulty"
+    assert between("0,1,3") == "healthy"
+
+
+def test_a_fault_that_recurs_with_less_memory_still_needs_the_larger_test(run, stored):
+    for mib in (100, 50):
+        run({"memory-sweep": BAD.with_metrics(tested_bytes=mib << 20)}, cuda=1, **STANDARD)
+    [device] = stored().devices.values()
+    assert len(device.faults) == 1
+    assert run(covering(50, 90), cuda=1, **STANDARD).verdict == "faulty"
+
+
+def test_the_fix_names_a_level_at_which_the_check_runs(run):
+    run(level="passive", cuda=1)
+    run({"identify": DeviceError("identify", "device-lost")}, level="passive", cuda=1)
+    [device] = run(level="passive", cuda=1).devices
+    assert "let init pass with --history, at --level quick" in checks_of(device)["history"].fix
 
 
 def test_a_run_that_began_before_the_fault_does_not_clear_it(run, monkeypatch):

@@ -179,3 +179,36 @@ def test_the_oldest_host_names_are_forgotten_but_no_fault_is(on, stored, path, m
     assert list(stored().hosts) == ["b", "c"]
     assert [each.uuid for each in stored().devices.values()] == ["GPU-bad", "GPU-b", "GPU-c"]
     assert "a cuda:0 is faulty" in table(path)
+
+
+def test_a_fault_of_a_device_that_did_not_answer_goes_to_its_card(on, path):
+    cards, lost = [gpu(i, f"u{i}") for i in range(3)], DeviceError("identify", "device-lost")
+    on("a", cards, {(1, "identify"): lost})
+    # With another number of devices, or with other devices, the index means something else.
+    assert faulty(on("a", cards[:2], **PASSIVE)) == []
+    assert faulty(on("a", [gpu(0, "new"), *cards[1:]], **PASSIVE)) == []
+    assert faulty(on("a", cards, **PASSIVE)) == [1]
+    assert on("a", cards).changes == ("cuda:1: faulty (device-lost) -> healthy",)
+    assert "unknown" not in table(path)
+
+
+def test_a_fault_survives_a_change_of_the_partitions(on):
+    whole, other = gpu(1, "whole"), gpu(2, "other")
+    first, second = (gpu(1, name, is_partition=True) for name in "ab")
+    on("a", [whole], BAD)
+    report = on("a", [first, second, other])
+    assert faulty(report) == [0, 1]
+    assert checks_of(report.devices[0])["history"].fix.endswith("--clear GPU-whole")
+    assert faulty(on("a", [whole])) == []
+    assert faulty(on("a", [first, second], BAD)) == [0]
+    assert faulty(on("a", [first, second], **PASSIVE)) == [0]
+    assert faulty(on("b", [whole], **PASSIVE)) == [0]
+    assert faulty(on("a", [whole])) == []
+    assert faulty(on("a", [first], **PASSIVE)) == []
+
+
+def test_without_a_serial_number_partitions_belong_to_a_card_of_their_own_host(on):
+    whole, part = (gpu(1, "whole")[0], Labels()), (gpu(1, "a", is_partition=True)[0], Labels())
+    on("a", [whole], BAD)
+    assert faulty(on("b", [part], **PASSIVE)) == []
+    assert faulty(on("a", [part], **PASSIVE)) == [0]

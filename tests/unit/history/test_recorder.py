@@ -245,6 +245,12 @@ def test_a_file_that_cannot_be_written_still_gives_its_faults(run, path):
     assert (report.verdict, list(problems(report))) == ("faulty", ["history-file"])
 
 
+def join_the_threads():
+    for thread in threading.enumerate():
+        if thread.name == "preflight":
+            thread.join()
+
+
 @pytest.mark.parametrize("ending", ["the run is out of time", "the deadline"])
 def test_a_file_that_does_not_answer_cannot_block_the_run(run, path, monkeypatch, ending):
     run()
@@ -261,7 +267,24 @@ def test_a_file_that_does_not_answer_cannot_block_the_run(run, path, monkeypatch
     report = run()
     assert "did not answer" in checks_of(report)["history-file"].summary
     answers.set()
-    for thread in threading.enumerate():
-        if thread.name == "preflight":
-            thread.join()
+    join_the_threads()
     assert history.summarise(str(path), None).runs == 1  # as the report has said
+
+
+def test_a_job_does_not_wait_for_a_stalled_file_at_every_step(run, path, monkeypatch):
+    run()
+    answers, attempts = threading.Event(), []
+
+    def blocked(*_, **__):
+        attempts.append(1)
+        answers.wait()
+        raise ValueError("too late")
+
+    monkeypatch.setattr(recorder, "GRACE", 0)
+    monkeypatch.setattr(recorder, "DEADLINE", 0)
+    monkeypatch.setattr(store, "opened", blocked)
+    assert run.pool.reserve(1, history=path).report.ok
+    run.pool.reservation.close()
+    answers.set()
+    join_the_threads()
+    assert len(attempts) == 3  # the first look, the write, and a last read

@@ -123,6 +123,7 @@ def test_a_heading_in_only_fails_if_none_of_its_checks_can_run():
         ("1", {}, True),
         ("1", {"NVIDIA_VISIBLE_DEVICES": "all"}, True),
         ("1", {"CUDA_VISIBLE_DEVICES": "1"}, False),
+        ("1", {"CUDA_VISIBLE_DEVICES": "0,1", "NVIDIA_VISIBLE_DEVICES": "void"}, True),
         ("0", {}, False),
     ],
 )
