@@ -1,4 +1,4 @@
-"""The standard level on the CPU: the sweep against a copy and its peers, and its scaling."""
+"""The standard level on the CPU: the memory test against a copy and its peers, and its scaling."""
 
 import ctypes
 import re
@@ -76,7 +76,7 @@ def sweep():
         rates[name] = peer() if shutil.which(name) else None
     for name, rate in rates.items():
         figures = (f"{ours / rate:.2f}x", f"{ours:.1f} GB/s against {rate:.1f}") if rate else ()
-        timing.show(f"the sweep of 1 GiB, over {name}", *figures or ["not installed"])
+        timing.show(f"the memory test of 1 GiB, over {name}", *figures or ["not installed"])
     touch = statistics.median(data["first_touch_seconds"] for data, _ in pairs)
     timing.show("its first touch, which the rate leaves out", f"{touch:.2f} s")
 
@@ -84,7 +84,7 @@ def sweep():
 def scaling():
     sizes = (400 * MIB, 4000 * MIB)
     small, large = (statistics.median(swept("cpu", n).seconds for _ in range(5)) for n in sizes)
-    timing.show_ratio("a sweep of 4000 MiB, over one of 400", large, small)
+    timing.show_ratio("a memory test of 4000 MiB, over one of 400", large, small)
     for vendor in gate.VENDORS:
         with timing.pretend_machine() as machine:
             machine.add(vendor)

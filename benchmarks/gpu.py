@@ -62,8 +62,8 @@ def gpu():
     assert report.ok, str(report)
     sweep, copy = data["memory-sweep"]["gb_per_s"], data["bandwidth"]["memory_gb_per_s"]
     rates = f"{sweep:.0f} GB/s against {copy:.0f}"
-    timing.show("the sweep, over a device-to-device copy", f"{sweep / copy:.2f}x", rates)
-    covered = f"{data['memory-sweep']['bytes'] / 2**30:.0f} GiB swept"
+    timing.show("the memory test, over a device-to-device copy", f"{sweep / copy:.2f}x", rates)
+    covered = f"{data['memory-sweep']['bytes'] / 2**30:.0f} GiB tested"
     timing.show("the standard level", f"{report.seconds:.1f} s", covered)
     _product(data["gemm"])
     _power()

@@ -1,4 +1,4 @@
-"""Counts the instructions in the loops of the CUDA sweep, as NVIDIA's assembler compiles them."""
+"""Counts the instructions in the loops of the CUDA memory test, after NVIDIA's assembler."""
 
 import re
 import subprocess
@@ -10,7 +10,7 @@ from tests.fakes.build import VENDOR
 
 
 def machine_code(chip):
-    """Return the sweep's lines, each as (label, instruction)."""
+    """Return the memory test's lines, each as (label, instruction)."""
     with tempfile.NamedTemporaryFile() as cubin:
         assemble = [VENDOR / "nvcc/bin/ptxas", f"-arch=sm_{chip}", "-e", "pf_sweep"]
         subprocess.run([*assemble, BACKENDS / "cuda/ptx/walking.ptx", "-o", cubin.name], check=True)

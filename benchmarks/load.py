@@ -1,4 +1,4 @@
-"""Arithmetic and load: the large product, how busy `deep` keeps a device, and two more sweeps."""
+"""Arithmetic and load: GEMM, how busy `deep` keeps a device, and two more memory tests."""
 
 import re
 import statistics
@@ -38,7 +38,7 @@ def gemm():
         ours = metrics("cpu", only="gemm")["gemm"]
         bare = subprocess.check_output([sys.executable, "-c", BARE, str(int(ours["size"]))])
         pairs.append((ours["fp32_gflop_per_s"], float(bare)))
-    show_rates("gemm on the CPU, over a bare NumPy product", pairs, "GFLOP/s")
+    show_rates("gemm on the CPU, over a bare NumPy multiplication", pairs, "GFLOP/s")
 
 
 def busy(seconds=90):
@@ -54,7 +54,7 @@ def busy(seconds=90):
 def opencl_sweep():
     runs = [metrics("opencl", only="memory-sweep,bandwidth", memory=GIB) for _ in range(5)]
     pairs = [(run["memory-sweep"]["gb_per_s"], run["bandwidth"]["memory_gb_per_s"]) for run in runs]
-    show_rates("the sweep on PoCL, over its own device copy", pairs, "GB/s")
+    show_rates("the memory test on PoCL, over its own device copy", pairs, "GB/s")
 
 
 def calls():
@@ -66,7 +66,7 @@ def calls():
 
 
 def ascend_traffic():
-    """The stand-in's card is host memory, so the bytes for 32 GiB are drawn out from two sizes."""
+    """The simulated device uses host memory, so 32 GiB is extrapolated from two sizes."""
     crossed = []
     for size in (GIB, 2 * GIB):
         with timing.pretend_machine() as machine:
@@ -75,7 +75,7 @@ def ascend_traffic():
             copies = re.findall(r"aclrtMemcpy\(<.*?>, (\d+),", (machine.cwd / "trace").read_text())
         crossed.append(sum(map(int, copies)))
         timing.show(
-            f"share of an Ascend sweep of {size // GIB} GiB that crosses the link",
+            f"share of an Ascend memory test of {size // GIB} GiB that crosses the link",
             f"{crossed[-1] / size:.2%}",
         )
     whole = crossed[0] + 31 * (crossed[1] - crossed[0])

@@ -45,7 +45,7 @@ def false_alarms(runs=3000, conditions=CONDITIONS):
 
 
 def under_load(runs=60):
-    """Every core is loaded, and each run compares the speed and the bits of three twins."""
+    """Every core is loaded, and each run compares the speed and the bits of three peers."""
     tally, wrong = Counter(), []
     with pretend_machine() as machine, loaded(True):
         machine.nvidia(3, sms=2).ascend(3).opencl()

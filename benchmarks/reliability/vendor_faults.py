@@ -1,4 +1,4 @@
-"""For each vendor function that a run calls, in turn, the stand-in errs, hangs or crashes."""
+"""For each vendor function of a run, in turn, the simulated driver fails, hangs or crashes."""
 
 import random
 from collections import Counter

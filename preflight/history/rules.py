@@ -80,6 +80,7 @@ class Comparison:
         self._host_name, view_name = text.printable(report.host), _view_name(options)
         self._host = state.hosts[self._host_name] = state.hosts.pop(self._host_name, HostState())
         self._view = self._host.views[view_name] = self._host.views.pop(view_name, View())
+        self._view.devices = [each for each in self._view.devices if each in state.devices]
         self._changes = outcomes.Changes(options, report.started)
         self._by_record: dict[str, DeviceReport] = {}
         self.entries: list[Entry] = []
@@ -192,7 +193,7 @@ class Comparison:
         known, before = self._state.devices, self._view.devices
         present = [record for device, record in zip(devices, records) if device.key]
         unidentified = sum(not d.key and self._identities[d.id] == UNIDENTIFIED for d in devices)
-        gone = [record for record in before if record not in present and record in known]
+        gone = [record for record in before if record not in present]
         # Each new device stands for one that is gone, and first for the one whose slot it has.
         gone.sort(key=lambda record: known[record].outcome != REPLACED)
         new = len(set(present) - set(before))

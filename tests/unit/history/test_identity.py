@@ -212,3 +212,12 @@ def test_without_a_serial_number_partitions_belong_to_a_card_of_their_own_host(o
     on("a", [whole], BAD)
     assert faulty(on("b", [part], **PASSIVE)) == []
     assert faulty(on("a", [part], **PASSIVE)) == [0]
+
+
+def test_a_device_that_was_forgotten_with_its_last_host_is_not_missing_elsewhere(on, monkeypatch):
+    monkeypatch.setattr(rules, "MAX_HOSTS", 2)
+    on("a", [gpu(1, "stays"), gpu(2, "moves")])
+    on("b", [gpu(1, "moves")])
+    on("a", [gpu(1, "stays")], device="cuda:0")
+    on("c", [gpu(1, "c")])
+    assert on("a", [gpu(1, "stays")]).ok

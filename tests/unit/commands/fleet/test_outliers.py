@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from preflight import CheckResult
-from preflight.commands.fleet.merge import merge
-from preflight.core.fleet import trimmed
+from preflight.commands.fleet.merge import merge, missing
+from preflight.core.fleet import problems_of, trimmed
 from preflight.core.report import time_stamp
 from tests.samples import node
 
@@ -76,3 +76,49 @@ def test_a_report_is_old_by_the_clock_or_beside_the_others(days, max_age, stale)
 def test_a_fix_does_not_ask_for_an_option_that_the_hosts_may_have_had():
     [odd] = merge([node("a", [1, 1]), node("b", [1]), node("c", [1, 1])]).diagnoses
     assert odd.first.fix.endswith("Such hosts fail if --expect is the usual number.")
+
+
+def test_a_slow_device_is_named_with_the_usual_rate():
+    hosts = [node("a", [2900, 2300]), node("b", [2900, 2900])]
+    [(owner, check)] = problems_of(merge(hosts).hosts[0])
+    assert (owner, check.name) == ("cuda:1", "slow")
+    assert check.summary == "memory-sweep: 2300 GB/s, where the median of 4 H100 is 2900"
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("links", {"links"}), ("ecc", {"ecc", "odd-links"})]
+)
+def test_links_that_their_own_host_has_warned_about_are_not_reported_twice(name, expected):
+    fewer = with_links("a", 12)
+    [links] = fewer.devices[0].checks
+    warning = replace(links, name=name, status="warn", cause="degraded")
+    fewer = with_devices(fewer, checks=(warning,) if name == "links" else (links, warning))
+    assert set(warned_hosts([fewer, with_links("b", 18)])) == expected
+
+
+def test_a_host_that_gave_no_report_is_not_also_odd_or_stale():
+    silent = missing([node("a.example.org", [1])], ["a", "b"])
+    silent = [replace(each, versions={"driver": "1"}) for each in silent]
+    assert warned_hosts([node("a", [1]), *silent]) == {"fleet": ["b"]}
+
+
+def test_a_report_with_no_valid_date_warns():
+    assert warned_hosts([replace(node("a", [1]), started="yesterday")]) == {"stale": ["a"]}
+
+
+def test_reports_with_one_name_are_numbered():
+    assert [each.host for each in merge([node("a", [1])] * 2).hosts] == ["a", "a (report 2)"]
+
+
+def test_a_finding_about_the_host_is_added_to_the_host():
+    [(owner, _)] = problems_of(merge([node("a", [1]), *[node("b", [1, 1])] * 2]).hosts[0])
+    assert owner == "host"
+
+
+def test_a_model_without_firmware_does_not_hide_that_of_another():
+    def host(name, version):
+        first, second = node(name, [1, 1]).devices
+        devices = (replace(first, firmware=version), replace(second, name="a CPU"))
+        return replace(node(name, []), devices=devices)
+
+    assert warned_hosts([host("a", "1"), host("b", "2"), host("c", "2")]) == {"odd-firmware": ["a"]}
