@@ -81,7 +81,8 @@ def opened(path: str, write: bool = False) -> Iterator[sqlite3.Connection]:
         if size == 1:
             raise ValueError("file is not a database")
         target = whole if write or size else ":memory:"
-        with contextlib.closing(sqlite3.connect(target, LOCK_SECONDS, 0, None)) as database:
+        connection = sqlite3.connect(target, timeout=LOCK_SECONDS, isolation_level=None)
+        with contextlib.closing(connection) as database:
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             if _is_new(database):
                 for table in _TABLES:

@@ -84,7 +84,7 @@ def as_a_user(netns, home):
     return ("unshare", "--mount", "sh", "-ec", mount, "sh", *user, "env", f"HOME={home}")
 
 
-def check_the_gate(machine, preflight):
+def check_the_gate(machine, preflight, has_writable_home):
     real = preflight("--device", "auto", "--format", "json")
     assert real.code == 0, real
     assert [(each["id"], each["probed"]) for each in json.loads(real.out)["devices"]] == [
@@ -92,8 +92,12 @@ def check_the_gate(machine, preflight):
     ]
     machine.nvidia(2, sms=4).ascend(2)
     run("chown", "-R", "--reference", machine.folder, machine.folder)  # also the new device nodes
-    simulated = preflight("--device", "all", "--strict")
-    assert "HEALTHY: 4 devices passed (exit 0" in simulated.words, simulated
+    simulated = preflight("--device", "all")
+    if has_writable_home:
+        assert "HEALTHY: 4 devices passed (exit 0" in simulated.words, simulated.out
+    else:  # the driver and the frameworks keep their compiled kernels there
+        assert "HEALTHY: 4 devices passed, 1 warning (exit 0" in simulated.words, simulated.out
+        assert "warn host, disk: no-permission the kernel cache folder" in simulated.words
     mistyped = preflight("--levle", "quick")
     assert (mistyped.code, mistyped.err.count("\n")) == (2, 1), mistyped
     assert "--level" in preflight("--help").out
@@ -103,7 +107,8 @@ def check_the_framework(preflight):
     done = preflight("-d", "cpu", "--framework", "torch", "--only", "torch", "--format", "json")
     assert done.code == 0, done
     [device] = json.loads(done.out)["devices"]
-    assert {each["name"]: each["status"] for each in device["checks"]}["torch"] == "pass", done
+    [torch] = (each for each in device["checks"] if each["name"] == "torch")
+    assert torch["status"] == "pass", torch["summary"]
 
 
 def check_run(preflight):
@@ -149,13 +154,16 @@ def test_every_main_job_works(wheel, netns, libraries, monkeypatch, environment)
     monkeypatch.setattr(machine_module, "COMMAND", str(venv / "bin/preflight"))
     machine = Machine(netns.folder / "machine", libraries)
     machine.env["PATH"] = f"{environment.python.parent}:{os.defpath}"
+    # conda's torch compiles against files in its own environment, which is not the new one.
+    prefix = environment.torch_from.parents[1]
+    machine.env.update(CPATH=f"{prefix}/include", LIBRARY_PATH=f"{prefix}/lib")
     through = () if environment.is_root else as_a_user(netns, machine.folder / "home")
 
     def preflight(*arguments):
         return machine.command(*arguments, through=through)
 
     check_the_framework(preflight)
-    check_the_gate(machine, preflight)
+    check_the_gate(machine, preflight, has_writable_home=environment.is_root)
     machine.set("cuda:0", wrong="pf_add")
     check_run(preflight)
     check_explain(machine, preflight, log=check_history(machine, preflight))
