@@ -170,7 +170,8 @@ def test_every_main_job_works(wheel, netns, libraries, monkeypatch, environment)
     check_pytest(machine, [*through, venv / "bin/pytest"])
 
     cluster = Hosts(netns, 2, command=[*through, venv / "bin/preflight"]).run()
-    assert (cluster.codes, cluster.named) == ({"h1": 0, "h2": 0}, {}), cluster
+    warnings = {} if environment.is_root else dict.fromkeys(("h1", "h2"), "no-permission")
+    assert (cluster.codes, cluster.named) == ({"h1": 0, "h2": 0}, warnings), cluster
     assert [each["result"] for each in cluster.fleet["all_reduces"]][:1] == ["exact"]
 
 
