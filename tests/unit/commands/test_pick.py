@@ -8,9 +8,11 @@ import pytest
 from preflight import formats
 from preflight.backends.base.types import Identity
 from preflight.commands.fleet.report_text import reports_in
+from preflight.commands.pick import validate_options
+from preflight.core.errors import UsageError
 from preflight.core.finding import failed, warned
 from preflight.host.device_lock import DeviceLock
-from preflight.runner import device_session
+from preflight.runner import device_session, plan
 from tests.fakes.pool import FakePool
 
 BAD, BUSY = failed("memory-fault", ""), failed("device-occupied", "")
@@ -78,3 +80,30 @@ def test_copies_between_devices_still_wait_for_their_locks():
     )
     pool.pick(1, only="init,peer-copy")
     assert set(waits) == {True}
+
+
+@pytest.mark.parametrize(
+    ("given", "chooses", "refused"),
+    [
+        ({}, True, None),
+        ({"device": "opencl"}, True, "--device"),
+        ({"device": "opencl"}, False, None),
+        ({"only": "workdir"}, True, "--only"),
+    ],
+)
+def test_options_that_can_give_no_device_are_refused(given, chooses, refused):
+    try:
+        validate_options(plan.make_options(given), chooses)
+        option = None
+    except UsageError as error:
+        option = error.option
+    assert option == refused
+
+
+def test_one_healthy_device_does_not_end_the_wait_for_a_second(monkeypatch):
+    pool, seen = FakePool(cuda=2), []
+    # The devices are checked in turn, so the first has been counted when the second starts.
+    monkeypatch.setattr(pool.context, "parallel_map", lambda work, items: [*map(work, items)])
+    pool.script[1, "free-memory"] = lambda: seen.append(pool.context.has_enough) or BUSY
+    pool.pick(2)
+    assert seen == [False]

@@ -1,14 +1,16 @@
 """Which devices `run` and `reserve()` get, and which they hold while they search."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from preflight.backends.base.types import Identity
 from preflight.commands import recheck, reserve
-from preflight.core.errors import DeviceError
+from preflight.core.errors import DeviceError, Unavailable
 from preflight.core.finding import OTHER_DEVICES, Finding, failed, passed, warned
 from preflight.host.device_lock import DeviceLock
 from preflight.host.reservation import Reservation
-from preflight.runner import device_session, plan
+from preflight.runner import device_session, plan, session
 from tests.fakes.pool import FakePool, checks_of, problems
 
 BAD = failed("memory-fault", "")
@@ -181,3 +183,74 @@ def test_a_recheck_repeats_the_same_checks_but_no_long_load(given, is_job_runnin
     assert {check.name for check in plan.planned(again)} == checks
     assert (again.level, again.expect, again.wait, again.strict) == (level, 1, 0, False)
     assert recheck.options_of(first).expect == 4
+
+
+def test_a_job_checks_and_holds_no_more_devices_than_it_needs():
+    pool = FakePool(cuda=3)
+    assert pool.reserve(1).report.ok
+    assert pool.called(1) == ["identify"]
+    pool.reservation.close()
+
+
+def test_a_device_that_was_given_back_is_checked_only_once_more():
+    script = {(0, "free-memory"): SHARED, (1, "ecc"): BAD, (2, "ecc"): BAD}
+    pool = FakePool(script, cuda=3)
+    assert pool.reserve(1).report.picked == ("cuda:0",)
+    assert pool.called(0).count("init") == 2
+    pool.reservation.close()
+
+
+def test_it_does_not_wait_for_a_faulty_device():
+    pool = FakePool({"ecc": BAD})
+    pool.context.pause = lambda *_: None
+    assert pool.reserve(1, pytest.fail, wait="1h").report.verdict == "faulty"
+
+
+def test_a_device_that_is_healthy_is_not_taken_for_a_busy_one():
+    pool, said = FakePool({(1, "free-memory"): BUSY}, cuda=2), []
+    pool.context.pause = lambda *_: setattr(pool.context, "interrupted", True)
+    pool.reserve(2, said.append, wait="1h")
+    assert [list(each) for each in said] == [["cuda:1"]]
+
+
+def test_a_run_that_is_out_of_time_takes_no_device():
+    pool = FakePool()
+    pool.script["lost-devices"] = lambda: setattr(pool.context, "timeout", 1e-9) or passed("")
+    assert not pool.reserve(1).report.ok
+    assert pool.called() == ["identify"]
+
+
+def test_too_few_devices_are_no_matter_of_who_holds_them():
+    first, second = FakePool(), FakePool()
+    second.name = first.name
+    assert first.reserve(1).report.ok
+    assert second.reserve(2).report.verdict == "environment"
+    first.reservation.close()
+
+
+def test_without_an_interpreter_nothing_is_reserved_or_checked():
+    launcher, pool = SimpleNamespace(refusal="no Python"), FakePool()
+    arguments = (pool.options(), launcher, pool.context)
+    picked = reserve.reserve(Reservation(None, "job"), 1, *arguments)
+    for report in (picked.report, session.run(*arguments)):
+        assert problems(report) == {"run": ("error", "no-interpreter")}
+
+
+@pytest.mark.parametrize("level", ["quick", "standard"])
+def test_a_check_that_had_to_run_fails_a_device_before_the_job_gets_it(level):
+    pool = FakePool({(0, "malloc"): Unavailable("no")}, cuda=2)
+    only = "malloc,init" if level == "quick" else "malloc,init,gemm"
+    report = pool.reserve(1, only=only, level=level).report
+    assert problems(report.devices[0]) == {"malloc": ("fail", "check-unavailable")}
+    assert report.picked == ("cuda:1",)
+    pool.reservation.close()
+
+
+def test_a_check_that_had_to_run_also_fails_next_to_a_group_check():
+    report = FakePool({"malloc": Unavailable("no")}, cuda=2).run(only="malloc,init,peer-copy")
+    assert problems(report.devices[0]) == {"malloc": ("fail", "check-unavailable")}
+
+
+def test_a_device_that_was_skipped_is_not_called_probed():
+    report = FakePool({"malloc": BUSY}).run(on_busy="skip")
+    assert not report.devices[0].probed

@@ -62,6 +62,7 @@ LINKS, PORTS = ("links", "links_up"), ("links", "roce_ports_up")
         (PORTS, "fleet", [0, 0, 0, 1], []),
         (PORTS, "fleet", [0, 1, 1], [0]),
         (PORTS, "history", [0, 0, 0, 1], [0, 0, 0]),
+        (PORTS, "history", [0, 1], [0]),
         (("pcie", "lanes"), "fleet", [8, 16, 16], []),
     ],
 )
@@ -114,3 +115,15 @@ def test_a_limit_that_is_not_our_estimate_names_its_origin():
     borrowed = [limit for limit in limits.LIMITS.values() if limit.source != "estimate"]
     assert borrowed
     assert all(limit.origin for limit in borrowed)
+
+
+def test_a_disturbed_rate_is_left_out_but_a_count_is_never_disturbed():
+    def low(check, name):
+        members = {
+            value: Member(value, "H100", comparison.samples_of(check, {name: value}, in_use=True))
+            for value in (1, 100)
+        }
+        return [owner for owner, _ in comparison.shortfalls(members, "peers")]
+
+    assert low(*GEMM) == []
+    assert low(*LINKS) == [1]

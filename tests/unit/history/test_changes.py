@@ -2,7 +2,7 @@
 
 import pytest
 
-from preflight.backends.base.types import Identity
+from preflight.backends.base.types import Driver, Identity
 from preflight.commands import history
 from preflight.core.errors import DeviceError
 from preflight.core.finding import failed, passed, skipped, warned
@@ -161,3 +161,53 @@ def test_each_further_device_that_disappears_is_a_change(run):
         ("cuda:1: healthy -> missing",),
         (),
     ]
+
+
+def test_a_fault_of_the_host_is_part_of_its_outcome(run):
+    assert run({"lost-devices": failed("device-lost", "")}).changes == (
+        "host: healthy -> faulty (device-lost)",
+    )
+
+
+def test_a_vendor_that_has_left_the_host_is_no_longer_a_problem(path):
+    def changes(start):
+        script = {"start": [Driver(1, "", {}), start]}
+        pool = FakePool(script, cuda=1)
+        pool.context.parallel_map = lambda work, items: [*map(work, items)]
+        return pool.run(history=path, device="all").changes
+
+    assert changes(DeviceError("", "driver-error")) == ("host: healthy -> error (driver-error)",)
+    assert changes(DeviceError("", "driver-missing")) == ("host: error (driver-error) -> healthy",)
+
+
+def test_a_rate_exactly_at_the_limit_is_normal(run):
+    sweeps = [passed("").with_metrics(gb_per_s=rate) for rate in (100, 100, 100, 75)]
+    assert not any(run({"memory-sweep": each}, level="standard").changes for each in sweeps)
+
+
+def test_a_count_that_was_normal_when_last_read_hides_nothing(run):
+    def changes(**counts):
+        return run({"links": passed("").with_metrics(**counts)}, cuda=1).changes
+
+    changes(links_up=7, roce_ports_up=1)
+    assert changes(links_up=6) == ("cuda:0: healthy -> healthy (link-fault)",)
+    assert changes(links_up=7) == ("cuda:0: healthy (link-fault) -> healthy",)
+
+
+def test_a_count_that_cannot_be_read_does_not_hide_one_that_has_fallen(run):
+    def found(**counts):
+        return problems(run({"links": passed("").with_metrics(**counts)}, cuda=1).devices[0])
+
+    found(links_up=7, roce_ports_up=1)
+    found(links_up=7, roce_ports_up=0)
+    assert found(links_up=6) == {"history-links": ("warn", "link-fault")}
+
+
+def test_only_the_rates_that_the_history_compares_are_plotted(run, path):
+    script = {
+        "memory-sweep": passed("").with_metrics(gb_per_s=1),
+        "links": passed("").with_metrics(links_up=7),
+        "burn-in": passed("").with_metrics(clock_mhz=900),
+    }
+    run(script, cuda=1, level="deep", duration=0)
+    assert list(history.summarise(str(path), None).devices[0].series) == ["memory-sweep, GB/s"]

@@ -9,7 +9,7 @@ from preflight.commands import history
 from preflight.core.errors import DeviceError, Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.report import time_stamp
-from preflight.history import faults
+from preflight.history import faults, store
 from preflight.process.ipc import Call
 from preflight.process.worker import WorkerLost
 from preflight.runner import deep_level, session
@@ -87,6 +87,8 @@ def no_waiting_at_the_deep_level(monkeypatch):
         ({"fabric": BAD}, {}, {}, {"only": "fabric"}, False),
         ({"fabric": BAD}, {}, {}, {"only": "fabric,init"}, True),
         ({"free-memory": BAD}, {}, {"free-memory": SHARED}, {}, True),
+        ({"malloc": BAD}, {}, {"malloc": SHARED}, {}, False),
+        ({"health": BAD}, {}, {"health": warned("driver-error", "")}, {}, False),
         (
             {"malloc": BAD},
             {},
@@ -200,3 +202,25 @@ def test_a_remembered_fault_shows_in_the_row_and_has_the_replay_of_its_own_run(r
 
 def test_a_new_failure_is_not_reported_a_second_time_as_a_remembered_one(run):
     assert "history" not in checks_of(run({"malloc": BAD}).devices[0])
+
+
+BROKEN_LINK = {(pair, "copy"): failed("link-fault", "") for pair in ((0, 1), (1, 0))}
+
+
+def test_a_partner_that_was_left_out_of_the_copies_proves_nothing(run):
+    run(BROKEN_LINK, cuda=4, device="0-2", **STANDARD)
+    report = run({(1, "malloc"): failed("crash", "")}, cuda=4, **STANDARD)
+    assert report.devices[0].verdict == "faulty"
+
+
+@pytest.mark.parametrize("is_forgotten", [False, True])
+def test_a_partner_that_has_left_the_host_is_not_needed(run, path, stored, is_forgotten):
+    assert run(BROKEN_LINK, cuda=4, device="0-2", **STANDARD).verdict == "faulty"
+    state = stored()
+    partner = f"{run.name}/1"
+    state.devices[partner].host = "another"
+    if is_forgotten:
+        del state.devices[partner]
+    with store.opened(str(path), write=True) as database:
+        store.save(database, state)
+    assert run(cuda=4, device="0,2,3", **STANDARD).ok

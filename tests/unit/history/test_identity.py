@@ -221,3 +221,104 @@ def test_a_device_that_was_forgotten_with_its_last_host_is_not_missing_elsewhere
     on("a", [gpu(1, "stays")], device="cuda:0")
     on("c", [gpu(1, "c")])
     assert on("a", [gpu(1, "stays")]).ok
+
+
+LOST = DeviceError("identify", "device-lost")
+
+
+def test_a_device_that_stays_silent_keeps_one_record_until_it_answers(on, stored):
+    cards = [gpu(i, f"u{i}") for i in range(2)]
+    for _ in range(2):
+        report = on("a", cards, {(1, "identify"): LOST})
+        assert report.devices[1].name == "unknown"
+    assert len(stored().devices) == 2
+    assert faulty(on("a", cards, **PASSIVE)) == [1]
+
+
+def test_a_job_that_does_not_look_at_the_silent_device_leaves_its_record_for_later(on, path):
+    cards = [gpu(i, f"u{i}", visible_as=("V", str(i))) for i in range(2)]
+    on("a", cards, {(1, "identify"): LOST})
+    pool = FakePool({(i, "identify"): card for i, (card, _) in enumerate(cards)}, cuda=2)
+    assert pool.reserve(1, history=path, host_name="a").report.picked == ("cuda:0",)
+    pool.reservation.close()
+    assert faulty(on("a", cards, **PASSIVE)) == [1]
+
+
+def test_a_fault_stays_on_the_partitions_of_its_own_card(on):
+    on("a", [gpu(1, "whole")], BAD)
+    assert faulty(on("a", [gpu(2, "a", is_partition=True)], **PASSIVE)) == []
+
+
+def test_gpus_that_are_on_no_bus_do_not_replace_each_other(on):
+    first, second = ((gpu(1, name)[0]._replace(pci=None), Labels()) for name in "ab")
+    on("a", [first], BAD)
+    assert on("a", [second]).changes == ()
+
+
+def test_a_card_in_the_slot_of_a_card_with_another_serial_number_is_not_merged(on):
+    on("a", [npu(1, "S1")], BAD)
+    on("b", [npu(2, "S2")])
+    assert faulty(on("a", [npu(1, "S2")], **PASSIVE)) == []
+    assert faulty(on("c", [npu(1, "S1")], **PASSIVE)) == [0]
+
+
+def test_a_merge_keeps_the_places_of_other_devices(on):
+    on("a", [npu(1, "S1"), npu(2, "S2")], {(1, "malloc"): failed("memory-fault", "")})
+    on("b", [npu(1, None, dcmi=False)])
+    on("b", [npu(1, "S1")])
+    assert faulty(on("a", [npu(1, "S1"), npu(2, None, dcmi=False)], **PASSIVE)) == [1]
+
+
+def test_a_device_is_missing_even_if_another_host_saw_it_last(on, path):
+    on("a", [gpu(1, "stays"), gpu(2, "moves")])
+    on("b", [gpu(1, "moves")])
+    assert "cuda:0: healthy -> missing" in on("a", [gpu(1, "stays")]).changes
+
+
+def test_a_device_has_the_id_that_its_host_last_gave_it(on, stored, monkeypatch):
+    def ids():
+        return {each.uuid: each.id for each in stored().devices.values()}
+
+    on("a", [gpu(1, "a"), gpu(2, "b")])
+    on("a", [gpu(2, "b"), gpu(1, "a")])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2")
+    on("a", [gpu(1, "a"), gpu(3, "c")])
+    assert ids() == {"GPU-a": "cuda:1", "GPU-b": "cuda:0", "GPU-c": "cuda:1"}
+
+
+def test_a_report_has_todays_address_of_a_card_that_moved(on):
+    on("a", [gpu(1, "a")])
+    assert on("a", [gpu(2, "a")]).devices[0].pci == "0000:02:00.0"
+
+
+def test_the_fix_names_a_device_without_a_unique_uuid_by_its_record(on):
+    def fix(host, device):
+        on(host, [device], BAD)
+        return checks_of(on(host, [device], **PASSIVE).devices[0])["history"].fix
+
+    identity, labels = npu(1, None)
+    assert fix("a", (identity, labels)).endswith(f"--clear {identity.key}")
+    assert fix("b", (identity._replace(uuid="GPU-1"), labels)).endswith(f"'{identity.key}#2'")
+
+
+def test_a_missing_device_without_a_serial_number_is_described_without_one(on):
+    on("a", [npu(1, None), npu(2, None)])
+    assert "serial" not in checks_of(on("a", [npu(1, None)]))["history-devices"].summary
+
+
+def test_a_processor_does_not_stand_for_a_missing_gpu(path):
+    def run(count):
+        script = {"identify": [*(gpu(i, f"u{i}")[0] for i in range(count)), Identity("a CPU")]}
+        pool = FakePool(script, cuda=count, cpu=1)
+        pool.context.parallel_map = lambda work, items: [*map(work, items)]
+        return pool.run(history=path)
+
+    run(2)
+    assert "history-devices" in problems(run(1))
+
+
+def test_a_known_device_that_is_silent_does_not_stand_for_another_that_is_missing(on):
+    cards = [gpu(i, f"u{i}") for i in range(2)]
+    on("a", cards)
+    assert "history-devices" not in problems(on("a", cards, {(1, "identify"): LOST}))
+    assert "history-devices" in problems(on("a", cards[:1], {"disk": failed("disk-full", "")}))

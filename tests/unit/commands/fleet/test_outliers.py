@@ -1,13 +1,15 @@
 """What is compared across hosts."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from preflight import CheckResult
+from preflight.commands.fleet import outliers
 from preflight.commands.fleet.merge import merge, missing
 from preflight.core.fleet import problems_of, trimmed
-from preflight.core.report import time_stamp
+from preflight.core.report import stamp_of, time_stamp
 from tests.samples import node
 
 DAY = 86400
@@ -122,3 +124,10 @@ def test_a_model_without_firmware_does_not_hide_that_of_another():
         return replace(node(name, []), devices=devices)
 
     assert warned_hosts([host("a", "1"), host("b", "2"), host("c", "2")]) == {"odd-firmware": ["a"]}
+
+
+@pytest.mark.parametrize(("age", "max_age"), [(-DAY, None), (DAY, None), (60, 60)])
+def test_a_report_exactly_at_a_limit_is_not_stale(monkeypatch, age, max_age):
+    monkeypatch.setattr(outliers, "time", SimpleNamespace(time=lambda: 10 * DAY))
+    hosts = [replace(node(n, [1]), started=stamp_of(10 * DAY - a)) for n, a in zip("ab", (0, age))]
+    assert warned_hosts(hosts, max_age=max_age) == {}
