@@ -2,13 +2,14 @@ import os
 import platform
 import sys
 
-from benchmarks import depth, explain, fleet, gate, gpu, history, instructions, load
+from benchmarks import depth, explain, fleet, gate, gpu, history, host_time, instructions, load
 from preflight.host import procfs
 
 BENCHMARKS = {
     **gate.BENCHMARKS,
     **depth.BENCHMARKS,
     **load.BENCHMARKS,
+    **host_time.BENCHMARKS,
     **instructions.BENCHMARKS,
     **explain.BENCHMARKS,
     **fleet.BENCHMARKS,

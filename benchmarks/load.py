@@ -65,6 +65,15 @@ def calls():
         timing.show(f"calls of {name} at the quick level", count)
 
 
+def peer_copy():
+    with timing.pretend_machine() as machine:
+        assert machine.nvidia(8).run("--only", "peer-copy", "--memory", "1M").code == 0
+        names = [call.name for call in machine.calls()]
+    timing.show("allocations of peer-copy on 8 GPUs", names.count(ALLOCATE["cuda"]))
+    queued = [part.count("cuEventRecord") // 2 for part in " ".join(names).split(SYNC["cuda"])]
+    timing.show("its paths that are timed together", max(queued))
+
+
 def ascend_traffic():
     """The simulated device uses host memory, so 32 GiB is extrapolated from two sizes."""
     crossed = []
@@ -82,4 +91,6 @@ def ascend_traffic():
     timing.show("the same for 32 GiB, on a line through those two", f"{whole / (32 * GIB):.2%}")
 
 
-BENCHMARKS = {work.__name__: work for work in (gemm, busy, opencl_sweep, calls, ascend_traffic)}
+BENCHMARKS = {
+    work.__name__: work for work in (gemm, busy, opencl_sweep, calls, peer_copy, ascend_traffic)
+}

@@ -55,6 +55,10 @@ XID = _telemetry(
     is_evidence=False,
 )
 RDMA = _host("rdma", "the job's InfiniBand, RoCE or EFA ports are up", again="quick")
+GEMM = _large("gemm", "a large matrix multiplication is exact, and not slow")
+BANDWIDTH = _copies(
+    "bandwidth", "copies in memory and to the host are exact, and not slow", takes_turns=True
+)
 PEER_COPY = _copies(
     "peer-copy", "copies between the devices are exact, and not slow", scope="group"
 )
@@ -72,6 +76,7 @@ PCIE_ERRORS = _telemetry(
     only_warns=True,
     is_evidence=False,
 )
+FABRIC = _telemetry("fabric", "the GPU is registered with the NVSwitch fabric", backends=_CUDA)
 ALL_REDUCE = _copies(
     "all-reduce",
     "the devices sum correctly together, through the job's torch",
@@ -108,12 +113,18 @@ _ROWS = (
     _quick("rng-uniform", "uniform random numbers are right", column="rng"),
     _quick("rng-normal", "normal random numbers are right", column="rng"),
     _quick("fused-reduce", "fused and unfused reductions match NumPy", column="reduce"),
+    _quick(
+        "tensor-cores",
+        "a small fp16 matrix multiplication is exact on every SM",
+        column="reduce",
+        backends=_CUDA,
+    ),
     _large("memory-sweep", "a test of most of the free memory passes"),
     _depth("compute-units", "every SM or core computes correctly in every datatype"),
     _depth("matmul", "every matrix unit multiplies exactly"),
-    _large("gemm", "a large matrix multiplication is exact, and not slow"),
+    GEMM,
     _large("burn-in", "results stay the same under a long, full load", level="deep", is_load=True),
-    _copies("bandwidth", "copies in memory and to the host are exact, and not slow"),
+    BANDWIDTH,
     PEER_COPY,
     XID,
     _telemetry(
@@ -128,7 +139,7 @@ _ROWS = (
     PCIE,
     PCIE_ERRORS,
     _telemetry("links", "the links to other devices are up", again="standard", only_warns=True),
-    _telemetry("fabric", "the GPU is registered with the NVSwitch fabric", backends=_CUDA),
+    FABRIC,
     _telemetry(
         "modes",
         "the compute mode, MIG mode and licence allow a job",
@@ -158,6 +169,7 @@ EVIDENCE = _step("evidence", "something could be read from the device")
 SOAK = _added("soak", "the deep level ran for all of `--duration`", column="depth")
 RUN = _added("run", "the run could start, and it finished")
 PICK = _added("pick", "enough healthy devices were found for the job")
+BASELINE = _added("baseline", "nothing is worse than in `--baseline`", column="baseline")
 _history = partial(_added, column="history")
 REMEMBERED_FAULT = _history("history", "the device has no remembered fault")
 GROWN_COUNTERS = _history("history-counters", "no error counter has grown since the last run")
@@ -182,7 +194,7 @@ _OTHER_ROWS = (
     *(AUTO, DEVICE_COUNT, LOCK, LABELS, USERS, MONITORING, RELEASE, EVIDENCE, SOAK, RUN, PICK),
     *(REMEMBERED_FAULT, GROWN_COUNTERS, LOWER_RATES, FEWER_LINKS, FEWER_DEVICES, CHANGED_DRIVER),
     *(HISTORY_FILE, CLUSTER, NCCL_NETWORK, FLEET, ODD_DRIVER, ODD_COUNT, ODD_FIRMWARE, ODD_PORTS),
-    *(ODD_LINKS, SLOW, STALE),
+    *(ODD_LINKS, SLOW, STALE, BASELINE),
 )
 REGISTRY = {row.name: row for row in (*_ROWS, *_OTHER_ROWS)}
 

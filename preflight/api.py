@@ -48,6 +48,7 @@ def check(
     lock_dir: str | os.PathLike[str] | None = None,
     history: str | os.PathLike[str] | None = None,
     host_name: str | None = None,
+    baseline: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Check devices, as the `preflight` command does, and return the report.
 

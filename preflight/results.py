@@ -25,9 +25,9 @@ class Report(report.Report):
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        from preflight.formats import html
+        from preflight.formats import pages
 
-        return html.for_notebook(self)
+        return pages.for_notebook(self)
 
 
 class PreflightError(RuntimeError):

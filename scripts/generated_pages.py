@@ -31,8 +31,9 @@ _LIMITS = """# Limits and metrics
 
 ## Limits
 
-No limit has been tried on real hardware. A value beyond a limit only warns, unless its row says
-otherwise.
+**No limit has been checked on real hardware.** The tests compare the limits on rates with figures
+that others have published for healthy machines. A value beyond a limit only warns, unless its row
+says otherwise.
 
 """
 _METRICS = """
@@ -41,11 +42,12 @@ _METRICS = """
 A check's `metrics` in the JSON report are numbers that programs may read.
 
 A *rate* or a *count* is compared with the usual value among comparable ones: those of the `peers`
-in the same run, of other hosts in a `fleet`, or of the device's own `history`.
+in the same run, of other hosts in a `fleet`, of the device's own `history`, or of a
+[`baseline`](speed.md#a-baseline).
 
 - Values are comparable if they come from the same model, and have the same settings.
-- The usual value is the median of the others. For `links_up` in a fleet, and for every count in a
-  history, it is the highest.
+- The usual value is the median of the others. For `links_up`, and for every count in a history, it
+  is the highest.
 - A history needs three earlier rates. In a fleet, a rate other than GEMM's needs four devices, and
   a modified z-score above 3.5.
 - Rates are not compared on a device that another process uses.

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
-from preflight.backends.base import pattern
 from preflight.backends.base.gemm import Format, Load, LoadErrors
-from preflight.backends.base.pattern import TILE_WORDS
-from preflight.backends.base.protocol import Arena, Device, Tensor, allocating
+from preflight.backends.base.protocol import Arena, Device, allocating
 from preflight.backends.base.sensors import optional
 from preflight.checks.support import large_memory, matrices
 from preflight.checks.support.load_sensors import LoadSensors
+from preflight.checks.support.loaded_memory import LoadedMemory
 from preflight.checks.support.matrices import RandomGemm
-from preflight.core import text
+from preflight.core import limits, text
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
@@ -23,39 +22,9 @@ from preflight.core.options import Options
 _GEMM_SECONDS, _MEMORY_TEST_SECONDS, _MAX_QUEUED = 0.2, 0.05, 256
 _DEEPER, _BYTES_FOR_DEEPER = 4, 4 << 30  # longer sums let the host stay ahead of a fast GPU
 _FAST_BATCHES, _OTHER_BATCHES = 24, 8  # in the fastest format, and then in another
-_REST_SECONDS = 5.0
 # Every process of the host has the same monotonic clock, so all devices pause and resume together.
 _STEP_PERIOD, _STEP_PAUSE = 10.0, 0.1
 _FIX_UNREPEATABLE = "Rely on `gemm`, whose answers are exact in any order of summation."
-
-
-class _Memory:
-    """Tests half of the memory, while the other half has to hold its pattern for seconds."""
-
-    def __init__(self, device: Device, load: Load, chunks: Sequence[Tensor], seed: int) -> None:
-        self._load = load
-        self._patterns = (
-            device.for_large_sweeps(pattern.random(seed + n)) for n in itertools.count()
-        )
-        cuts = [(chunk, chunk.size // TILE_WORDS // 2 * TILE_WORDS) for chunk in chunks]
-        lower = [chunk.part(0, cut) for chunk, cut in cuts if cut]
-        self._halves = [lower, [chunk.part(cut, chunk.size - cut) for chunk, cut in cuts]]
-        self._halves = [half for half in self._halves if half]
-        self._held = [next(self._patterns) for _ in self._halves]
-        for half, written in zip(self._halves, self._held):
-            device.sweep(half, None, written)
-
-    def test(self, times: int) -> None:
-        if not self._halves:
-            return
-        for _ in range(times):
-            turn = int(time.monotonic() / _REST_SECONDS) % len(self._halves)
-            old, self._held[turn] = self._held[turn], next(self._patterns)
-            self._load.sweep(self._halves[turn], old, self._held[turn])
-
-    def verify(self) -> None:
-        for half, written in zip(self._halves, self._held):
-            self._load.sweep(half, written, None)
 
 
 def _prepare(device: Device, arena: Arena, options: Options) -> list[RandomGemm]:
@@ -80,8 +49,7 @@ def _failure(device: Device, work: RandomGemm, errors: LoadErrors) -> Finding | 
         )
     if not errors.products:
         return None
-    form, size = work.gemm.form, work.gemm.size
-    row = next((8 * word * size // work.first.nbytes for word, _ in errors.products.firsts), None)
+    form, row = work.gemm.form, matrices.first_wrong_row(work.first, errors.products)
     summary = f"a GEMM result in {form} changed when it was repeated, first in row {row}"
     data = {"format": form, "row": row}
     if device.products.is_repeatable:
@@ -119,12 +87,18 @@ class _BurnIn:
 
         return matrices.wall_seconds(once)
 
-    def run(self, memory: _Memory, gemm_seconds: list[float], end: float) -> None:
+    def run(self, memory: LoadedMemory, gemm_seconds: list[float], end: float) -> None:
         def test_once() -> None:
             memory.test(1)
             self._finish(self._prepared[0])
 
         test_seconds = matrices.wall_seconds(test_once)
+        # Where GEMMs and the memory test take turns, a long pass would let the matrix units rest.
+        if (pieces := math.ceil(test_seconds / _MEMORY_TEST_SECONDS)) > 1:
+            memory.verify()
+            self._finish(self._prepared[0])
+            memory.divide(pieces)
+            test_seconds /= pieces
         passes, is_warm = _times(_MEMORY_TEST_SECONDS, test_seconds), False
         for turn in itertools.cycle([0] * _FAST_BATCHES + [-1] * _OTHER_BATCHES):
             work, each, started = self._prepared[turn], gemm_seconds[turn], time.monotonic()
@@ -163,6 +137,18 @@ def _digests(device: Device, prepared: list[RandomGemm], seed: int) -> dict[str,
     }
 
 
+def _why_weak(device: Device, power_percent: float | None) -> str | None:
+    """Say why a pass proves little about cooling and power."""
+    reasons = []
+    if power_percent and power_percent < 100 * limits.MIN_POWER_UNDER_LOAD.value:
+        reasons.append(f"it drew only {power_percent:.0f}% of its power limit")
+    if device.products.why_untuned:
+        reasons.append(f"it used {device.products.library}, {device.products.why_untuned}")
+    if not reasons:
+        return None
+    return f"the load may be too weak to show a fault of cooling or power: {'; '.join(reasons)}"
+
+
 def _judge(device: Device, options: Options) -> Finding:
     end = time.monotonic() + options.duration
     with allocating(device) as arena:
@@ -175,19 +161,20 @@ def _judge(device: Device, options: Options) -> Finding:
         gemm_seconds = [burn_in.gemm_seconds(work) for work in prepared]
         _, wanted = large_memory.bytes_wanted(before := device.occupancy(), options)
         chunks = large_memory.allocate(device, arena, wanted)
-        burn_in.run(_Memory(device, load, chunks, options.seed), gemm_seconds, end)
+        burn_in.run(LoadedMemory(device, load, chunks, options.seed), gemm_seconds, end)
 
     nbytes, forms = sum(chunk.nbytes for chunk in chunks), [work.gemm.form for work in prepared]
     summary = (
         f"{text.pluralize(burn_in.gemms, 'GEMM')} in {text.listed(forms)} gave identical "
         f"results, during a memory test of {text.size(nbytes)}"
     )
+    metrics = {**burn_in.sensors.metrics(), "loaded_seconds": round(burn_in.seconds, 2)}
+    metrics.update(large_memory.coverage(nbytes, before))
     finding = burn_in.failure or burn_in.warning or burn_in.sensors.warning()
     finding = finding or passed(summary, bytes=nbytes)
     digests = {} if burn_in.failure else _digests(device, prepared, options.seed)
-    metrics = {**burn_in.sensors.metrics(), "loaded_seconds": round(burn_in.seconds, 2)}
-    metrics.update(large_memory.coverage(nbytes, before))
-    return replace(finding, metrics=metrics, digests=digests)
+    weakness = _why_weak(device, metrics["peak_power_percent"])
+    return replace(finding, metrics=metrics, digests=digests, not_judged=weakness)
 
 
 def run(device: Device, options: Options) -> Finding:

@@ -54,10 +54,14 @@ def _test_patterns(device: Device, chunks: list[Tensor], seed: int) -> Finding:
     started = time.perf_counter()
     device.sweep(chunks, None, order[0])
     touched = time.perf_counter()
-    # Each pass verifies one pattern and writes the next, which halves the number of passes.
-    passes = enumerate(zip(order, [*order[1:], None]))
-    found = [device.sweep(chunks, old, new, descending=nth % 2 == 1) for nth, (old, new) in passes]
-    rate = (2 * len(order) - 1) * nbytes / (time.perf_counter() - touched) / 1e9
+    found: list[MemoryErrors] = []
+
+    def run_passes() -> None:
+        """Each pass verifies one pattern and writes the next, which halves their number."""
+        for nth, (old, new) in enumerate(zip(order, [*order[1:], None])):
+            found.append(device.sweep(chunks, old, new, descending=nth % 2 == 1))
+
+    rate = (2 * len(order) - 1) * nbytes / max(device.copies.timed(run_passes), 1e-9) / 1e9
     found[-1] = found[-1] or _sample(device, chunks, order[-1])
 
     data = {"bytes": nbytes, "first_touch_seconds": round(touched - started, 4)}
@@ -97,10 +101,11 @@ def _judge(device: Device, options: Options) -> Finding:
     if finding.status != "pass":
         return finding
     finding = finding.with_metrics(**large_memory.rate_settings(device, covered))
+    finding = replace(finding, expected={metrics.TRANSFER: large_memory.rated_gb_per_s(device)})
     if covered < limits.MIN_MEMORY_COVERAGE.value * asked - large_memory.MIB:
         summary = f"{finding.summary}, but {text.size(asked)} was wanted"
         fix = "Free some of the device's memory, or lower --memory."
-        return warned("out-of-memory", summary, fix, data=finding.data, metrics=finding.metrics)
+        return replace(finding, status="warn", cause="out-of-memory", summary=summary, fix=fix)
     return finding
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import errno
+import os
 import resource
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from preflight.core import limits, text
+from preflight.core import launchers, limits, text
 from preflight.core.finding import Finding, failed, most_severe, passed, skipped, warned
 from preflight.core.metrics import ACTIVE_PORTS, COUNTER
 from preflight.core.options import Options
@@ -48,15 +49,23 @@ def _outliers_among(same_kind: list[Port]) -> Iterator[str]:
             yield f"{port.name} runs at {rate:g} Gb/s, {others}"
 
 
+def _kind(port: Port) -> tuple[object, ...]:
+    return port.board, port.link_layer, port.is_virtual
+
+
+def _is_switched_off(port: Port) -> bool:
+    """On Ethernet, the kernel says Disabled whenever a port has no carrier."""
+    return port.physical in _SWITCHED_OFF and port.link_layer != "Ethernet"
+
+
 def _port_problems(ports: list[Port], chosen: PortFilter) -> Iterator[str]:
     kinds = defaultdict(list)
     for port in ports:
         is_named = chosen.names(port.card, port.number)
         if is_named and not port.is_active:
             yield f"{_state(port)}, though {HCA} names it"
-        elif port.is_active or not (port.is_virtual or port.physical in _SWITCHED_OFF):
-            kind = (port.board, port.link_layer, port.is_virtual)
-            kinds[(*kind, port.number, port.function)].append(port)
+        elif port.is_active or not (port.is_virtual or _is_switched_off(port)):
+            kinds[(*_kind(port), port.number, port.function)].append(port)
     for same_kind in kinds.values():
         yield from _outliers_among(same_kind)
     if not any(port.is_active for port in ports):
@@ -82,6 +91,12 @@ def _usable(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], list[Fin
     return usable, findings
 
 
+def _uses_network(options: Options) -> bool:
+    """A job on one host needs no RDMA, and many Ethernet cards offer it without being asked."""
+    is_stated = options.spans_hosts or options.min_ports or nccl_settings.setting(HCA)
+    return bool(is_stated) or launchers.job_shape(os.environ).spans_hosts
+
+
 def _locked_memory() -> Iterator[Finding]:
     limit, _ = resource.getrlimit(resource.RLIMIT_MEMLOCK)
     rights = int(procfs.fields("/proc/self/status").get("CapEff", "0"), 16)
@@ -103,7 +118,7 @@ def _unmatched(ports: list[Port], chosen: PortFilter) -> Iterator[Finding]:
         yield warned(_CAUSE, summary, _FIX_LIST)
 
 
-def _judge(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], Finding]:
+def _judge(ports: list[Port], chosen: PortFilter, options: Options) -> tuple[list[Port], Finding]:
     """Return the ports that the job can use, and what is wrong with them."""
     selected = [port for port in ports if chosen.selects(port.card, port.number)]
     is_efa = any(port.link_layer not in _NOT_EFA for port in ports)
@@ -111,7 +126,7 @@ def _judge(ports: list[Port], chosen: PortFilter) -> tuple[list[Port], Finding]:
     active = [port for port in usable if port.is_active]
     findings += [warned(_CAUSE, problem) for problem in _port_problems(usable, chosen)]
     findings += _unmatched(ports, chosen)
-    if active:
+    if active and _uses_network(options):
         findings += _locked_memory()
     if usable:
         summary = f"{len(active)} of {text.pluralize(len(usable), 'port')} active"
@@ -126,12 +141,17 @@ def run(options: Options) -> Finding:
     elif nccl_settings.setting(nccl_settings.DISABLE) not in ("", "0"):
         finding = skipped(f"{nccl_settings.DISABLE} is set")
     else:
-        usable, finding = _judge(ports, chosen := PortFilter(nccl_settings.setting(HCA)))
+        chosen = PortFilter(nccl_settings.setting(HCA))
+        usable, finding = _judge(ports, chosen, options)
         # This also counts the ports whose device node a container lacks.
         of_host = sum(port.is_active and chosen.selects(port.card, port.number) for port in ports)
     active = [port for port in usable if port.is_active]
-    if options.min_ports and len(active) < options.min_ports:
-        summary = f"{text.pluralize(len(active), 'active port')} of the {options.min_ports} needed"
+    # A port of the storage or management network must not count in place of a dead one.
+    alike = max(Counter((_kind(port), port.gbit_per_s) for port in active).values(), default=0)
+    if options.min_ports and alike < options.min_ports:
+        summary = f"{text.pluralize(alike, 'active port')} of the {options.min_ports} needed"
+        if others := len(active) - alike:
+            summary += f", not counting {others} of another kind or rate"
         details = "" if finding.status == "pass" else f": {finding.summary}"
         finding = failed(_CAUSE, summary + details, finding.fix)
     metrics: dict[str, float] = {}

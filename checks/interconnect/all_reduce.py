@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from preflight.checks import PEER_COPY
 from preflight.checks.support.group import Group
 from preflight.core import text
-from preflight.core.finding import Finding, failed, passed, skipped
-from preflight.core.metrics import SIZE
+from preflight.core.finding import Finding, failed, skipped
+from preflight.core.metrics import SHARED, SIZE
 from preflight.core.options import Options
 from preflight.core.vendors import BACKENDS
 from preflight.frameworks import collectives
@@ -53,7 +54,11 @@ def judge(group: Group, team: Ranks, outcome: Outcome, options: Options) -> Find
     rate = collectives.bus_gb_per_s(team.library.nbytes, len(group.ids), outcome.seconds)
     speed = f", at a bus bandwidth of {text.figure(rate)} GB/s" if rate else ""
     metrics = {"bus_gb_per_s": rate, SIZE: len(group.ids)}
-    return passed(f"{what} is exact{speed}", **data).with_metrics(**metrics)
+    finding = Finding("pass", f"{what} is exact{speed}", data=data, metrics=metrics)
+    if starved := collectives.why_starved(len(group.ids)):
+        reason = f"the speed is not judged, since {starved}"
+        return replace(finding.with_metrics(**{SHARED: 1}), not_judged=reason)
+    return finding
 
 
 def on_this_host(group: Group, team: Ranks, options: Options) -> Outcome:

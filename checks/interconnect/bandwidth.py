@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import time
+import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from preflight.backends.base import host_sweep, pattern
-from preflight.backends.base.pattern import MemoryErrors
+from preflight.backends.base.pattern import MemoryErrors, Pattern
 from preflight.backends.base.protocol import Array, Device, Tensor, allocating
 from preflight.backends.base.sensors import optional
-from preflight.checks.support import large_memory
+from preflight.checks.support import large_memory, slowness
 from preflight.checks.support.large_memory import MIB
-from preflight.core import limits, metrics
+from preflight.core import comparison, limits, metrics
 from preflight.core.errors import Unavailable
-from preflight.core.finding import Finding, warned
+from preflight.core.finding import Finding
 from preflight.core.options import Options
+from preflight.host import pci
 
 _DEVICE_BYTES = 1024 * MIB  # far more than a GPU's cache
 _SYSTEM_BYTES = 256 * MIB
 _HOST_BYTES = 32 * MIB
 _TRIES = 3
-_COPIES = 4  # per try, so that the final wait is a small part of the time
-_LANE_GB_PER_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
+_TIMED_COPIES = 3  # in each try, after one that is not timed
+_FIX_MEMORY = "Check its clock settings, power and cooling. Copies are correct, but are slower."
+_FIX_LINK = "Reseat the card and its riser, and check the slot. Copies are correct, but are slower."
 
 
 class _Path(NamedTuple):
@@ -32,49 +35,67 @@ class _Path(NamedTuple):
     name: str
     gb_per_s: float
     errors: MemoryErrors
-    rated: float  # 0 where it is not known
-    min_share: limits.Limit  # of `rated`
-    cause: str
+    rated: float | None = None
+
+    @property
+    def metric(self) -> str:
+        return f"{self.name.replace(' ', '_')}_{metrics.TRANSFER}"
+
+    def is_under(self, limit: limits.Limit) -> bool:
+        return self.gb_per_s < limit.value * (self.rated or 0)
 
     def __str__(self) -> str:
         of = f" ({self.gb_per_s / self.rated:.0%} of its rating)" if self.rated else ""
         return f"{self.name} {self.gb_per_s:.1f} GB/s{of}"
 
 
+class _Measured(NamedTuple):
+    """The copies in device memory, or those over the link to the host."""
+
+    paths: list[_Path]
+    slow: list[_Path]
+    slowed_by: str | None
+    is_path_known: bool | None = None
+
+
+def _rate(nbytes: int, seconds: float) -> float:
+    return _TIMED_COPIES * nbytes / max(seconds, 1e-9) / 1e9
+
+
 def _tries(
-    nbytes: int, copy: Callable[[], None], verify: Callable[[], MemoryErrors]
+    device: Device, nbytes: int, copy: Callable[[int], None], verify: Callable[[], MemoryErrors]
 ) -> tuple[float, MemoryErrors]:
-    """Time a copy several times. Return the best rate in GB/s, and the errors.
+    """Time copies several times. Return the best rate in GB/s, and the errors.
 
     `verify` also overwrites the destination, so that one try cannot hide an error in another.
     """
     best, errors = 0.0, MemoryErrors()
     for _ in range(_TRIES):
-        started = time.perf_counter()
-        copy()
-        best = max(best, nbytes / (time.perf_counter() - started) / 1e9)
+        copy(1)  # so that the device is not waiting for the host when its clock starts
+        best = max(best, _rate(nbytes, device.copies.timed(lambda: copy(_TIMED_COPIES))))
         errors = errors.plus(verify())
     return best, errors
 
 
-def _memory(device: Device, to: Tensor, source: Tensor, written: pattern.Pattern) -> _Path:
-    """Measure copies within the device's memory."""
+def _memory(device: Device, to: Tensor, source: Tensor, written: Pattern) -> _Measured:
+    """Judge the better of two rates, since on some chips the driver's copy is far from the peak."""
     device.sweep([source], None, written)
     device.sweep([to], None, written.inverse())
-    rate, errors = _tries(
-        2 * _COPIES * to.nbytes,
-        lambda: device.copies.within(to, source, _COPIES),
-        lambda: device.sweep([to], written, written.inverse()),
+    copy = functools.partial(device.copies.within, to, source)
+    tried = _tries(
+        device, 2 * to.nbytes, copy, lambda: device.sweep([to], written, written.inverse())
     )
-    rated = (device.copies.rated() or 0) / 1e9
-    return _Path("memory", rate, errors, rated, limits.MIN_MEMORY_COPY_OF_RATING, "memory-fault")
+    rated = large_memory.rated_gb_per_s(device)
+    paths = [_Path("memory", *tried, rated)]
+    if by_kernel := optional(device.copies.by_kernel, source, written, _TIMED_COPIES):
+        paths.append(_Path("kernel", _rate(2 * source.nbytes, by_kernel[0]), by_kernel[1], rated))
+    is_slow = all(path.is_under(limits.MIN_MEMORY_COPY_OF_RATING) for path in paths)
+    return _Measured(paths, paths if is_slow else [], slowness.read(device.sensors).reason())
 
 
-def _link(
-    device: Device, to: Tensor, source: Tensor, host: Array, written: pattern.Pattern
+def _host_copies(
+    device: Device, to: Tensor, source: Tensor, host: Array, written: Pattern
 ) -> list[_Path]:
-    """Measure copies to and from pinned host memory."""
-
     def verify_host(invert: bool = True) -> MemoryErrors:
         """Verify the host buffer, then fill it with the pattern or its inverse."""
         errors = MemoryErrors()
@@ -84,44 +105,76 @@ def _link(
             part[:] = ~expected if invert else expected
         return errors
 
+    def download(times: int) -> None:
+        for _ in range(times):
+            device.copies.to_host(host, source)
+
+    def upload(times: int) -> None:
+        for _ in range(times):
+            device.copies.from_host(to, host)
+
     verify_host()
-    down = _tries(to.nbytes, lambda: device.download(source, host), verify_host)
+    down = _tries(device, to.nbytes, download, verify_host)
     verify_host(invert=False)
-    up = _tries(
-        to.nbytes,
-        lambda: device.upload(to, host),
-        lambda: device.sweep([to], written, written.inverse()),
-    )
-    pcie = optional(device.sensors.pcie)
-    rated = pcie.width * _LANE_GB_PER_S.get(pcie.most_generation or 0, 0) if pcie else 0
-    return [
-        _Path(name, *tried, rated, limits.MIN_HOST_COPY_OF_RATING, "link-fault")
-        for name, tried in (("to the host", down), ("from the host", up))
-    ]
+    up = _tries(device, to.nbytes, upload, lambda: device.sweep([to], written, written.inverse()))
+    return [_Path("to the host", *down), _Path("from the host", *up)]
 
 
-def _measure(device: Device, options: Options) -> tuple[list[_Path], int]:
-    """Return the result of each kind of copy, and the size of a copy in device memory."""
-    now, written = device.occupancy(), pattern.random(options.seed)
+def _link(device: Device, to: Tensor, source: Tensor, written: Pattern) -> _Measured:
+    """Rate the link by what it was built for, so that one with lost lanes falls short."""
+    address = device.sensors.pci_address or ""
+    with pci.near(address) as is_near, device.copies.pinned(to.size) as host:
+        paths = _host_copies(device, to, source, host, written)
+    link, narrowest = optional(device.sensors.pcie), pci.narrowest_gb_per_s(address)
+    rated = pci.link_gb_per_s(link.most_width, link.most_generation) if link else 0
+    rated = min(rated, narrowest or rated)
+    if max(path.gb_per_s for path in paths) <= rated:  # or it is another link, as on a GH200
+        paths = [path._replace(rated=rated) for path in paths]
+    is_known = is_near and narrowest is not None
+    limit = limits.MIN_HOST_COPY_OF_RATING if is_known else limits.MIN_HIDDEN_HOST_COPY_OF_RATING
+    slow = [path for path in paths if path.is_under(limit)]
+    return _Measured(paths, slow, slowness.of_link(link), is_known)
+
+
+def _measure(device: Device, options: Options) -> tuple[_Measured, _Measured, int]:
+    """Return the copies in memory and over the link, and the size of the former."""
+    now, written = device.occupancy(), device.for_large_sweeps(pattern.random(options.seed))
     allowed = large_memory.allowed_bytes(now, options)
     nbytes = min(allowed / 2, _SYSTEM_BYTES if now.system_memory else _DEVICE_BYTES)
     with allocating(device) as arena:
         to, source = large_memory.whole_mib(arena, nbytes), large_memory.whole_mib(arena, nbytes)
-        paths = [_memory(device, to, source, written)]
+        memory, link = _memory(device, to, source, written), _Measured([], [], None)
         words = min(to.size, _HOST_BYTES // 8)
-        with contextlib.suppress(Unavailable), device.copies.pinned(words) as host:
-            paths += _link(device, to.part(0, words), source.part(0, words), host, written)
-    return paths, to.nbytes
+        with contextlib.suppress(Unavailable):
+            link = _link(device, to.part(0, words), source.part(0, words), written)
+    return memory, link, to.nbytes
 
 
 def run(device: Device, options: Options) -> Finding:
-    paths, nbytes = _measure(device, options)
-    for path in paths:
-        if path.errors:
-            return large_memory.error_finding(path.cause, f"copies, {path.name}", path.errors)
-    values = {path.name.replace(" ", "_") + "_gb_per_s": round(path.gb_per_s, 2) for path in paths}
+    memory, link, nbytes = _measure(device, options)
+    for cause, measured in (("memory-fault", memory), ("link-fault", link)):
+        for path in measured.paths:
+            if path.errors:
+                return large_memory.error_finding(cause, f"copies, {path.name}", path.errors)
+    paths = [*memory.paths, *link.paths]
+    values: dict[str, float | None] = {path.metric: round(path.gb_per_s, 2) for path in paths}
     values.update(large_memory.rate_settings(device, nbytes))
-    slow = [path for path in paths if path.gb_per_s < path.min_share.value * path.rated]
-    if slow and not values[metrics.TOO_SMALL]:
-        return warned("degraded", f"copies are slow: {', '.join(map(str, slow))}", metrics=values)
-    return Finding("pass", f"copies are exact: {', '.join(map(str, paths))}", metrics=values)
+    values[metrics.PATH_KNOWN] = None if link.is_path_known is None else int(link.is_path_known)
+    unrated = "preflight knows none for this kind of device"
+    finding = Finding(
+        "pass",
+        f"copies are exact: {', '.join(map(str, paths))}",
+        metrics=values,
+        expected={path.metric: path.rated for path in paths},
+        not_judged=slowness.not_judged(
+            slowness.why_not_judged(values) if paths[0].rated else unrated
+        ),
+        slowed_by="; ".join(filter(None, (link.slowed_by, memory.slowed_by))) or None,
+    )
+    slow = [each for each in (memory, link) if each.slow]
+    if not slow or slowness.why_not_judged(values):
+        return finding
+    summary = f"copies are slow: {', '.join(str(path) for each in slow for path in each.slow)}"
+    summary = comparison.with_reason(summary, "; ".join(filter(None, (s.slowed_by for s in slow))))
+    fix = _FIX_MEMORY if memory.slow else _FIX_LINK
+    return replace(finding, status="warn", cause="degraded", summary=summary, fix=fix)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from preflight.checks.support.group import Group
-from preflight.core import limits, text
-from preflight.core.finding import Finding, failed, passed, skipped, warned
+from preflight.checks.support.peer_rates import Path, Rates
+from preflight.core import text
+from preflight.core.finding import Finding, failed, passed, skipped
 from preflight.core.options import Options
 from preflight.core.severity import severity
 from preflight.core.vendors import BACKENDS
@@ -21,36 +21,81 @@ if TYPE_CHECKING:
 # Stop after three pairs have hung or crashed. A hang costs two call time-outs, and three are
 # enough to tell one bad device from a host-wide fault.
 _MAX_LOST_PAIRS = 3
-_MIN_OTHERS = 3  # two may be a pair on one board
-
-Path = tuple[str, str]  # (sender, receiver)
+_FIX_TOGETHER = "Run it again. If this recurs, read the kernel log (dmesg) for link errors."
 
 
-def _copy(devices: Sequence[Device], options: Options) -> Finding:
-    from preflight.checks.support.peer_transfer import transfer
+def _copy(ends: Sequence[Device], options: Options) -> list[Finding]:
+    from preflight.checks.support import peer_transfer
 
-    return transfer(devices[0], devices[1], options)
+    return peer_transfer.transfer(ends, options)
 
 
-def _try_all(group: Group) -> tuple[dict[Path, Finding], dict[str, Finding]]:
-    """Return the result of each path, and a finding for each device with an untried path."""
-    tried: dict[Path, Finding] = {}
-    untried: dict[str, Finding] = {}
-    losses: Counter[str] = Counter()
-    for pair in itertools.combinations(group.ids, 2):
-        if any(losses[end] > 1 for end in pair):  # that device has failed already
-            continue
-        if (cause := group.context.stop_cause()) or sum(losses.values()) >= 2 * _MAX_LOST_PAIRS:
+def _ratings(devices: Sequence[Device], options: Options) -> list[Finding]:
+    from preflight.checks.support import peer_transfer
+
+    return peer_transfer.ratings(devices, options)
+
+
+def rounds(ids: Sequence[str]) -> Iterator[list[Path]]:
+    """Yield every pair once. The pairs of a round share no device, as in a tournament."""
+    places: list[str | None] = [*ids, *[None] * (len(ids) % 2)]
+    for _ in places[1:]:
+        pairs = zip(places[: len(places) // 2], reversed(places))
+        yield [(one, other) for one, other in pairs if one and other]
+        places.insert(1, places.pop())
+
+
+class _Trial:
+    """Tries every path, and keeps the results."""
+
+    def __init__(self, group: Group) -> None:
+        self._group = group
+        self._losses: Counter[str] = Counter()  # the pairs of each device that hung or crashed
+        self.tried: dict[Path, Finding] = {}
+        self.unclear: dict[str, Finding] = {}  # for a device with a path that has no result
+
+    def _may_try(self, path: Path) -> bool:
+        is_lost = path[::-1] in self.tried and self.tried[path[::-1]].halts
+        if is_lost or any(self._losses[end] > 1 for end in path):  # that has failed already
+            return False
+        cause = self._group.context.stop_cause()
+        if cause or sum(self._losses.values()) >= 2 * _MAX_LOST_PAIRS:
             why = "the run was stopped" if cause else "other paths hung"
             summary = f"its path to another device was not tried, since {why}"
-            untried.update(dict.fromkeys(pair, failed(cause or "timeout", summary, ran=False)))
-            continue
-        for path in (pair, pair[::-1]):
-            tried[path] = group.run(_copy, *path)
-            if tried[path].halts:
-                losses.update(pair)
-                break
-    return tried, untried
+            self.unclear.update(dict.fromkeys(path, failed(cause or "timeout", summary, ran=False)))
+            return False
+        return True
+
+    def _try_alone(self, path: Path) -> None:
+        if self._may_try(path):
+            found = self._group.run_many(_copy, *path)
+            self.tried[path] = found if isinstance(found, Finding) else found[0]
+            if self.tried[path].halts:
+                self._losses.update(path)
+
+    def _try_together(self, paths: list[Path]) -> None:
+        """If the paths fail as a whole, as in a hang, try each alone to find the one at fault."""
+        ends = [end for path in paths for end in path]
+        found = self._group.run_many(_copy, *ends)
+        if not isinstance(found, Finding):
+            self.tried.update(zip(paths, found))
+            return
+        for path in paths:
+            self._try_alone(path)
+        if found.is_failure and not any(self.tried.get(path, found).is_failure for path in paths):
+            summary = f"copies failed when several ran together, but not alone: {found.summary}"
+            self.unclear.update(dict.fromkeys(ends, failed("inconclusive", summary, _FIX_TOGETHER)))
+
+    def run(self) -> None:
+        for pairs in rounds(self._group.ids):
+            for paths in (pairs, [(other, one) for one, other in pairs]):
+                together = [path for path in paths if not any(self._losses[end] for end in path)]
+                together = list(filter(self._may_try, together))
+                if len(together) > 1:
+                    self._try_together(together)
+                for path in paths:
+                    if len(together) < 2 or path not in together:
+                        self._try_alone(path)
 
 
 def _culprits(tried: dict[Path, Finding]) -> set[str]:
@@ -72,23 +117,7 @@ def _host_fix(backend: str) -> str:
     return f"{fix}, or run the job without peer access ({setting})." if setting else f"{fix}."
 
 
-def _rates(findings: Iterable[Finding]) -> list[float]:
-    return list(filter(None, (finding.metrics.get("gb_per_s") for finding in findings)))
-
-
-def _slowness(device: str, tried: dict[Path, Finding]) -> str | None:
-    """Compare a device's best link with the others' worst, since links differ by design."""
-    links = {path: finding for path, finding in tried.items() if finding.metrics.get("own_link")}
-    others = {path: finding for path, finding in links.items() if device not in path}
-    best = max(_rates(links[path] for path in links if device in path), default=None)
-    worst = min(_rates(others.values()), default=0)
-    has_enough_others = len(set().union(*others)) >= _MIN_OTHERS
-    if best and has_enough_others and best < limits.MIN_PEER_LINK.value * worst:
-        return f"its copies reach {best:.1f} GB/s, where all other links reach {worst:.1f}"
-    return None
-
-
-def _judge(device: str, tried: dict[Path, Finding], culprits: set[str]) -> Finding:
+def _judge(device: str, tried: dict[Path, Finding], culprits: set[str], rates: Rates) -> Finding:
     """Combine the results of a device's paths into one finding."""
     ours = {path: finding for path, finding in tried.items() if device in path}
     bad = {
@@ -110,21 +139,26 @@ def _judge(device: str, tried: dict[Path, Finding], culprits: set[str]) -> Findi
     direct = sum(finding.metrics["direct"] or 0 for finding in good.values())
     summary = f"copies with {text.truncated_list(peers)} are exact"
     summary += f"; {direct} of {len(good)} paths are direct"
-    best = max(_rates(good.values()), default=None)
-    metrics = {"direct": direct, "best_gb_per_s": best and round(best, 2)}
-    if slow := _slowness(device, tried):
-        return warned("degraded", slow, data={"peers": peers}, metrics=metrics)
-    summary += f", at up to {best:.1f} GB/s" if best else ""
-    return passed(summary, peers=peers).with_metrics(**metrics)
+    return rates.added_to(passed(summary, peers=peers).with_metrics(direct=direct), device)
+
+
+def _rates(group: Group, tried: dict[Path, Finding]) -> Rates:
+    """The ratings come from a monitoring library, so the check can do without them."""
+    good = {path: finding for path, finding in tried.items() if finding.status == "pass"}
+    ids = [name for name in group.ids if any(name in path for path in good)]
+    found = group.run_many(_ratings, *ids) if ids and group.context.remaining() else []
+    return Rates(good, {} if isinstance(found, Finding) else dict(zip(ids, found)))
 
 
 def run(group: Group, options: Options) -> dict[str, Finding]:
-    tried, untried = _try_all(group)
-    culprits, findings = _culprits(tried), {}
+    trial = _Trial(group)
+    trial.run()
+    tried, findings = trial.tried, {}
+    culprits, rates = _culprits(tried), _rates(group, tried)
     any_copy_works = any(finding.status == "pass" for finding in tried.values())
     for device in group.ids:
-        finding = _judge(device, tried, culprits)
+        finding = _judge(device, tried, culprits, rates)
         if finding.verdict() == "faulty" and not any_copy_works:
             finding = replace(finding, status="error", fix=_host_fix(group.backend))
-        findings[device] = max(finding, untried.get(device, finding), key=severity)
+        findings[device] = max(finding, trial.unclear.get(device, finding), key=severity)
     return findings

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # A function at the top level of a module, so that it can be sent to a worker.
 Work = Callable[[Sequence["Device"], Options], Finding]
+ManyWork = Callable[[Sequence["Device"], Options], "list[Finding]"]
 
 
 class Group(Protocol):
@@ -32,3 +33,6 @@ class Group(Protocol):
 
     def run(self, work: Work, *ids: str) -> Finding:
         """Run `work` on these devices in a worker. A hang or a crash becomes a finding."""
+
+    def run_many(self, work: ManyWork, *ids: str) -> list[Finding] | Finding:
+        """Like `run`, for work with several results. A single finding says why there are none."""

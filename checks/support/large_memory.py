@@ -8,6 +8,7 @@ import numpy as np
 
 from preflight.backends.base.pattern import MemoryErrors
 from preflight.backends.base.protocol import Arena, Device, Tensor, allocating
+from preflight.backends.base.sensors import optional
 from preflight.backends.base.types import Occupancy
 from preflight.core import metrics, text
 from preflight.core.errors import DeviceError
@@ -52,8 +53,16 @@ def is_shared(device: Device, if_unknown: bool = True) -> bool:
     """Tell whether other work may have slowed the device down. On a CPU it always may."""
     now = device.occupancy()
     users = sum(not holder.background for holder in now.holders or ())  # one is our own context
+    if (modes := optional(device.sensors.modes)) and modes.is_virtual:
+        return True
     is_unknown = now.holders is None
     return (is_unknown and if_unknown) or users > 1 or (now.system_memory and not users)
+
+
+def rated_gb_per_s(device: Device) -> float | None:
+    """Return the memory's theoretical rate. A partition may report that of the whole card."""
+    modes, rated = optional(device.sensors.modes), device.copies.rated()
+    return rated / 1e9 if rated and not (modes and modes.is_partition) else None
 
 
 def rate_settings(device: Device, nbytes: int) -> dict[str, float]:

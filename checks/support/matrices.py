@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from preflight.backends.base.gemm import STORED, Format, Product, decode, encode
+from preflight.backends.base.pattern import MemoryErrors
 from preflight.backends.base.protocol import Arena, Array, Device, Tensor, allocating, fetch
 from preflight.backends.base.types import Occupancy
 from preflight.checks.support import large_memory
@@ -23,7 +24,7 @@ from preflight.core.options import Options
 SMALLEST, LARGEST = 256, 4096  # the second is enough to load the largest GPUs fully
 _LONGEST_SECONDS = 0.25  # for one GEMM in the slowest format
 _RUNS, _MIN_RUNS, _ENOUGH_SECONDS = 5, 3, 0.1
-_BYTES_PER_VALUE = 12  # two inputs and a result
+_BYTES_PER_VALUE = 16  # two inputs and two results
 _FIX_LIBRARY = (
     "A job that loads this copy of the library will probably fail. Install one that suits the "
     "driver and the device. If the error stays, read the kernel log (dmesg)."
@@ -75,6 +76,11 @@ def of_integers(device: Device, arena: Arena, form: Format, stored: list[Array])
 
     size = len(stored[0])
     return Product(form, size, size, new_result(device, arena, form, size), *map(upload, stored))
+
+
+def first_wrong_row(result: Tensor, differences: MemoryErrors) -> int | None:
+    rows = (8 * word * result.shape[0] // result.nbytes for word, _ in differences.firsts)
+    return next(rows, None)
 
 
 def timed(device: Device, gemm: Product, times: int = 1) -> float:

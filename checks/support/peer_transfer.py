@@ -1,57 +1,121 @@
-"""Copies a pattern from one device to another, times that, and verifies it there."""
+"""Copies a pattern between pairs of devices, times that, and verifies it. It runs in a worker."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
 from preflight.backends.base import pattern
-from preflight.backends.base.protocol import Device, Tensor, allocating
+from preflight.backends.base.protocol import Arena, Device, Tensor
+from preflight.backends.base.sensors import optional
 from preflight.checks.support import large_memory
 from preflight.checks.support.large_memory import MIB, MIN_TIMED_BYTES
+from preflight.core import metrics
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, passed, skipped
 from preflight.core.options import Options
 
 _BYTES = 256 * MIB
 _TRIES = 2  # the first may have to map the memory
-_allowed_bytes: dict[Device, int] = {}  # cached, since a device is in many pairs
+# A device is in many pairs, so it keeps its buffer until the worker ends.
+_buffers: dict[Device, Tensor] = {}
 
 
-def _receive(receiver: Device, sender: Device, source: Tensor, written: pattern.Pattern) -> Finding:
-    copies, seconds = receiver.copies, []
-    with allocating(receiver, copies.peer_allocator) as arena:
-        to = arena.empty(source.shape, source.dtype)
-        with copies.peer_access(sender.copies) as is_direct:
-            receiver.sweep([to], None, written.inverse())
-            for _ in range(_TRIES):
-                seconds.append(copies.from_peer(to, sender.copies, source))
-                if errors := receiver.sweep([to], written, written.inverse()):
-                    return large_memory.error_finding("link-fault", "the copy", errors)
-            # NCCL reads from a kernel, which does not use the copy engines.
-            may_read = is_direct and copies.kernels_read_peers
-            if may_read and (errors := receiver.sweep([source], written, None)):
-                return large_memory.error_finding("link-fault", "a kernel's reads", errors)
-    rate = to.nbytes / max(min(seconds), 1e-9) / 1e9 if to.nbytes >= MIN_TIMED_BYTES else None
-    own_link = is_direct and copies.has_own_link(sender.copies)
-    return passed("exact").with_metrics(direct=is_direct, own_link=own_link, gb_per_s=rate)
+def _buffer_of(device: Device, options: Options) -> Tensor:
+    device.open()
+    if device not in _buffers:
+        allowed = large_memory.allowed_bytes(device.occupancy(), options)
+        arena = Arena(device, device.copies.peer_allocator)
+        _buffers[device] = large_memory.whole_mib(arena, min(_BYTES, allowed))
+        device.keep_sweep_buffers(Arena(device))
+    return _buffers[device]
 
 
-def transfer(sender: Device, receiver: Device, options: Options) -> Finding:
-    """Test the path from `sender` to `receiver`. This runs in a worker."""
-    nbytes, plain = _BYTES, pattern.random(options.seed)
-    fastest = []
-    for end in (receiver, sender):
-        end.open()
-        fastest.append(end.for_large_sweeps(plain))
-        if end not in _allowed_bytes:
-            _allowed_bytes[end] = int(large_memory.allowed_bytes(end.occupancy(), options))
-        nbytes = min(nbytes, _allowed_bytes[end])
-    written = fastest[0] if type(fastest[0]) is type(fastest[1]) else plain
-    with allocating(sender, sender.copies.peer_allocator) as arena:
-        source = large_memory.whole_mib(arena, nbytes)
-        sender.sweep([source], None, written)
-        receiver.open()
-        try:
-            finding = _receive(receiver, sender, source, written)
-        except Unavailable as reason:
-            finding = skipped(str(reason))
+class _Transfer:
+    """The test of one path. Each step makes the device that it needs the current one."""
+
+    def __init__(self, sender: Device, receiver: Device, seed: int) -> None:
+        self._sender, self._receiver = sender, receiver
+        self._written = pattern.random(seed)
+        self._seconds: list[float] = []
+        self._wait: Callable[[], float] = float
+        self.finding: Finding | None = None  # set as soon as the result is known
+
+    @contextlib.contextmanager
+    def prepared(self, options: Options) -> Iterator[None]:
+        sender, receiver = self._sender, self._receiver
+        buffers, fastest = [], []
+        for end in (sender, receiver):
+            buffers.append(_buffer_of(end, options))
+            fastest.append(end.for_large_sweeps(self._written))
+        if type(fastest[0]) is type(fastest[1]):
+            self._written = fastest[0]
+        self._source, self._to = (each.part(0, min(b.size for b in buffers)) for each in buffers)
         sender.open()
-    return finding
+        sender.sweep([self._source], None, self._written)
+        receiver.open()
+        with receiver.copies.peer_access(sender.copies) as self._is_direct:
+            receiver.sweep([self._to], None, self._written.inverse())
+            yield
+            receiver.open()
+
+    def start(self) -> None:
+        copies = self._receiver.copies
+        copy = functools.partial(copies.from_peer, self._to, self._sender.copies, self._source)
+        self._receiver.open()
+        copy()  # so that the device is not waiting for the host when its clock starts
+        self._wait = copies.start_timed(copy)
+
+    def verify(self) -> None:
+        self._receiver.open()
+        self._seconds.append(self._wait())
+        if errors := self._receiver.sweep([self._to], self._written, self._written.inverse()):
+            self.finding = large_memory.error_finding("link-fault", "the copy", errors)
+
+    def conclude(self) -> None:
+        receiver, nbytes = self._receiver, self._to.nbytes
+        receiver.open()
+        # NCCL reads from a kernel, which does not use the copy engines.
+        may_read = self._is_direct and receiver.copies.kernels_read_peers
+        if may_read and (errors := receiver.sweep([self._source], self._written, None)):
+            self.finding = large_memory.error_finding("link-fault", "a kernel's reads", errors)
+            return
+        rate = nbytes / max(min(self._seconds), 1e-9) / 1e9
+        self.finding = passed("exact").with_metrics(
+            direct=self._is_direct,
+            own_link=self._is_direct and receiver.copies.has_own_link(self._sender.copies),
+            gb_per_s=rate if nbytes >= MIN_TIMED_BYTES else None,
+            **{metrics.SIZE: nbytes},
+        )
+
+
+def transfer(ends: Sequence[Device], options: Options) -> list[Finding]:
+    """Test paths at the same time. `ends` has the sender and then the receiver of each.
+
+    Each path has its own pattern, so that data from a wrong sender cannot pass.
+    """
+    pairs = zip(ends[::2], ends[1::2])
+    transfers = [_Transfer(*pair, options.seed + nth) for nth, pair in enumerate(pairs)]
+    with contextlib.ExitStack() as prepared:
+        for each in transfers:
+            try:
+                prepared.enter_context(each.prepared(options))
+            except Unavailable as reason:
+                each.finding = skipped(str(reason))
+        for step in (*(_Transfer.start, _Transfer.verify) * _TRIES, _Transfer.conclude):
+            for each in transfers:
+                if each.finding is None:
+                    step(each)
+    return [each.finding for each in transfers if each.finding]
+
+
+def ratings(devices: Sequence[Device], options: Options) -> list[Finding]:
+    """Return the theoretical rate of each device's links to a switch, and whether it is shared."""
+    found = []
+    for device in devices:
+        device.open()
+        shared = int(large_memory.is_shared(device, if_unknown=False))
+        rate = optional(device.sensors.switch_gb_per_s)
+        found.append(passed("").with_metrics(gb_per_s=rate, **{metrics.SHARED: shared}))
+    return found

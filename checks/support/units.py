@@ -45,10 +45,9 @@ class _Tally(NamedTuple):
     unanimous: bool
 
 
-def _tally(work: Work, count: int, deep: bool) -> _Tally:
+def _tally(work: Work, count: int, repeats: int, deep: bool) -> _Tally:
     """Launch the work until it has run on every unit (long enough, if `deep`) or is wrong."""
     reached: set[int] = set()
-    repeats = 1
     for _ in range(_MAX_LAUNCHES):
         started = time.perf_counter()
         units, rows = work.run(repeats)
@@ -88,9 +87,10 @@ def judge(units: Units, works: Mapping[str, Sequence[Work]], options: Options) -
     """Run each kind of work on all units, and return one finding."""
     tallies, absent = {}, {}
     count, noun = units.count(), units.noun
+    repeats = units.usual_repeats if options.reaches("standard") else 1
     for name, cases in works.items():
         try:
-            each = [_tally(work, count, options.level == "deep") for work in cases]
+            each = [_tally(work, count, repeats, options.level == "deep") for work in cases]
             # Prefer a case with one wrong unit to a case in which all units agree.
             tallies[name] = min(each, key=lambda t: (not t.wrong, t.unanimous, len(t.reached)))
         except Unavailable as reason:

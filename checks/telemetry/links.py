@@ -9,10 +9,19 @@ from preflight.core.finding import Finding, passed, warned
 from preflight.core.options import Options
 
 _FIX = "Only jobs that span devices need it. Have its bridge, cable and switch port checked."
+_FIX_NONE_UP = (
+    "A job with several devices cannot use it. Reset it or reboot, then have its baseboard checked."
+)
+_FIX_ALL_DOWN = (
+    "Check that the fabric manager runs, and that NVLink is not turned off in the driver."
+)
+_FIX_PEER_ACCESS = "Restart the fabric manager, or reboot. Until then, NCCL may refuse to start."
 _FIX_PORT = "Check its cable and its switch port."
 
 
 def _errors(links: Links) -> str | None:
+    if links.narrowed:
+        return f"{text.pluralize(links.narrowed, 'port')} with only part of the lanes"
     if links.failures:
         return f"{text.pluralize(links.failures, 'link failure')} since the driver started"
     if links.new_recoveries:
@@ -32,6 +41,17 @@ def _judge(links: Links, spans_hosts: bool) -> Finding:
     notes = []
     if links.total:
         notes.append(f"{links.up} of {links.total} {links.kind} links are up")
+    if most := max(links.up_on_others, default=0):
+        summary = f"{notes[0]}, where another device of its model has {most}"
+        return warned(
+            "link-fault", summary, _FIX_NONE_UP, data=data, fails_with_several_devices=True
+        )
+    if links.up_on_others:
+        summary = f"{notes[0]}, and none is up on the other devices of its model"
+        return warned("link-fault", summary, _FIX_ALL_DOWN, data=data)
+    if links.lacks_peer_access:
+        summary = f"{notes[0]}, but it has no peer access to the other devices on its switch"
+        return warned("link-fault", summary, _FIX_PEER_ACCESS, data=data)
     if errors := _errors(links):
         return warned("link-fault", "; ".join([errors, *notes]), _FIX, data=data)
     if spans_hosts and links.has_carrier is False:

@@ -15,7 +15,7 @@
 #define PF_LOCAL
 #define PF_BARRIER __syncthreads
 #define PF_ATOMIC_ADD atomicAdd
-extern __shared__ unsigned long scratch[];
+extern __shared__ __align__(32) unsigned long scratch[]; // `wmma` needs this alignment
 
 PF_INLINE unsigned long pf_nanoseconds() {
     unsigned long now;

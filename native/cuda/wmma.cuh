@@ -20,6 +20,13 @@
                      : PF_EIGHT("=r", to) : "l"(from), "r"(stride) : "memory");        \
     }
 
+#define PF_LOAD_SHARED(name, instruction, Element, registers)                          \
+    PF_INLINE void name(pf_u32 (&to)[8], const Element *from, pf_u32 stride) {         \
+        asm volatile(instruction " " PF_LOADED_##registers ", [%8], %9;"               \
+                     : PF_EIGHT("=r", to)                                              \
+                     : "l"(__cvta_generic_to_shared(from)), "r"(stride) : "memory");   \
+    }
+
 // `add` adds a row-major tile of A times a column-major one of B. Strides count elements.
 #define PF_WMMA(name, Element, k, in, types, sum, registers)                                       \
     struct name {                                                                                  \
@@ -27,6 +34,10 @@
         enum { depth = k };                                                                        \
         PF_LOAD(load_a, "wmma.load.a.sync.aligned.row.m16n16k" #k in, Element, registers)          \
         PF_LOAD(load_b, "wmma.load.b.sync.aligned.col.m16n16k" #k in, Element, registers)          \
+        PF_LOAD_SHARED(load_shared_a, "wmma.load.a.sync.aligned.row.m16n16k" #k ".shared" in,      \
+                       Element, registers)                                                         \
+        PF_LOAD_SHARED(load_shared_b, "wmma.load.b.sync.aligned.col.m16n16k" #k ".shared" in,      \
+                       Element, registers)                                                         \
         PF_INLINE void add(pf_u32 (&c)[8], const pf_u32 (&a)[8], const pf_u32 (&b)[8]) {           \
             asm volatile("wmma.mma.sync.aligned.row.col.m16n16k" #k types " " PF_C ", "            \
                          PF_FACTORS_##registers ", " PF_C ";"                                      \

@@ -59,6 +59,7 @@ def _count_runs(database: sqlite3.Connection, records: _Records, slots: dict[int
             record, verdict = records[number], _VERDICTS.get(code, NOT_CHECKED)
             record.runs += runs
             record.probes += probes
+            record.faulty_runs += runs if verdict == "faulty" else 0
             record.timeline[slot] = max(record.timeline[slot], verdict, key=_RANKS.index)
 
 

@@ -112,6 +112,6 @@ def pick(count: int, options: Options, launcher: Launcher, context: RunContext) 
         return chosen if len(chosen) == count and has_expected_devices(run) else ()
 
     with WorkerPool(launcher, context) as pool:
-        run = Run(pool, replace(options, is_for_job=True))
+        run = Run(pool, replace(options, is_for_job=True, job_size=count))
         report = run.execute(choose)
     return conclude(run, report, len(of_one_vendor(healthy_targets(run, report))), count)

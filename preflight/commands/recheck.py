@@ -23,13 +23,14 @@ def options_of(first: Options, ids: Sequence[str] = (), is_job_running: bool = F
     repeated = {INIT.name, *(check.name for check in plan.planned(first))}
     given = {**first.given, "min_free": 0, "level": "standard"}
     given.update(dict.fromkeys(("wait", "on_busy", "seed", "duration", "only", "skip", "strict")))
+    given["baseline"] = None
     if is_job_running or not first.reaches("standard"):
         given.update(level="quick", memory=None)
     if ids:
         given.update(device=list(ids), expect=None)
     added = {check.name for check in plan.planned(option_rows.parse(given))} - repeated
     again = option_rows.parse({**given, "skip": sorted(added)})
-    return replace(again, reservations=first.reservations, is_for_job=True)
+    return replace(again, reservations=first.reservations, is_for_job=True, job_size=first.job_size)
 
 
 def conclusion(ids: Sequence[str], report: Report) -> str:

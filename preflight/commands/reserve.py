@@ -200,7 +200,8 @@ def reserve(
     if (refusal := session.refusal_of(launcher, options)) is not None:
         return pick.Pick(refusal, reason=str(launcher.refusal))
     with WorkerPool(launcher, context) as pool:
-        run = Run(pool, replace(options, reservations=reservation.tokens, is_for_job=True))
+        options = replace(options, reservations=reservation.tokens, is_for_job=True, job_size=count)
+        run = Run(pool, options)
         search = _Search(run, reservation, count, on_wait)
         report = run.execute(search.choose)
     if count is None and len(search.usable) == search.count:

@@ -39,6 +39,7 @@ class CheckSpec(NamedTuple):
     is_evidence: bool = True  # if False, its pass alone does not show that the device is healthy
     halts: bool = False  # if it fails, nothing more is tried on the device
     is_load: bool = False  # it is a burn-in, which the deep level runs for `--duration`
+    takes_turns: bool = False  # devices would slow each other down, so it runs on one at a time
     uses_memory: bool = False  # a larger `--memory` makes it more thorough
     about_other_devices: bool = False  # it says nothing about the devices that work
     shows_skip: tuple[str, ...] = ()  # the back ends on which the table says why it was skipped

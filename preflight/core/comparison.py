@@ -1,4 +1,4 @@
-"""The comparisons of metrics. The gate, the history and fleet all use these."""
+"""The comparisons of metrics. The gate, a baseline, the history and fleet all use these."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from preflight.core.report import CheckResult
 
 _Owner = TypeVar("_Owner")
-_UNIT_IN_NAME = re.compile(rf"_?({metrics.TRANSFER}|{metrics.ARITHMETIC}|{metrics.COUNTER}|mhz)$")
+_UNIT_IN_NAME = re.compile(
+    rf"_?({metrics.TRANSFER}|{metrics.ARITHMETIC}|{metrics.COUNTER}|mhz|percent)$"
+)
 # Iglewicz and Hoaglin's modified z-score, from the median and the median absolute deviation.
 _OUTLIER_SCORE, _DEVIATION_TO_SIGMA = 3.5, 1 / 0.6745
 _MIN_OTHER_VALUES = 3  # for a rate that varies from run to run, or from host to host
@@ -38,7 +40,7 @@ class Sample(NamedTuple):
         return f"{self.check} {name if has_port_name else name.replace('_', ' ')}".strip()
 
     def __str__(self) -> str:
-        amount = f"{text.figure(self.value)} {self.metric.unit}"
+        amount = f"{text.figure(self.value)} {self.metric.unit}".replace(" %", "%")
         return amount if self.metric.kind == "count" else f"{self.label}: {amount}"
 
 
@@ -52,8 +54,9 @@ def samples_of(
     for name, value in values.items():
         if value is not None and (metric := metrics.declaration(check, name)):
             setting = tuple(map(settings.get, metric.comparable_by))
-            is_rate = metric.kind == "rate"
-            found.append(Sample(metric, check, name, value, setting, is_rate and is_disturbed))
+            is_chance = metric.needs is not None and values.get(metric.needs) == 0
+            is_ignored = is_chance or (metric.kind == "rate" and is_disturbed)
+            found.append(Sample(metric, check, name, value, setting, is_ignored))
     return found
 
 
@@ -67,7 +70,7 @@ def is_compared(sample: Sample, reference: Reference) -> bool:
     return reference in sample.metric.min_share and not sample.is_disturbed
 
 
-def _median(values: Iterable[float]) -> float:
+def median(values: Iterable[float]) -> float:
     """Return the lower median. The `statistics` module would slow the start of the gate."""
     ordered = sorted(values)
     return ordered[(len(ordered) - 1) // 2]
@@ -85,15 +88,13 @@ def usual_and_minimum(
     is_noisy = is_of_other_hosts or (reference == "history" and metric.kind == "rate")
     if len(others) < (_MIN_OTHER_VALUES if is_noisy else 1):
         return 0, 0
-    # A fault can only take links away. But a port may have no cable on purpose, and so may the
-    # ports of most hosts.
-    is_best_usual = reference == "history" or (
-        reference == "fleet" and metric.name == metrics.LINKS_UP
-    )
-    usual = max(others) if metric.kind == "count" and is_best_usual else _median(others)
+    # A fault can only take links away, and it does so at both ends of a link. But a port may have
+    # no cable on purpose, and so may the ports of most hosts.
+    is_best_usual = reference == "history" or metric.name == metrics.LINKS_UP
+    usual = max(others) if metric.kind == "count" and is_best_usual else median(others)
     minimum = metric.min_share[reference].value * usual
     if is_of_other_hosts:
-        sigma = _DEVIATION_TO_SIGMA * _median(abs(value - usual) for value in others)
+        sigma = _DEVIATION_TO_SIGMA * median(abs(value - usual) for value in others)
         minimum = min(minimum, usual - _OUTLIER_SCORE * sigma)
     return usual, minimum
 
@@ -132,6 +133,13 @@ def shortfalls(
         for owner, sample in group:
             if sample.value < minimum:
                 yield owner, Shortfall(sample, usual, len(group))
+
+
+def with_reason(summary: str, slowed_by: str | None) -> str:
+    """Add the likely reason to a summary that says that a device is slow."""
+    if not slowed_by or slowed_by in summary:
+        return summary
+    return f"{summary}. Likely reason: {slowed_by}"
 
 
 def is_too_much_growth(metric: Metric | None, growth: float, seconds: float) -> bool:

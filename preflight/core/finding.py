@@ -27,6 +27,9 @@ class Finding:
     data: dict[str, Any] = field(default_factory=dict)  # for people; no logic reads it
     # Numbers that programs may read. One that is None was not measured, and is left out.
     metrics: Mapping[str, float | None] = field(default_factory=dict)
+    expected: Mapping[str, float | None] = field(default_factory=dict)  # of metrics, in theory
+    not_judged: str | None = None  # these two are as in `CheckResult`
+    slowed_by: str | None = None
     versions: Mapping[str, str | None] = field(default_factory=dict)  # of the host's software
     subject: str | None = None  # the part that it is about, such as a link or a call
     seconds: float = 0.0
@@ -41,6 +44,8 @@ class Finding:
     fails_if_peer_passes: bool = False
     # A warning about missing readings. It becomes a failure if no probe runs on the device.
     fails_unless_probed: bool = False
+    # A warning about a lost link. It becomes a failure if the job has several devices.
+    fails_with_several_devices: bool = False
     # Whether anyone else is using the device; None when that is not known.
     in_use: bool | None = None
     holder: int | None = None  # the id of one process that is using it
@@ -67,11 +72,16 @@ class Finding:
 
     def result(self, name: str) -> CheckResult:
         """Convert this to the form that a report holds."""
-        from preflight.core.report import CheckResult  # here, since no worker needs it
+        from preflight.core.report import CheckResult, Rating  # here, since no worker needs them
 
         fix = self.fix or (CAUSES[self.cause].fix if self.cause else None)
         metrics = {key: value for key, value in self.metrics.items() if value is not None}
         data, seconds = _json_safe({**self.data, **metrics}), round(self.seconds, 3)
+        ratings = {
+            key: Rating(round(expected, 1), round(metrics[key] / expected, 3))
+            for key, expected in self.expected.items()
+            if expected and key in metrics
+        }
         return CheckResult(
             name,
             self.status,
@@ -84,6 +94,9 @@ class Finding:
             metrics,
             self.expected_skip and self.status == "skip",
             self.applies_to,
+            ratings,
+            self.not_judged,
+            self.slowed_by,
         )
 
 

@@ -15,6 +15,7 @@ from preflight.core.report import (
     HOST,
     AllReduce,
     CheckResult,
+    DeviceReport,
     Report,
     all_checks,
     state_of,
@@ -24,6 +25,8 @@ from preflight.core.severity import HasVerdict, is_problem, worst
 SCHEMA = 1
 MAX_HOSTS = 100_000
 MAX_REPORT_BYTES = 16 << 20  # of one host, after decompression
+_RDMA = "rdma"
+_IDENTITY = ("uuid", "pci", "serial", "board", "firmware", "driver")
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.DOTALL)
 
 
@@ -88,7 +91,7 @@ class Fleet(HasVerdict):
         body = {
             "checked": checked,
             "diagnoses": list(map(self._diagnosis_to_dict, self.diagnoses)),
-            "hosts": list(map(_host_to_dict, self.hosts)),
+            "hosts": list(map(host_to_dict, self.hosts)),
             "all_reduces": [{**asdict(a), "pair": [*a.pair]} for a in self.all_reduces()],
         }
         return {**head, "exit_code": self.exit_code, **body, "left_out": [*self.left_out]}
@@ -102,7 +105,10 @@ def problems_of(report: Report) -> list[tuple[str, CheckResult]]:
 def _kept(checks: tuple[CheckResult, ...]) -> tuple[CheckResult, ...]:
     def is_compared(check: CheckResult) -> bool:
         declared = filter(None, (metrics.declaration(check.name, name) for name in check.metrics))
-        return any(metric.kind in ("rate", "count") for metric in declared)
+        is_kept = any(
+            each.kind in ("rate", "count") or each.name == metrics.TOTAL_BYTES for each in declared
+        )
+        return is_kept or check.name == _RDMA  # a host with no RDMA card reports no count
 
     return tuple(check for check in checks if is_problem(check) or is_compared(check))
 
@@ -123,7 +129,23 @@ def name_order(name: str) -> tuple[str, str, int, int]:
     return (match[1], match[3], len(match[2]), int(match[2])) if match else (name, "", 0, 0)
 
 
-def _host_to_dict(report: Report) -> dict[str, object]:
+def metrics_of(checks: Sequence[CheckResult]) -> dict[str, dict[str, float]]:
+    return {check.name: check.metrics for check in checks if check.metrics}
+
+
+def _device_to_dict(device: DeviceReport) -> dict[str, object]:
+    return {
+        **{key: getattr(device, key) for key in ("id", "name", "verdict", "checked", *_IDENTITY)},
+        "metrics": metrics_of(device.checks),
+        "ratings": {
+            check.name: {name: vars(rating) for name, rating in check.ratings.items()}
+            for check in device.checks
+            if check.ratings
+        },
+    }
+
+
+def host_to_dict(report: Report) -> dict[str, object]:
     keys = ("device", "check", "status", "cause", "summary", "fix")
     findings = [
         dict(zip(keys, (owner, c.name, c.status, c.cause or "", c.summary, c.fix or "")))
@@ -135,9 +157,7 @@ def _host_to_dict(report: Report) -> dict[str, object]:
         "verdict": report.verdict if report.checked else worst(d.verdict for d in report.devices),
         "checked": report.checked,
         "started": report.started or None,
-        "devices": [
-            {"id": d.id, "name": d.name, "verdict": d.verdict, "checked": d.checked}
-            for d in report.devices
-        ],
+        "metrics": metrics_of(report.checks),
+        "devices": list(map(_device_to_dict, report.devices)),
         "findings": findings,
     }

@@ -36,6 +36,7 @@ class Record:
     runs: int = 0
     probes: int = 0
     failures: dict[str, int] = field(default_factory=dict)  # by cause
+    faulty_runs: int = 0  # also those in which only a remembered fault made it faulty
     episodes: int = 0  # periods of failure; a pass ends one
     flapping: bool = False
     last_change: Change | None = None

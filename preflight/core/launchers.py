@@ -43,7 +43,7 @@ LAUNCHERS = (
         rank="OMPI_COMM_WORLD_RANK",
         hosts="OMPI_COMM_WORLD_SIZE",
         local_processes="OMPI_COMM_WORLD_LOCAL_SIZE",
-        once_per_host="mpirun --map-by ppr:1:node",
+        once_per_host="mpirun --map-by ppr:1:node --bind-to none",
     ),
     JobLauncher(  # MPICH and Intel MPI
         local_rank="MPI_LOCALRANKID",
@@ -67,3 +67,24 @@ def rank_variable(environment: Mapping[str, str]) -> str | None:
     return next(
         (name for name in RANK_VARIABLES if environment.get(name, "") not in ("", "-1")), None
     )
+
+
+class JobShape(NamedTuple):
+    """How large the job is, as far as the launcher's variables tell."""
+
+    processes_here: int = 1
+    spans_hosts: bool = False
+
+
+def job_shape(environment: Mapping[str, str]) -> JobShape:
+    def number(name: str) -> int:
+        value = environment.get(name, "")
+        return int(value) if value.isdecimal() and len(value) < 10 else 0
+
+    for launcher in LAUNCHERS:
+        if not (hosts := number(launcher.hosts)):
+            continue
+        if here := number(launcher.local_processes):  # `hosts` then counts all processes
+            return JobShape(here, hosts > here)
+        return JobShape(max(number(launcher.processes) // hosts, 1), hosts > 1)
+    return JobShape(spans_hosts=number("SLURM_JOB_NUM_NODES") > 1)  # a batch script has no step

@@ -122,27 +122,53 @@ MIN_LINKS = _limit(
     "share",
     "Links, PCIe lanes or ports that are up, compared with the usual number.",
 )
+MIN_LANES = _limit(
+    "pcie.min_share_of_lanes",
+    0.25,
+    "share",
+    "The lanes of an active link, compared with the card's own, if the slot's width is hidden.",
+    origin="healthy recorded hosts give a card half of its lanes",
+)
 MIN_MEMORY_COVERAGE = _limit(
     "memory-sweep.min_coverage", 0.8, "share", "Tested memory, compared with what was requested."
 )
+MIN_CLOCK_OF_HIGHEST = _limit(
+    "gemm.min_share_of_highest_clock",
+    0.6,
+    "share",
+    "The clock of the compute units, compared with the highest that the driver reports.",
+    origin="GeForce cards run well under the highest clock that they report",
+)
+MIN_GEMM_OF_PEAK = _limit(
+    "gemm.min_share_of_peak",
+    0.4,
+    "share",
+    "The 16-bit GEMM rate of cuBLAS at size 4096, compared with the chip's peak.",
+    origin="the lowest healthy share that we found published is 51%",
+)
 MIN_GEMM_RATE = _limit(
-    "gemm.min_share_of_peers", 0.9, "share", "The GEMM rate, compared with that of the peers."
+    "gemm.min_share_of_peers",
+    0.8,
+    "share",
+    "The GEMM rate, compared with that of the peers.",
+    origin="GPUs of one model vary by up to 22% (Sinha and others, arXiv 2208.11035)",
 )
 MIN_UNIT_SPEED = _limit(
     "gemm.min_share_of_other_units", 0.9, "share", "One SM's speed, compared with the other SMs."
 )
 MIN_POWER_LIMIT = _limit(
-    "gemm.min_share_of_default_power",
-    0.99,
+    "gemm.min_power_share_of_peers",
+    0.95,
     "share",
-    "The power limit, compared with the board's default.",
-    origin="a limit is set in whole watts",
+    "The power limit as a part of the board's default, compared with that of the peers.",
+    origin="a site that lowers the limit on purpose does so on every device",
 )
 MIN_MEMORY_COPY_OF_RATING = _limit(
     "bandwidth.memory_min_share_of_rating",
     0.4,
     "share",
-    "Copies in device memory, compared with the theoretical rate.",
+    "The better of the driver's copy and our kernel, compared with the memory's theoretical rate.",
+    origin="in DCGM's figures, the driver's copy reaches 43% or more on healthy GPUs",
 )
 MIN_MEMORY_COPY = _limit(
     "bandwidth.memory_min_share_of_peers",
@@ -154,20 +180,34 @@ MIN_HOST_COPY_OF_RATING = _limit(
     "bandwidth.host_min_share_of_rating",
     0.2,
     "share",
-    "Copies to and from the host, compared with the theoretical rate of the link.",
+    "Copies to and from the host, compared with the theoretical rate of the narrowest PCIe link.",
+)
+MIN_HIDDEN_HOST_COPY_OF_RATING = _limit(
+    "bandwidth.hidden_host_min_share_of_rating",
+    0.1,
+    "share",
+    "The same, if the PCIe path or the NUMA node is hidden, as in most virtual machines.",
+    origin="healthy hosts reach as little as 16% with memory on another socket",
 )
 MIN_HOST_COPY = _limit(
     "bandwidth.host_min_share_of_peers",
     0.4,
     "share",
     "Copies to and from the host, compared with the peers in the same run.",
-    origin="devices that are checked together share PCIe switches and host memory",
+    origin="the other devices may be using the same PCIe switch at that moment",
+)
+MIN_SWITCHED_COPY = _limit(
+    "peer-copy.min_share_of_rating",
+    0.6,
+    "share",
+    "A copy through an NVSwitch, compared with the rate of the links that are up.",
+    origin="published copies reach 78% to 86%",
 )
 MIN_PEER_LINK = _limit(
     "peer-copy.min_share_of_other_links",
     0.4,
     "share",
-    "A device's best link, compared with the worst link among three or more other devices.",
+    "A device's best link in one direction, compared with the worst among three or more others.",
     origin="healthy hosts mix paths of one link and of two",
 )
 MIN_CLOCK = _limit(
@@ -179,6 +219,18 @@ MIN_CLOCK = _limit(
 )
 MAX_THROTTLED = _limit(
     "burn-in.max_throttled_share", 0.1, "share", "The part of the load in which it is throttled."
+)
+MIN_POWER_UNDER_LOAD = _limit(
+    "burn-in.min_share_of_power_limit",
+    0.8,
+    "share",
+    "The highest power, compared with the power limit. Below it, the report calls the load weak.",
+)
+MIN_RATE_OF_BASELINE = _limit(
+    "baseline.min_share",
+    0.8,
+    "share",
+    "A rate, compared with that of the same model in a baseline.",
 )
 MIN_RATE_IN_HISTORY = _limit(
     "history.min_share_of_own_past", 0.75, "share", "A rate, compared with its earlier values."

@@ -16,8 +16,9 @@ from preflight.core.limits import Limit
 # reading  any other measured value
 # setting  describes how the other metrics of its check were measured
 Kind = Literal["rate", "count", "counter", "reading", "setting"]
-# What a value is compared with: the other devices in the run, other hosts, or earlier runs.
-Reference = Literal["peers", "fleet", "history"]
+# What a value is compared with: the other devices in the run, other hosts, earlier runs, or the
+# report in `--baseline`.
+Reference = Literal["peers", "fleet", "history", "baseline"]
 
 TRANSFER, ARITHMETIC, COUNTER = "gb_per_s", "gflop_per_s", "total"  # the ends of metrics' names
 SIZE, SIZE_CLASS, TUNED = "size", "size_class", "tuned"
@@ -25,6 +26,8 @@ SHARED, TOO_SMALL, DEVICES = "shared", "too_small", "devices"
 TESTED_BYTES, TESTED_PERCENT = "tested_bytes", "tested_percent"
 FAILED_QUERIES = "failed_queries"
 LINKS_UP, ACTIVE_PORTS, CELSIUS = "links_up", "active_ports", "celsius"
+PATH_KNOWN, TOTAL_BYTES = "host_path_known", "total_bytes"
+SENT = f"sent_{TRANSFER}"  # follows the id of the receiver, as in `cuda:1 sent_gb_per_s`
 
 
 class Metric(NamedTuple):
@@ -40,24 +43,38 @@ class Metric(NamedTuple):
     comparable_by: tuple[str, ...] = ()  # the settings that must be equal, as well as the model
     # The host's design changes it too, so in a fleet it must also be a statistical outlier.
     depends_on_host: bool = False
+    # Healthy devices of one host may differ, since their slots and bridges do.
+    depends_on_slot: bool = False
+    needs: str | None = None  # if this setting is 0, the value varies by chance and is not compared
+    label: str | None = None  # what the text before the name stands for, such as `format`
     # For a counter: the growth that is tolerated, in total and for each minute.
     tolerated: tuple[Limit, Limit] | None = None
 
 
-def _rate(
-    check: str,
-    name: str,
-    meaning: str,
-    peers: Limit | None = None,
-    comparable_by: tuple[str, ...] = (SIZE_CLASS, TUNED),
-) -> Metric:
+def _rate(check: str, name: str, meaning: str, peers: Limit | None = None) -> Metric:
     shares: dict[Reference, Limit] = {"peers": peers} if peers else {}
     shares["fleet"], shares["history"] = limits.MIN_RATE_IN_FLEET, limits.MIN_RATE_IN_HISTORY
-    return Metric(check, name, "rate", "GB/s", meaning, shares, comparable_by, depends_on_host=True)
+    shares["baseline"] = limits.MIN_RATE_OF_BASELINE
+    settings = (SIZE_CLASS, TUNED)
+    return Metric(check, name, "rate", "GB/s", meaning, shares, settings, depends_on_host=True)
+
+
+def _host_copy(name: str, meaning: str) -> Metric:
+    rate = _rate("bandwidth", f"{name}_{TRANSFER}", meaning, limits.MIN_HOST_COPY)
+    return rate._replace(depends_on_slot=True, needs=PATH_KNOWN)
+
+
+def _peer_copy(name: str, meaning: str) -> Metric:
+    return _rate("peer-copy", f"{name}_{TRANSFER}", meaning)._replace(depends_on_slot=True)
 
 
 def _count(check: str, name: str, unit: str, meaning: str, *references: Reference) -> Metric:
     return Metric(check, name, "count", unit, meaning, dict.fromkeys(references, limits.MIN_LINKS))
+
+
+def _pcie(name: str, unit: str, meaning: str, maximum: str) -> Metric:
+    count = _count("pcie", name, unit, meaning, "peers", "baseline")
+    return count._replace(comparable_by=(maximum,), depends_on_slot=True)
 
 
 def _counter(
@@ -74,6 +91,8 @@ def _reading(check: str, name: str, unit: str, meaning: str) -> Metric:
     return Metric(check, name, "reading", unit, meaning)
 
 
+_EVERY_REFERENCE: tuple[Reference, ...] = ("peers", "fleet", "history", "baseline")
+
 METRICS = (
     Metric(
         "gemm",
@@ -85,25 +104,42 @@ METRICS = (
             "peers": limits.MIN_GEMM_RATE,
             "fleet": limits.MIN_GEMM_RATE,
             "history": limits.MIN_RATE_IN_HISTORY,
+            "baseline": limits.MIN_RATE_OF_BASELINE,
         },
         (SIZE_CLASS, TUNED),
+        label="format",
     ),
     _rate("memory-sweep", TRANSFER, "The rate of the memory test."),
     _rate("bandwidth", f"memory_{TRANSFER}", "Copies in device memory.", limits.MIN_MEMORY_COPY),
-    _rate("bandwidth", f"to_the_host_{TRANSFER}", "Copies to the host.", limits.MIN_HOST_COPY),
-    _rate("bandwidth", f"from_the_host_{TRANSFER}", "Copies from the host.", limits.MIN_HOST_COPY),
-    _rate("peer-copy", f"best_{TRANSFER}", "The fastest copy to or from another device."),
+    _rate(
+        "bandwidth", f"kernel_{TRANSFER}", "A kernel's reads and writes.", limits.MIN_MEMORY_COPY
+    ),
+    _host_copy("to_the_host", "Copies to the host."),
+    _host_copy("from_the_host", "Copies from the host."),
+    _peer_copy("best", "The fastest copy to or from another device."),
+    _peer_copy("slower_direction", "The lower of the fastest send and the fastest receive."),
     _rate("all-reduce", f"bus_{TRANSFER}", "The bus bandwidth among the host's devices."),
     Metric("burn-in", "clock_mhz", "rate", "MHz", "The median clock.", {"peers": limits.MIN_CLOCK}),
-    _count("links", LINKS_UP, "links up", "Links to other devices.", "peers", "fleet", "history"),
-    _count(
-        "links", "roce_ports_up", "RoCE ports up", "Its own ports.", "peers", "fleet", "history"
-    ),
+    _count("links", LINKS_UP, "links up", "Links to other devices.", *_EVERY_REFERENCE),
+    _count("links", "roce_ports_up", "RoCE ports up", "Its own ports.", *_EVERY_REFERENCE),
     _count(
         "links", "pings_answered", "pings answered", "The driver's ping from its port.", "peers"
     ),
-    _count("pcie", "lanes", "PCIe lanes", "Only if the slot's width is hidden.", "peers"),
-    _count("rdma", ACTIVE_PORTS, "active RDMA ports", "Those that the job can use.", "history"),
+    _pcie("lanes", "PCIe lanes", "The width, if the link is not saving power.", "max_width"),
+    _pcie(
+        "active_generation",
+        "as its PCIe generation",
+        "The generation, if the link is not saving power.",
+        "max_generation",
+    ),
+    _count(
+        "rdma",
+        ACTIVE_PORTS,
+        "active RDMA ports",
+        "Those that the job can use.",
+        "history",
+        "baseline",
+    ),
     _counter("ecc", "corrected_errors_total", "Corrected errors since the driver started."),
     _counter("ecc", "lifetime_uncorrectable_errors_total", "Uncorrectable errors, ever."),
     _counter("memory-repair", "repairs_total", "Retired rows or pages."),
@@ -122,12 +158,22 @@ METRICS = (
     ),
     _counter("pcie-errors", "uncorrected_total", "Uncorrected errors on that path."),
     _counter("dimms", "uncorrected_total", "Uncorrected errors in the host's memory."),
-    _counter("rdma", f"*_{COUNTER}", "One error counter of one port."),
+    _counter("rdma", f"*_{COUNTER}", "One error counter of one port.")._replace(label="counter"),
     _reading("rdma", "active_ports_of_host", "", "Also counts ports whose node the job lacks."),
     _reading("free-memory", "free_bytes", "bytes", "Free device memory."),
-    _reading("free-memory", "total_bytes", "bytes", "All device memory."),
+    _reading("free-memory", TOTAL_BYTES, "bytes", "All device memory."),
     _reading("free-memory", "free_percent", "%", "Free device memory."),
-    _reading("gemm", "mhz", "MHz", "The clock at which the SMs ran."),
+    _reading("pcie", "width", "", "The lanes that the link uses now."),
+    _reading("pcie", "max_width", "", "The lanes of the card, or of its slot if those are fewer."),
+    _reading("pcie", "generation", "", "The generation that the link uses now."),
+    _reading("pcie", "max_generation", "", "The highest generation of the card and the host."),
+    _reading("gemm", "mhz", "MHz", "The clock at which the compute units ran."),
+    _reading("gemm", "power_limit_watts", "W", "The power limit that is in force."),
+    _reading(
+        "gemm", "power_limit_percent", "%", "The power limit, as a part of the default."
+    )._replace(min_share={"peers": limits.MIN_POWER_LIMIT}),
+    _reading("gemm", "verified_repeats", "", "Results that the device compared with an exact one."),
+    _reading("peer-copy", f"* {SENT}", "GB/s", "A copy to one device.")._replace(label="peer"),
     _reading("peer-copy", "direct", "", "Paths that do not go through the host."),
     _reading("cluster", f"bus_{TRANSFER}", "GB/s", "The bus bandwidth of all hosts together."),
     _reading("cluster", f"best_pair_{TRANSFER}", "GB/s", "The best bus bandwidth with one host."),
@@ -142,10 +188,11 @@ METRICS = (
     _setting(TUNED, "1 if the vendor's library did the work, and 0 if preflight's own code did."),
     _setting(SHARED, "1 if another process may have slowed the work. Rates are then not compared."),
     _setting(TOO_SMALL, "1 if the work was too small for full speed. Rates are then not compared."),
+    _setting(PATH_KNOWN, "0 if the PCIe path or the NUMA node is hidden. See `bandwidth`."),
     _setting(DEVICES, "The devices that took part, or whose results were compared."),
     _setting(FAILED_QUERIES, "Queries to NVML or DCMI that gave an unexpected error."),
     _setting(TESTED_BYTES, "The memory that was tested.", "bytes"),
-    _setting(TESTED_PERCENT, "The same, as a part of the free memory.", "%"),
+    _setting(TESTED_PERCENT, "The tested part of the free memory.", "%"),
 )
 
 

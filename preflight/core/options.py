@@ -8,13 +8,16 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from preflight.core import selector, text, values
 from preflight.core.check_spec import LEVELS
 from preflight.core.launchers import RANK_VARIABLES
 from preflight.core.values import Amount
 from preflight.core.vendors import FRAMEWORKS, VARIABLES
+
+if TYPE_CHECKING:
+    from preflight.core.baseline import Baseline
 
 _MAX_PATHS = 256
 _FRAMEWORK_ALIASES = {"pytorch": "torch", "torch_npu": "torch", "torch-npu": "torch"}
@@ -92,6 +95,16 @@ def _paths(flag: str, value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_path(flag, each) for each in several))
 
 
+def _baseline(flag: str, value: object) -> Baseline:
+    from preflight.core import baseline
+
+    path = _path(flag, value)
+    try:
+        return baseline.read(path)
+    except ValueError as error:
+        raise values.usage_error(flag, path, str(error)) from None
+
+
 def _host_name(flag: str, value: object) -> str:
     if not re.fullmatch(r"[!-~]{1,253}", name := str(value).strip()):
         raise values.usage_error(flag, value, "give a name such as gpu01")
@@ -134,11 +147,15 @@ class Options:
     history: str | None = _row(
         Kind(_path, "FILE"), None, "Record the run, and compare with the past."
     )
+    baseline: Baseline | None = _row(
+        Kind(_baseline, "FILE"), None, "Warn if it is worse than this JSON report."
+    )
     host_name: str | None = _row(_NAME, None, "The host's name in the report and the history.")
     reservations: frozenset[str] = frozenset()  # the tokens of the job's own reservations
     spans_hosts: bool = False  # the job needs the network, as it does under `cluster`
     for_bundle: bool = False  # the report is for a repair ticket, so slow labels are read too
     is_for_job: bool = False  # the run chooses devices for a job, so its report may omit some
+    job_size: int | None = None  # how many of the selected devices the job gets, if not all
     only_changes: bool = False  # it reports the changes that other runs have recorded, too
     given: Mapping[str, object] = field(default_factory=dict)  # the values before they were parsed
 

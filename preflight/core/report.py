@@ -27,6 +27,14 @@ _WAIT_ADVICE = re.compile(r"pass --wait \w+")
 
 
 @dataclass(frozen=True)
+class Rating:
+    """The value that a metric could reach in theory, and the share of it that was reached."""
+
+    expected: float
+    share: float
+
+
+@dataclass(frozen=True)
 class CheckResult:
     """What one check found. `summary`, `fix` and `data` are for people, and may change."""
 
@@ -44,6 +52,11 @@ class CheckResult:
     # For a finding about the host: the back end whose devices it concerns, or `other-devices` if
     # it concerns no device that works. None means that it concerns every job.
     applies_to: Optional[str] = None
+    ratings: dict[str, Rating] = field(default_factory=dict)  # by the name of a metric
+    not_judged: Optional[str] = (
+        None  # what a pass does not show about its speed or its load, and why
+    )
+    slowed_by: Optional[str] = None  # what may have slowed the work, whether or not it was slow
 
 
 @dataclass(frozen=True)
@@ -183,7 +196,11 @@ def _copy_from_data(report: Report) -> None:
 
 
 def _numbers(report: Report) -> list[float]:
-    measured = [value for _, check in all_checks(report) for value in check.metrics.values()]
+    measured: list[float] = []
+    for _, check in all_checks(report):
+        measured += check.metrics.values()
+        for rating in check.ratings.values():
+            measured += (rating.expected, rating.share)
     return [report.seconds, *measured, *(each.gb_per_s or 0 for each in report.all_reduces)]
 
 

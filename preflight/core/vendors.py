@@ -65,6 +65,7 @@ class Library(NamedTuple):
     restart_seconds: float = 0.0  # after its ranks are killed, it may refuse to start for this long
     restart_error: str | None = None  # the error code of that refusal
     job_variables: tuple[str, ...] = ()  # these describe the job's group; our ranks unset them
+    pair_environment: Mapping[str, str] = {}  # for the rounds in which pairs of hosts are compared
     log: LibraryLog | None = None
     tcp_fallback: TcpFallback | None = None
     # Takes the devices, and whether other hosts take part. Says why it does not support them.
@@ -119,6 +120,8 @@ _NCCL = Library(
     nbytes=256 << 20,
     interface_variable="NCCL_SOCKET_IFNAME",
     job_variables=("NCCL_COMM_ID",),
+    # On two hosts NCCL prefers a tree, which uses half of the network and so hides a slow port.
+    pair_environment={"NCCL_ALGO": "Ring"},
     log=LibraryLog(
         file_variable="NCCL_DEBUG_FILE",
         environment={"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT"},

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 # The formats of each kind of result. One for a report is the file of its name, and one for another
 # kind is `<kind>_<name>.py`. All kinds share json.py.
-_FOR_PEOPLE, _FOR_CI = ("table", "markdown"), ("json", "junit", "github")
+_FOR_PEOPLE, _FOR_CI = ("table", "markdown", "html"), ("json", "junit", "github")
 MONITORS = ("nagios", "node-problem-detector")
 FORMATS = {
     "report": (*_FOR_PEOPLE, *_FOR_CI, "prometheus", *MONITORS),

@@ -3,7 +3,7 @@
 from preflight.core.fleet import Diagnosis, Fleet, problems_of, versions_of
 from preflight.core.report import state_of
 from preflight.core.severity import verdict_of
-from preflight.formats import PLAIN, Style, html, summary
+from preflight.formats import PLAIN, Style, fleet_plots, pages, summary
 
 
 def affected(fleet: Fleet, diagnosis: Diagnosis) -> list[str]:
@@ -19,10 +19,11 @@ def render(fleet: Fleet, style: Style = PLAIN) -> str:
     of_rates = (summary.all_reduce_hosts, summary.all_reduce_rate)
     problems = {report.host: problems_of(report) for report in fleet.hosts}
     anchors = {name: f"h{index}" for index, name in enumerate(problems) if problems[name]}
-    return html.page(
+    return pages.page(
         "fleet.html",
         (*helpers, *of_rates, state_of),
         fleet=fleet,
         problems=problems,
         anchors=anchors,
+        plots=fleet_plots.plots(fleet),
     )

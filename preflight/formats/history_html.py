@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from preflight.core.history import SLOTS, History
 from preflight.core.report import seconds_of, stamp_of
-from preflight.formats import PLAIN, Style, html
+from preflight.formats import PLAIN, Style, pages
 from preflight.formats.history_table import card, failures, headline
 
 _WIDTH, _HEIGHT, _MARGIN = 1000, 200, 0.1
@@ -45,7 +45,7 @@ def render(history: History, style: Style = PLAIN) -> str:
     first, last = (seconds_of(stamp) if stamp else 0 for stamp in (history.first, history.last))
     starts = [stamp_of(first + (last - first) * slot / SLOTS) for slot in range(SLOTS + 1)]
     changes = [(c, each) for each in (*history.devices, *history.hosts) for c in each.changes]
-    return html.page(
+    return pages.page(
         "history.html",
         (card, failures, headline),
         history=history,

@@ -54,6 +54,8 @@ def _details(label: str, record: Record, style: Style) -> list[str]:
         words = (
             f"Failed {record.failed} of {text.pluralize(record.runs, 'run')}: {failures(record)}."
         )
+        if record.faulty_runs > record.failed:
+            words += f" It was faulty in {record.faulty_runs} runs, since a fault is remembered."
         if record.flapping:
             words += f" It passed in between, and failed {record.episodes} separate times."
         lines += paragraph(words, "  ")

@@ -1,40 +1,51 @@
-"""Fills in an HTML template. Every value is escaped, also against CI runners' commands."""
+"""One page for a host, with no script and no network, to attach to a ticket."""
 
-import functools
-from collections.abc import Callable, Iterable
+from __future__ import annotations
 
-import jinja2
-from markupsafe import Markup
-
+from preflight.checks import PEER_COPY
+from preflight.core import metrics
+from preflight.core.fleet import versions_of
 from preflight.core.report import Report, state_of
-from preflight.core.text import escape_ci_commands
-from preflight.formats import summary, table
+from preflight.core.severity import verdict_of
+from preflight.formats import PLAIN, Style, measured, pages, summary, table
+from preflight.formats.measured import Figure
 
-_escape = functools.lru_cache(maxsize=4096)(escape_ci_commands)
+
+def _bars(report: Report) -> dict[tuple[str, str], list[tuple[str, Figure, str]]]:
+    """Return, for each (label, unit), every device's id, its figure, and its check's status."""
+    found: dict[tuple[str, str], list[tuple[str, Figure, str]]] = {}
+    for device in report.devices:
+        statuses = {check.name: check.status for check in device.checks}
+        for figure in measured.figures(device):
+            row = (device.id, figure, statuses[figure.check])
+            found.setdefault((figure.label, figure.unit), []).append(row)
+    return found
 
 
-def page(template: str, helpers: Iterable[Callable[..., object]], **values: object) -> str:
-    """Render a file of `templates/`, in ASCII. The template can call the helpers by their names."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("preflight.formats"),
-        autoescape=True,
-        finalize=lambda value: value if isinstance(value, Markup) else _escape(str(value)),
-        trim_blocks=True,
-        lstrip_blocks=True,
+def _peer_copies(report: Report) -> dict[str, dict[str, Figure]]:
+    """Return the rate of each timed copy, by its sender and then by its receiver."""
+    found: dict[str, dict[str, Figure]] = {}
+    for device in report.devices:
+        for check in (check for check in device.checks if check.name == PEER_COPY.name):
+            for name, rate in check.metrics.items():
+                if name.endswith(f" {metrics.SENT}"):
+                    figure = Figure(check.name, name, "", rate, "GB/s", check.ratings.get(name))
+                    found.setdefault(device.id, {})[name.partition(" ")[0]] = figure
+    return found
+
+
+def render(report: Report, style: Style = PLAIN) -> str:
+    of_summary = (summary.problems, summary.verdict_line, summary.card_line, summary.why_excused)
+    copies = _peer_copies(report)
+    ends = {*copies, *(receiver for row in copies.values() for receiver in row)}
+    return pages.page(
+        "report.html",
+        (*of_summary, measured.description, measured.number, state_of, verdict_of, versions_of),
+        report=report,
+        notes=table.notes(report),
+        replay=summary.replay(report),
+        bars=_bars(report),
+        copies=copies,
+        ends=[device.id for device in report.devices if device.id in ends],
+        fastest=max((each.value for row in copies.values() for each in row.values()), default=0),
     )
-    values.update({helper.__name__: helper for helper in helpers})
-    return (
-        environment.get_template(template)
-        .render(values)
-        .encode("ascii", "xmlcharrefreplace")
-        .decode()
-        + "\n"
-    )
-
-
-def for_notebook(report: Report) -> str:
-    """Render a report as a table, without a page around it."""
-    heads = table.headings(report)
-    cells = {device.id: table.cells(device, heads) for device in report.devices}
-    helpers = (state_of, summary.problems, summary.verdict_line)
-    return page("notebook.html", helpers, report=report, heads=heads, cells=cells)

@@ -7,10 +7,10 @@ import re
 from preflight.checks import AUTO, DEVICE_COUNT, DISCOVERY, REGISTRY, row_of
 from preflight.core import text
 from preflight.core.report import CheckResult, DeviceReport, Report, state_of
-from preflight.core.severity import severity
+from preflight.core.severity import is_problem, severity
 from preflight.core.text import escape_ci_commands
 from preflight.core.vendors import NAME_FILLER
-from preflight.formats import PLAIN, Style, layout, summary
+from preflight.formats import PLAIN, Style, layout, measured, summary
 from preflight.formats.layout import WIDTH, columns, paint, paragraph
 
 MARKS = {
@@ -47,6 +47,10 @@ def _verdict(verdict: str, is_fine: bool, style: Style) -> str:
     return paint(verdict if is_fine else verdict.upper(), colour, style)
 
 
+def _state(device: DeviceReport, style: Style) -> str:
+    return _verdict(state_of(device), device.verdict == "healthy" or not device.checked, style)
+
+
 def headings(report: Report) -> list[str]:
     checks = ((device, check) for device in report.devices for check in device.checks)
     shown = {_column(c) for d, c in checks if c.status != "skip" or _is_skip_shown(d, c)}
@@ -65,14 +69,61 @@ def _grid(report: Report, style: Style) -> list[str]:
     def rows(name_width: int, style: Style) -> list[str]:
         def row(device: DeviceReport) -> list[str]:
             marks = cells(device, heads, style)
-            is_fine = device.verdict == "healthy" or not device.checked
-            name = short_name(device.name, name_width)
-            return [device.id, name, *marks, _verdict(state_of(device), is_fine, style)]
+            return [device.id, short_name(device.name, name_width), *marks, _state(device, style)]
 
         return columns(["device", "name", *heads, "verdict"], [row(d) for d in report.devices])
 
     room = WIDTH - max(map(len, rows(len("name"), PLAIN))) + len("name")
     return rows(max(room, _NARROWEST_NAME), style)
+
+
+def _figures_grid(devices: list[DeviceReport], heads: list[str], style: Style) -> list[str]:
+    """Show the figures of devices of one kind, and the columns of checks in `heads`."""
+    figures = list(map(measured.headline_figures, devices))
+    titles = list(dict.fromkeys(title for each in figures for title in each))
+
+    def rows(titles: list[str], heads: list[str], style: Style) -> list[str]:
+        lines = [
+            [
+                d.id,
+                *(str(own.get(t, "-")) for t in titles),
+                *cells(d, heads, style),
+                _state(d, style),
+            ]
+            for d, own in zip(devices, figures)
+        ]
+        return columns(["device", *titles, *heads, "verdict"], lines)
+
+    if not heads or max(map(len, rows(titles, heads, PLAIN))) <= WIDTH:
+        return rows(titles, heads, style)
+    return [*rows(titles, [], style), "", *rows([], heads, style)]
+
+
+def _measured_grids(report: Report, style: Style) -> list[list[str]]:
+    """Show what was measured. A column of checks is left out if it has no problem."""
+    checks = [check for device in report.devices for check in device.checks]
+    troubled = {_column(check) for check in checks if is_problem(check)}
+    heads = [head for head in headings(report) if head in troubled]
+    kinds: dict[str, list[DeviceReport]] = {}
+    for device in report.devices:
+        kinds.setdefault(measured.description(device), []).append(device)
+    blocks = []
+    for title, devices in kinds.items():
+        lines = [paint(line, "bold", style) for line in paragraph(title, "", "  ")]
+        blocks.append(lines + _figures_grid(devices, heads, style))
+    passed = {_column(check) for check in checks if check.status == "pass"} - troubled
+    footer = []
+    if any(check.ratings for check in checks):
+        footer.append("In brackets: the share of the theoretical peak, which no device reaches.")
+    if folded := [head for head in headings(report) if head in passed]:
+        footer += paragraph(f"No problem in: {', '.join(folded)}.", "", "  ")
+    return [*blocks, footer]
+
+
+def _grids(report: Report, style: Style) -> list[list[str]]:
+    if any(map(measured.headline_figures, report.devices)):
+        return _measured_grids(report, style)
+    return [_grid(report, style)] if report.devices else []
 
 
 def short_name(name: str, width: int) -> str:
@@ -117,7 +168,7 @@ def _absent_vendors(report: Report) -> list[CheckResult]:
     return checks if counts and not repeats_one and not report.devices else []
 
 
-def _notes(report: Report) -> list[str]:
+def notes(report: Report) -> list[str]:
     """Say why checks and vendors were skipped. Expected skips show only with -v."""
     reasons: dict[str, dict[str, list[str]]] = {}
     for device in report.devices:
@@ -132,6 +183,8 @@ def _notes(report: Report) -> list[str]:
     for reason, owners in reasons.items():
         names = dict.fromkeys(name for names in owners.values() for name in names)
         note = f"Skipped on {summary.fold_ids(owners)}: {', '.join(names)}; {reason}."
+        lines += paragraph(note, "", "  ")
+    for note in measured.notes(report):
         lines += paragraph(note, "", "  ")
     return lines
 
@@ -161,7 +214,7 @@ def _every_check(report: Report, style: Style) -> list[list[str]]:
 
 
 def explanations(report: Report, style: Style) -> list[list[str]]:
-    return [_notes(report), *(_problem(p, report, style) for p in summary.problems(report))]
+    return [notes(report), *(_problem(p, report, style) for p in summary.problems(report))]
 
 
 def join(blocks: list[list[str]]) -> str:
@@ -177,9 +230,9 @@ def render(report: Report, style: Style = PLAIN) -> str:
     return join(
         [
             *(_problem(each, report, style) for each in failures),
-            _grid(report, style) if report.devices else [],
+            *_grids(report, style),
             *(_every_check(report, style) if style.verbose else []),
-            _notes(report),
+            notes(report),
             *(_problem(each, report, style) for each in problems if each not in failures),
             [line for each in report.changes for line in paragraph(each, "Changed: ", "  ")],
             _replay(report),

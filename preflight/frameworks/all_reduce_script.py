@@ -130,6 +130,7 @@ class Rank:
         torch, distributed = self.torch, self._distributed
         rank, size, rows = request["rank"], request["size"], self._setup["bytes"] // 4 // _COLUMNS
         self._reply(step="joining the group")
+        os.environ.update(request["environment"])  # the library reads these for each new group
         store = distributed.PrefixStore(request["name"], self._store(request["address"]))
         place = {"store": store, "rank": rank, "world_size": size, "timeout": _NEVER}
         distributed.init_process_group(self._setup["library"], **place)

@@ -12,6 +12,7 @@ from preflight.core.vendors import BACKENDS
 from preflight.core.vendors import Library as Library
 from preflight.frameworks import script
 from preflight.frameworks.script import Failure, Script, memory_file
+from preflight.host import cgroup
 from preflight.process.run_context import TICK, RunContext
 from preflight.process.stopwatch import Stopwatch
 
@@ -29,6 +30,13 @@ def why_not(backend: str, devices: Sequence[Identity], across_hosts: bool = Fals
     return rule(devices, across_hosts) if rule else None
 
 
+def why_starved(ranks: int) -> str | None:
+    """Say why this host's ranks cannot reach their full speed, or return None."""
+    if (cores := cgroup.cores()) >= ranks:
+        return None
+    return f"{ranks} ranks share {text.pluralize(cores, 'CPU')}"
+
+
 def bus_gb_per_s(nbytes: int, ranks: int, seconds: Sequence[float]) -> float | None:
     """Return the bus bandwidth of the best pass, as nccl-tests defines it."""
     if ranks < 2 or not seconds:
@@ -44,6 +52,7 @@ class Placement(NamedTuple):
     size: int
     seed: int
     address: tuple[str, int] | None = None  # of the store; None if only this host takes part
+    environment: Mapping[str, str] = {}  # variables to set from this all-reduce on
 
 
 class Outcome(NamedTuple):

@@ -60,6 +60,8 @@ def _depth(check: CheckResult, device: DeviceReport, options: Options) -> Depth:
     depth = Depth(_level(row, device, options))
     depth.duration = options.duration if depth.level == "deep" else 0
     depth.settings = {k: v for k, v in check.metrics.items() if k in _MORE_IS_BETTER}
+    if check.metrics.get(metrics.LINKS_UP) == 0:  # which is only a warning in a job with one GPU
+        depth.settings[metrics.LINKS_UP] = 1
     depth.failed_queries = check.metrics.get(metrics.FAILED_QUERIES, 0)
     if row is XID:
         depth.xid_window, depth.ignored_xids = options.xid_window, sorted(options.ignore_xid)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from preflight.core.errors import Unavailable
@@ -15,6 +17,10 @@ _DEVICES = "/sys/bus/pci/devices"
 _PASSED_THROUGH = ("vfio-pci", "pci-stub", "pciback")
 # Red Hat (QEMU), Amazon, VMware, Google and Microsoft. Their ports are emulated by a hypervisor.
 _EMULATED_PORT_VENDORS = ("0x1b36", "0x1d0f", "0x15ad", "0x1ae0", "0x1414")
+# The rate of one lane in one direction, by generation, and the generation by its GT/s.
+_LANE_GB_PER_S = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
+_GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}
+_NODES = "/sys/devices/system/node"
 
 
 class Function(NamedTuple):
@@ -91,9 +97,50 @@ def errors_on_path(address: str) -> dict[str, Errors]:
     return found
 
 
-def slot_width(address: str) -> int | None:
-    """Return the lane count of a device's slot, or None if the real slot is not visible."""
-    port = f"{_DEVICES}/{address}/.."
+def link_gb_per_s(width: int, generation: int | None) -> float:
+    """Return a link's theoretical rate in one direction, or 0 if that is not known."""
+    return width * _LANE_GB_PER_S.get(generation or 0, 0)
+
+
+def _real_width(port: str) -> int | None:
     width = read(f"{port}/max_link_width")
     is_real = read(f"{port}/vendor") not in _EMULATED_PORT_VENDORS
     return int(width) if is_real and width.isdigit() and int(width) else None
+
+
+def slot_width(address: str) -> int | None:
+    """Return the lane count of a device's slot, or None if the real slot is not visible."""
+    return _real_width(f"{_DEVICES}/{address}/..")
+
+
+def narrowest_gb_per_s(address: str) -> float | None:
+    """Return the designed rate of the slowest link above a device, or None if that is hidden."""
+    port, rates = f"{_DEVICES}/{address}/..", []
+    while read(f"{port}/vendor"):
+        speed = read(f"{port}/max_link_speed").partition(" ")[0].removesuffix(".0")
+        rates.append(link_gb_per_s(_real_width(port) or 0, _GENERATIONS.get(speed)))
+        port += "/.."
+    return min(rates, default=0) or None
+
+
+def _local_cpus(address: str) -> set[int]:
+    """Return the CPUs that this thread may use, and that share a NUMA node with the device."""
+    allowed = os.sched_getaffinity(0)
+    if not read(f"{_DEVICES}/{address}/numa_node").isdecimal():  # the firmware does not say
+        return allowed if read(f"{_NODES}/online") in ("", "0") else set()
+    spans = re.findall(r"(\d+)(?:-(\d+))?", read(f"{_DEVICES}/{address}/local_cpulist"))
+    return {cpu for cpu in allowed if any(int(a) <= cpu <= int(b or a) for a, b in spans)}
+
+
+@contextlib.contextmanager
+def near(address: str) -> Iterator[bool]:
+    """Move this thread to the device's NUMA node, so that memory is allocated there.
+
+    Yields False if that is not possible.
+    """
+    before, local = os.sched_getaffinity(0), _local_cpus(address)
+    os.sched_setaffinity(0, local or before)
+    try:
+        yield bool(local)
+    finally:
+        os.sched_setaffinity(0, before)

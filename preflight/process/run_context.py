@@ -7,12 +7,13 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from preflight.process import limits
 
 TICK = 0.1  # the longest single wait, so that an interrupt is noticed quickly
+_MAX_TURN_SECONDS = 10.0
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -29,6 +30,8 @@ class RunContext:
         self.waiting: dict[str, str] = {}
         self.suspended: Counter[str] = Counter()  # whole seconds, by the label of who was waiting
         self.span: tuple[float, float] | None = None  # start and length of a long load
+        self._turn = threading.Lock()
+        self._turn_started = 0.0
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started
@@ -50,6 +53,22 @@ class RunContext:
         while (left := min(end - time.monotonic(), self.remaining())) > 0:
             time.sleep(min(left, TICK))
         self.waiting.pop(who, None)
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Run one block at a time. If a block takes very long, the others stop waiting for it."""
+        arrived = time.monotonic()
+        while not (has_turn := self._turn.acquire(timeout=TICK)):
+            waited = time.monotonic() - max(arrived, self._turn_started)
+            if waited > _MAX_TURN_SECONDS or not self.remaining():
+                break
+        if has_turn:
+            self._turn_started = time.monotonic()
+        try:
+            yield
+        finally:
+            if has_turn:
+                self._turn.release()
 
     def parallel_map(
         self, work: Callable[[_In], _Out], items: Sequence[_In], width: int | None = None

@@ -1,5 +1,6 @@
 """Runs the checks on one device, with the least intrusive checks first."""
 
+import contextlib
 import time
 from dataclasses import replace
 
@@ -127,10 +128,11 @@ class _DeviceRun:
                 self._findings[LABELS.name] = replace(finding, status="warn")
 
     def _call(self, check: CheckSpec, options: Options, with_context: bool) -> Finding:
-        return self._session.call(
-            lambda worker: worker.service.check_device(check.name, options, with_context),
-            check.only_warns,
-        )
+        with self._context.turn() if check.takes_turns else contextlib.nullcontext():
+            return self._session.call(
+                lambda worker: worker.service.check_device(check.name, options, with_context),
+                check.only_warns,
+            )
 
     def _read_passively(self, check: CheckSpec) -> bool:
         """Run a check without a context. Returns False if it has to wait for one."""

@@ -1,16 +1,18 @@
 """Runs the checks that need several devices at once. Each check judges its own results."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from preflight import checks
-from preflight.checks.support.group import Group, Work
+from preflight.checks.support.group import Group, ManyWork, Work
 from preflight.core.check_spec import CheckSpec
 from preflight.core.finding import Finding, passed, skipped
 from preflight.core.metrics import DEVICES
 from preflight.core.options import Options
 from preflight.runner import plan
 from preflight.runner.device_result import DeviceResult
-from preflight.runner.device_session import DeviceSession
+from preflight.runner.device_session import DeviceSession, Step
 from preflight.runner.discovery import Target
 from preflight.runner.worker_pool import Worker, WorkerPool
 
@@ -27,12 +29,25 @@ class DeviceGroup:
         self.ordinals = {target.id: target.ordinal for target in targets}
         self._options = options
 
-    def run(self, work: Work, *ids: str) -> Finding:
-        ordinals = [self.ordinals[name] for name in ids]
-        finding = self.session.call(lambda w: w.service.run_on(work, ordinals, self._options))
+    def _call(self, step: Step) -> Finding:
+        finding = self.session.call(step)
         if finding.halts:
             self.session.stop_worker()  # its contexts may be broken
         return finding
+
+    def run(self, work: Work, *ids: str) -> Finding:
+        ordinals = [self.ordinals[name] for name in ids]
+        return self._call(lambda worker: worker.service.run_on(work, ordinals, self._options))
+
+    def run_many(self, work: ManyWork, *ids: str) -> list[Finding] | Finding:
+        ordinals, found = [self.ordinals[name] for name in ids], list[Finding]()
+
+        def step(worker: Worker) -> Finding:
+            found[:] = worker.service.run_on(work, ordinals, self._options)
+            return passed("")
+
+        outcome = self._call(step)
+        return found if outcome.status == "pass" else outcome
 
 
 def _start_opening(worker: Worker) -> Finding:

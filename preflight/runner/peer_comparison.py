@@ -14,6 +14,7 @@ _FIX = (
     "Suspect the driver, the libraries or preflight itself before the hardware: try another "
     "driver or image, and the same one on another host."
 )
+_FIX_COUNT = "Have its slot, bridges and cables checked, unless it was built with fewer links."
 
 
 def _model(result: DeviceResult) -> tuple[str, str]:
@@ -131,13 +132,31 @@ def _flag_shortfalls(results: list[DeviceResult]) -> None:
             for sample in comparison.samples_of(name, finding.metrics, in_use)
         ]
         members[index] = comparison.Member(index, _model(result), samples)
-    notes: dict[tuple[int, str], list[str]] = defaultdict(list)
-    for index, (sample, usual, _) in comparison.shortfalls(members, "peers"):
-        notes[index, sample.check].append(f"{sample}, where its peers have {text.figure(usual)}")
-    for (index, name), lines in notes.items():
+    found: dict[tuple[int, str], list[comparison.Shortfall]] = defaultdict(list)
+    for index, shortfall in comparison.shortfalls(members, "peers"):
+        found[index, shortfall.sample.check].append(shortfall)
+    for (index, name), shortfalls in found.items():
         findings = results[index].findings
-        if findings[name].status == "pass":
-            summary = "; ".join(lines)
-            findings[name] = replace(
-                findings[name], status="warn", cause="degraded", summary=summary
-            )
+        findings[name] = _with_shortfalls(findings[name], shortfalls)
+
+
+def _with_shortfalls(finding: Finding, shortfalls: list[comparison.Shortfall]) -> Finding:
+    """Turn a pass into a warning. An earlier warning keeps its cause, and gets these words too."""
+    lines = (f"{s.sample}, where its peers have {text.figure(s.usual)}" for s in shortfalls)
+    summary, kinds = "; ".join(lines), {each.sample.metric.kind for each in shortfalls}
+    if finding.status == "warn":
+        summary = f"{finding.summary}. Also, {summary}"
+    if "rate" in kinds:
+        summary = comparison.with_reason(summary, finding.slowed_by)
+    if finding.status == "pass":
+        fix = _FIX_COUNT if kinds == {"count"} else None
+        return replace(finding, status="warn", cause="degraded", summary=summary, fix=fix)
+    return replace(finding, summary=summary) if finding.status == "warn" else finding
+
+
+def fail_lost_links(results: list[DeviceResult]) -> None:
+    """For a job with several devices, turn the warnings that would stop it into failures."""
+    for result in results:
+        for name, finding in result.findings.items():
+            if finding.fails_with_several_devices:
+                result.findings[name] = finding.as_failure()

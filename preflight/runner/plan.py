@@ -39,6 +39,8 @@ def make_options(given: Mapping[str, object]) -> Options:
         named = (check for check in named if not check.is_load or check.name in options.only)
         needed = (check.level for check in named if check.needs_context)
         options = replace(options, level=max([options.level, *needed], key=LEVELS.index))
+        if options.baseline and options.baseline.has_rates and not options.only:
+            options = replace(options, level="standard")
     _refuse_conflicts(options)
     _refuse_empty_plan(options)
     if options.lock_dir:

@@ -1,6 +1,6 @@
 """The one pipeline, from options to report. A command supplies only its way of choosing devices.
 
-choose and check devices -> compare with peers -> compare with the history -> verdict
+choose and check devices -> compare with peers, the baseline and the history -> verdict
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from preflight import __version__
 from preflight.checks import INIT, RUN
-from preflight.core import verdict
+from preflight.core import launchers, verdict
 from preflight.core.finding import Finding
 from preflight.core.options import Options
 from preflight.core.report import (
@@ -105,13 +105,32 @@ class Run:
                 result = replace(result, halt_reason=reason)
             devices.append(result.completed(self.options))
         peer_comparison.compare(devices)
+        for backend in {target.backend for target in self.targets}:
+            if self._job_size(backend) > 1:
+                peer_comparison.fail_lost_links([d for d in devices if d.target.backend == backend])
         return devices
+
+    def _job_size(self, backend: str) -> int:
+        """Return how many devices of this back end the job uses on this host."""
+        if self.options.device.has_local:
+            return launchers.job_shape(os.environ).processes_here
+        return self.options.job_size or sum(target.backend == backend for target in self.targets)
+
+    def _sees_whole_host(self) -> bool:
+        """Tell whether the run was meant to check all devices, and not those of one job."""
+        is_chosen = any(want.is_one_device for want in self.options.device.wants)
+        return not (is_chosen or self.options.is_for_job)
 
     def _all_findings(self, is_final: bool) -> Report:
         """Make the report, without its verdicts. Only a final one is stored in the history."""
         host = plan.complete({**self.host_findings(), **self.findings}, self.options)
         devices = self._devices()
         report = _report(host, devices, self.options, self.context)
+        if self.options.baseline:
+            from preflight.runner import baseline_comparison
+
+            is_whole = self._sees_whole_host()
+            report = baseline_comparison.compare(report, self.options.baseline, is_whole)
         if not self.options.history:
             return report
         identities = {target.id: target.identity for target in self.targets}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from preflight import checks
 from preflight.backends.base import codes, occupancy
@@ -13,7 +13,6 @@ from preflight.backends.base.installation import DriverStatus, Installation
 from preflight.backends.base.protocol import Backend, Device
 from preflight.backends.base.sensors import Labels, optional
 from preflight.backends.base.types import Driver, Identity, PresenceHints
-from preflight.checks.support.group import Work
 from preflight.core import text
 from preflight.core.errors import DeviceError, Unavailable
 from preflight.core.finding import Finding
@@ -21,6 +20,8 @@ from preflight.core.metrics import FAILED_QUERIES
 from preflight.core.options import Options
 from preflight.core.vendors import module_of
 from preflight.process.watchdog import guard
+
+_Result = TypeVar("_Result")
 
 
 class Service:
@@ -123,7 +124,12 @@ class Service:
                 with contextlib.suppress(RuntimeError):  # no more threads
                     pool.submit(device.start_opening)
 
-    def run_on(self, work: Work, ordinals: list[int], options: Options) -> Finding:
+    def run_on(
+        self,
+        work: Callable[[Sequence[Device], Options], _Result],
+        ordinals: list[int],
+        options: Options,
+    ) -> _Result:
         return work([self._devices[ordinal] for ordinal in ordinals], options)
 
     def inject(self, fault: str, options: Options) -> Finding:

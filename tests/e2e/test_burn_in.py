@@ -140,3 +140,17 @@ def test_a_terminal_gets_a_bar_with_the_time_that_is_left(machine):
             terminal.read()
         assert process.wait() == 0
     assert "━━━".encode() in shown
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"milliwatts": 665000}, None),
+        ({"milliwatts": 280000}, "it drew only 40% of its power limit"),
+        ({"milliwatts": 665000, "cublas": False}, "for lack of a usable cuBLAS"),
+    ],
+)
+def test_the_table_says_when_the_load_was_weak(machine, settings, words):
+    run = burn_in(machine.nvidia(sms=4, **settings), 2, "--strict")
+    assert (run.code, "the load may be too weak" in run.words) == (0, bool(words))
+    assert (words or "") in run.words

@@ -104,6 +104,14 @@ def test_one_bad_sm_is_named(machine, kernel, check, kind):
     assert f"1 of 8 SMs gave wrong answers: SM 7, {kind}." in run.words
 
 
+@pytest.mark.parametrize(
+    ("kernel", "check"), [("pf_chain_fp32", "compute-units"), ("pf_matmul_bf16", "matmul")]
+)
+def test_an_sm_that_is_wrong_only_in_long_work_is_named(machine, kernel, check):
+    run = only(machine.nvidia(sms=4, bad_sm=3, bad_kernel=kernel, bad_after_repeats=100), check)
+    assert run.failures == {("cuda:0", check, "wrong-result")}
+
+
 def test_a_pass_says_how_many_sms_it_reached(machine):
     run = only(machine.nvidia(), "compute-units", "-v")
     assert (run.code, run.warnings) == (0, set())
@@ -149,7 +157,7 @@ def test_sms_that_are_all_wrong_alike_fail_only_beside_a_twin_that_passes(machin
 def test_one_wrong_tile_fails_an_npu(machine):
     run = only(machine.ascend(wrong="aclnnMatmul", wrong_every=7), "matmul")
     assert run.code == 5
-    assert "tile 511, tf32" in run.words
+    assert "tile 16383, tf32" in run.words
 
 
 @pytest.mark.parametrize(
@@ -183,7 +191,7 @@ def test_slowness_only_warns(machine):
 
 
 def test_a_device_far_behind_its_peers_warns(machine):
-    machine.nvidia(2, sms=4).set("cuda:1", on={"cuMemcpyDtoD_v2": "sleep 200"})
+    machine.nvidia(2, sms=4).set("cuda:1", copy_gb_per_s=1500)
     run = only(machine.set("cuda", memory_khz=0, lacks="pcie"), "bandwidth", "--memory", "64M")
     assert run.code == 0
     assert ("cuda:1", "bandwidth", "degraded") in run.warnings
@@ -236,7 +244,7 @@ def test_a_device_whose_copies_are_slow_warns(machine, vendor):
 
 
 def test_a_gpu_that_was_built_with_no_bridge_does_not_warn(machine):
-    machine.nvidia(4, sms=4).set("cuda:1", peer_speed=10, pcie_only=1)
+    machine.nvidia(4, sms=4, no_switch=1).set("cuda:1", peer_speed=10, pcie_only=1)
     run = only(machine, "peer-copy", "--memory", "32M")
     assert (run.code, run.warnings) == (0, set())
 
@@ -293,6 +301,13 @@ def test_an_interrupted_soak_reports_what_it_has(machine):
     checks = {check["name"]: check for check in json.loads(out)["devices"][0]["checks"]}
     assert (checks["memory-sweep"]["status"], checks["soak"]["cause"]) == ("pass", "interrupted")
     assert checks["soak"]["data"]["rounds"] > 1
+
+
+def test_an_npu_verifies_its_copies_in_memory_by_itself(machine):
+    run = only(machine.ascend(), "bandwidth", "--memory", "256M", "--log-file", "trace")
+    copies = re.findall(r"aclrtMemcpy\(<.*?>, (\d+),", (machine.cwd / "trace").read_text())
+    assert run.code == 0
+    assert 0 < sum(map(int, copies)) < 64 * MIB
 
 
 def traced_sweep(machine, size):

@@ -85,8 +85,8 @@ def test_a_kernel_of_ours_that_does_nothing_never_passes(machine, form):
     assert (run.code, run.check("gemm", "cuda:0")["data"]["format"]) == (1, form)
 
 
-@pytest.mark.parametrize(("speed", "warns"), [(50, True), (88, True), (92, False)])
-def test_a_device_under_nine_tenths_of_its_peers_warns(machine, vendor, speed, warns):
+@pytest.mark.parametrize(("speed", "warns"), [(50, True), (78, True), (82, False)])
+def test_a_device_under_four_fifths_of_its_peers_warns(machine, vendor, speed, warns):
     run = gemm(machine.add(vendor, 3, sms=4).set(f"{vendor}:1", speed=speed))
     assert (run.code, run.warnings) == (
         0,
@@ -97,11 +97,11 @@ def test_a_device_under_nine_tenths_of_its_peers_warns(machine, vendor, speed, w
 def test_a_device_is_compared_even_if_it_is_too_slow_for_the_full_size(machine):
     machine.nvidia(2, sms=4, chip=61).set("cuda:1", speed=1)
     slow_host = clock.simulated(slow_pci=machine.get("cuda:1", "pci"))
-    run = machine.run("--only", "gemm", "--memory", "3M", through=slow_host)
+    run = machine.run("--only", "gemm", "--memory", "4M", through=slow_host)
     assert run.check("gemm", "cuda:1")["metrics"]["size"] == 256
     assert run.warnings == set()  # by its own clock it was quick, so the host held it back
     machine.set("cuda:1", speed=0.001)
-    run = machine.run("--only", "gemm", "--memory", "3M", through=slow_host)
+    run = machine.run("--only", "gemm", "--memory", "4M", through=slow_host)
     assert ("cuda:1", "gemm", "degraded") in run.warnings
 
 
@@ -113,28 +113,18 @@ def test_a_device_that_another_process_slows_down_does_not_warn(machine, holder,
 
 def test_a_slow_device_is_found_in_a_fleet_of_hosts_with_one_each(machine):
     machine.nvidia(sms=4)
-    for host, speed in (("a", 100), ("b", 85), ("c", 99)):
+    for host, speed in (("a", 100), ("b", 75), ("c", 99)):
         report = {**gemm(machine.set("cuda", speed=speed)).report, "host": host}
         (machine.cwd / f"{host}.json").write_text(json.dumps(report))
     run = machine.command("fleet", ".")
-    assert "gemm fp32: 42,500 GFLOP/s, where the median of 3" in run.words
+    assert "gemm fp32: 37,500 GFLOP/s, where the median of 3" in run.words
     assert "49,500 GFLOP/s" not in run.words
 
 
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ({"slow_sm": 5}, "slower than the other SMs: SM 5 at 80%"),
-        (
-            {"milliwatt_limit": 300000, "default_milliwatts": 700000},
-            "300 W, where the default is 700 W",
-        ),
-    ],
-)
-def test_a_slow_sm_or_a_lowered_power_limit_warns(machine, settings, words):
-    run = gemm(machine.nvidia(sms=8, **settings))
+def test_a_slow_sm_warns(machine):
+    run = gemm(machine.nvidia(sms=8, slow_sm=5))
     assert (run.code, run.warnings) == (0, {("cuda:0", "gemm", "degraded")})
-    assert words in run.words
+    assert "slower than the other SMs: SM 5 at 80%" in run.words
 
 
 @pytest.mark.parametrize(("status", "code"), [(1, 4), (3, 3), (13, 1)])

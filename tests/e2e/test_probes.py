@@ -154,3 +154,21 @@ def test_a_quick_run_makes_few_of_the_calls_that_are_slow_on_real_devices(
 ):
     assert machine.add(vendor).run("-d", vendor).code == 0
     assert 0 < [each.name for each in machine.calls()].count(call) <= most
+
+
+@pytest.mark.parametrize(
+    ("settings", "status", "words"),
+    [
+        ({}, "pass", "8 of 8 SMs gave the right answers in fp16"),
+        ({"bad_sm": 5, "bad_kernel": "pf_matmul_fp16"}, "fail", "SM 5, fp16"),
+        ({"idle_kernel": "pf_matmul_fp16"}, "error", "not with NumPy"),
+        ({"sms_reached": 2}, "pass", "only 2 of 8 SMs"),
+        ({"chip": 61}, "skip", "no such unit"),
+    ],
+)
+def test_the_default_level_tests_the_tensor_cores(machine, settings, status, words):
+    run = machine.nvidia(sms=8, **settings).run("--skip", "fused-reduce", "--strict")
+    check = run.check("tensor-cores", "cuda:0")
+    assert (check["status"], run.code == 0) == (status, status in ("pass", "skip"))
+    assert words in check["summary"]
+    assert ("tensor-cores" in run.out) == (run.code != 0)

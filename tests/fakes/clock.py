@@ -11,6 +11,8 @@ from typing import Any
 
 from preflight import checks
 
+_FULL_SIZE = "full size"
+
 
 def simulated(load_seconds: float = 2, slow_pci: str = "") -> tuple[str, ...]:
     """Return the `through` argument of `Machine.run`.
@@ -19,6 +21,14 @@ def simulated(load_seconds: float = 2, slow_pci: str = "") -> tuple[str, ...]:
     In `gemm`, the host needs 40 ms for a multiplication on the device at `slow_pci`.
     """
     return sys.executable, __file__, str(load_seconds), slow_pci
+
+
+def full_size() -> tuple[str, ...]:
+    """Like `simulated`, but a GEMM of size 256 counts as the largest, and takes the host 3 ms.
+
+    A simulated device's own clock gives the same rate at any size, and 4096 would take minutes.
+    """
+    return simulated(slow_pci=_FULL_SIZE)
 
 
 class Clock:
@@ -49,6 +59,9 @@ def _main(load_seconds: float, slow_pci: str) -> None:
 
             if name == "burn-in":
                 clock, options = Clock(0.05), replace(options, duration=load_seconds)
+            elif slow_pci == _FULL_SIZE:
+                clock, matrices.LARGEST = Clock(0.003), matrices.SMALLEST
+                sys.modules[run.__module__]._LOAD_SECONDS = 0.02
             else:
                 clock = Clock(0.04 if device.sensors.pci_address == slow_pci else 0.015)
             vars(matrices)["time"] = vars(sys.modules[run.__module__])["time"] = clock

@@ -33,9 +33,9 @@ static unsigned readings_of_sm, sm_after_move;
 static unsigned pf_unit() { return threadIdx.x == 0 && readings_of_sm++ ? sm_after_move : sm_of_block; }
 
 // The same work lies between any two readings of these clocks.
-static pf_u64 nanoseconds, cycles, pace_nanoseconds;
+static pf_u64 nanoseconds, cycles, pace_nanoseconds, pace_cycles;
 static pf_u64 pf_nanoseconds() { return nanoseconds += pace_nanoseconds; }
-static pf_u64 clock64() { return cycles += 297000; }
+static pf_u64 clock64() { return cycles += pace_cycles; }
 
 // ucontext only starts a fiber: its switches cost a system call each.
 struct Fiber {
@@ -102,7 +102,12 @@ struct Wmma {
         Tile tile{from, stride};
         memcpy(to, &tile, sizeof tile);
     }
-    static constexpr auto load_b = load_a;
+    static void load_shared_a(pf_u32 (&to)[8], const Element *from, pf_u32 stride) {
+        size_t offset = (const char *)from - (const char *)scratch;
+        if (offset >= 48 << 10 || offset % 32 || stride * sizeof(Element) % 32) abort();
+        load_a(to, from, stride);
+    }
+    static constexpr auto load_b = load_a, load_shared_b = load_shared_a;
     static void add(pf_u32 (&c)[8], const pf_u32 (&left)[8], const pf_u32 (&right)[8]) {
         Tile of_a, of_b;
         memcpy(&of_a, left, sizeof of_a), memcpy(&of_b, right, sizeof of_b);
@@ -163,19 +168,23 @@ static const std::map<string, Runner> RUNNERS = {
     PLAIN(pf_chain_int32) PLAIN(pf_chain_int64) PLAIN(pf_chain_fp16) PLAIN(pf_chain_fp32) PLAIN(pf_chain_fp64)
     PLAIN(pf_chain_bf16) PLAIN(pf_chain_fp32_range) PLAIN(pf_chain_fp64_range) PLAIN(pf_chain_conversions)
     PLAIN(pf_chain_registers) PLAIN(pf_pace) PLAIN(pf_compare)
-    PLAIN(pf_product_fp32) PLAIN(pf_product_tf32) PLAIN(pf_product_bf16) PLAIN(pf_product_fp16)
+    PLAIN(pf_product_fp32) MEETING(pf_product_tf32) MEETING(pf_product_bf16) MEETING(pf_product_fp16)
     PLAIN(pf_chain_special) MEETING(pf_chain_shared) MEETING(pf_chain_shuffles) MEETING(pf_chain_atomics)
     PLAIN(pf_matmul_fp16) PLAIN(pf_matmul_bf16) PLAIN(pf_matmul_tf32) PLAIN(pf_matmul_int8)};
 
 // `sms_reached` confines blocks to some SMs, as MPS can. `bad_sm` flips a bit in what that SM, or
 // with -1 every SM, computes in the kernel `bad_kernel`. `idle_kernel` does nothing at all.
 // `slow_sm` runs at 80% of the others' clock, and blocks on `moves_sm` end on the next SM.
-static void run_grid(const Card &card, const string &kernel, const pf_args &args, unsigned blocks, unsigned threads,
+// `sm_mhz` is that clock. With `bad_after_repeats`, the bad SM is wrong only in work that is repeated so often.
+static void run_grid(const Card &card, const string &kernel, pf_args args, unsigned blocks, unsigned threads,
                      unsigned shared_bytes) {
     static unsigned launches;
     Runner run = RUNNERS.at(kernel);
     unsigned sms = card.number("sms_reached", card.number("sms", 132)), turn = launches++;
     int bad = card.text("bad_kernel") == kernel ? card.number("bad_sm") : -2;
+    if (args.repeats < card.number("bad_after_repeats")) bad = -2;
+    args.repeats = std::min<unsigned>(args.repeats, 2);  // further ones would only take time here
+    pace_cycles = 150 * card.number("sm_mhz", card.number("max_mhz", 1980));
     size_t block_bytes = kernel.find("matmul") == string::npos ? 8 * threads : 4 * 64 * 16;
     int slow = card.number("slow_sm", -1), moves = card.number("moves_sm", -1);
     static Heap shared_memory;

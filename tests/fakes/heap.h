@@ -1,6 +1,9 @@
 // Device memory: garbage when fresh, fenced at its end, and as faulty as the settings say.
 #pragma once
+#include <sched.h>
 #include <sys/mman.h>
+
+#include <random>
 
 #include "machine.h"
 
@@ -48,8 +51,29 @@ class Heap {
     // The card's own clock, which only its work advances. `speed` and `peer_speed` are in percent.
     double seconds = 0;
 
+    // Counts the writes, so that a GEMM can tell that its inputs and its result are as it left them.
+    u64 writes = 0;
+
     void spend_on_product(double size, double depth, double gflop_per_s) {
-        seconds += 2 * size * size * depth / (1e7 * gflop_per_s * stod(card.text("speed", "100")));
+        seconds += 2 * size * size * depth / (1e7 * gflop_per_s * card.real("speed", 100));
+    }
+
+    // A kernel's reads and writes. The defaults here are figures that were published for an H100.
+    void spend_on_memory(double bytes) { seconds += bytes / 1e9 / card.real("kernel_gb_per_s", 2900); }
+
+    // A copy to or from the host reaches 83% of the link. `far_gb_per_s` is its rate instead if the pinned memory
+    // was allocated by a thread that could run outside `local_cpu`, and so may be on another NUMA node.
+    bool is_pinned_far = false;
+    void note_pinning() {
+        cpu_set_t allowed;
+        sched_getaffinity(0, sizeof allowed, &allowed);
+        is_pinned_far = CPU_COUNT(&allowed) > 1 || !CPU_ISSET(card.number("local_cpu", 1023), &allowed);
+    }
+    double host_gb_per_s() const {
+        static const double LANE[] = {3.938, 0.25, 0.5, 0.985, 1.969, 3.938, 7.563};
+        double width = card.number("width", 16), near = 0.83 * (width ? width : 16) * LANE[card.number("generation", 5)];
+        near = card.real("host_gb_per_s", near);
+        return is_pinned_far ? card.real("far_gb_per_s", near) : near;
     }
 
     void *allocate(size_t size) {
@@ -64,7 +88,7 @@ class Heap {
         memset(start, 0xA5, size);
         Block block{size, pages, body + PAGE, first_gap(size)};
         alias(start, blocks[start] = block);
-        in_use += size;
+        in_use += size, writes++;
         return start;
     }
 
@@ -97,15 +121,19 @@ class Heap {
     // `drops=upload`, `download` or `within` loses copies of 256 KiB and more, and reports success.
     void copy(void *to, const void *from, size_t size, const char *way) {
         if (size < MIB / 4 || card.text("drops") != way) memcpy(to, from, size);
+        if (!strcmp(way, "within")) seconds += 2 * size / 1e9 / card.real("copy_gb_per_s", 2540);
+        if (!strcmp(way, "upload") || !strcmp(way, "download")) seconds += size / 1e9 / host_gb_per_s();
+        writes += strcmp(way, "download") != 0;
         settle();
     }
 
-    // `bad_link=CARD...` spoils copies from those cards, and `dead_link` hangs in them.
+    // `bad_link=CARD...` spoils copies from those cards, and `dead_link` hangs in them. `send_speed` slows one direction.
     void receive(void *to, const void *from, size_t size, const Heap &sender) {
         for (auto index : card.numbers("dead_link"))
             while (index == sender.card.index) pause();
         copy(to, from, size, "peer");
-        seconds += size / (3.7e9 * std::min(card.number("peer_speed", 100), sender.card.number("peer_speed", 100)));
+        auto percent = {card.number("peer_speed", 100), sender.card.number("peer_speed", 100), sender.card.number("send_speed", 100)};
+        seconds += size / (1e7 * card.real("peer_gb_per_s", 370) * std::min(percent));
         for (auto index : card.numbers("bad_link"))
             if (index == sender.card.index) ((char *)to)[size / 2] ^= 4;
     }
@@ -126,12 +154,15 @@ inline void miscompute(const Card &card, const string &kernel, void *out, u64 co
 }
 
 // `bad_tile=ROW COLUMN` flips a bit in 16 by 16 values of each large product, from the product
-// `bad_tile_after` on, or only in that one with `bad_tile_once`.
+// `bad_tile_after` on, or only in that one with `bad_tile_once`. With `bad_tile_odds=N`, it does so in one of N
+// products, at random from the seed `bad_tile_seed`.
 inline void spoil_product(const Card &card, void *out, u64 size, size_t width) {
     static long long products;
     auto tile = card.numbers("bad_tile");
     long long turn = products++ - card.number("bad_tile_after");
     if (tile.empty() || turn < 0 || (turn && card.number("bad_tile_once"))) return;
+    static std::mt19937 random(card.number("bad_tile_seed"));
+    if (random() % card.number("bad_tile_odds", 1)) return;
     for (int i = 0; i < 256; i++) ((char *)out)[((tile[0] + i / 16) * size + tile[1] + i % 16) * width] ^= 1;
 }
 

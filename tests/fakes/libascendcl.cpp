@@ -260,6 +260,12 @@ aclError aclrtDeviceDisablePeerAccess(int32_t peer) {
 // Only between chips, with both ends allocated for it.
 aclError aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t size, aclrtMemcpyKind kind, aclrtStream stream) {
     IN_CONTEXT;
+    bool to_device = current->holds(to, size), from_device = current->holds(from, size);
+    if (size <= room && (to_device || from_device) && kind == (aclrtMemcpyKind)(to_device + 2 * from_device)) {
+        Heap *heap = current;
+        auto work = [=] { heap->copy(to, from, size, !to_device ? "download" : from_device ? "within" : "upload"); };
+        return enqueue(stream, work) ? ACL_SUCCESS : ACL_ERROR_RT_STREAM_CONTEXT;
+    }
     if (size > room || kind != ACL_MEMCPY_DEVICE_TO_DEVICE || !current->holds(to, size)) return ACL_ERROR_RT_PARAM_INVALID;
     for (auto &[_, peer] : heaps) {
         bool has_access = peer_access.count({card.index, peer.card.index}) && peer_access.count({peer.card.index, card.index});

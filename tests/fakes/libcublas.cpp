@@ -71,6 +71,22 @@ static std::vector<float> widen(const void *matrix, cudaDataType type, cublasOpe
     return wide;
 }
 
+// All by columns. Sixteen columns at a time stay in the cache. The last result is kept, since formats share inputs.
+static void multiply(std::vector<float> left, std::vector<float> right, float *out, size_t m, size_t n, size_t k, size_t stride) {
+    static std::vector<float> last_left, last_right, result;
+    if (left != last_left || right != last_right || result.size() != m * n) {
+        result.assign(m * n, 0);
+        for (size_t first = 0; first < n; first += 16)
+            for (size_t term = 0; term < k; term++)
+                for (size_t column = first; column < std::min(first + 16, n); column++) {
+                    float *__restrict sums = &result[column * m], factor = right[column * k + term];
+                    for (size_t row = 0; factor != 0 && row < m; row++) sums[row] += left[term * m + row] * factor;
+                }
+        last_left = std::move(left), last_right = std::move(right);
+    }
+    for (size_t column = 0; column < n; column++) std::copy_n(&result[column * m], m, out + column * stride);
+}
+
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n, int k,
                             const void *alpha, const void *a, cudaDataType a_type, int a_stride, const void *b,
                             cudaDataType b_type, int b_stride, const void *beta, void *c, cudaDataType c_type,
@@ -88,14 +104,12 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_op, cubla
         return CUBLAS_STATUS_EXECUTION_FAILED;
     int bits = card.number("cublas_bits", is_tf32 ? 10 : 23);
     enqueue(handle->stream, [=] {
-        auto left = widen(a, a_type, a_op, m, k, a_stride, bits), right = widen(b, b_type, b_op, k, n, b_stride, bits);
-        for (size_t column = 0; column < (size_t)n; column++) {
-            float *__restrict sums = (float *)c + column * c_stride;
-            std::fill_n(sums, m, 0);
-            for (size_t term = 0; term < (size_t)k; term++)
-                for (size_t row = 0; row < (size_t)m; row++) sums[row] += left[term * m + row] * right[column * k + term];
-        }
-        heap->spend_on_product(m, k, is_tf32 ? 350000 : is_wide ? 50000 : 700000);
+        // With `instant_repeats`, a product is not computed again while nothing has changed.
+        static std::tuple<Heap *, u64, const void *, const void *, void *, int> last;
+        if (last != std::tuple(heap, heap->writes, a, b, c, bits) || !card.number("instant_repeats"))
+            multiply(widen(a, a_type, a_op, m, k, a_stride, bits), widen(b, b_type, b_op, k, n, b_stride, bits), (float *)c, m, n, k, c_stride);
+        last = {heap, heap->writes, a, b, c, bits};
+        heap->spend_on_product(m, k, is_tf32 ? 350000 : is_wide ? card.real("fp32_gflop_per_s", 50000) : card.real("half_gflop_per_s", 700000));
         spoil_product(card, c, c_stride, 4);
     });
     return CUBLAS_STATUS_SUCCESS;

@@ -66,6 +66,19 @@ static CUresult read_visibility() {
     return visible.empty() ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
 
+// A benchmark subtracts the CPU time of this driver, which does the work of a GPU, from that of its process.
+static double driver_seconds;
+extern "C" double simulated_driver_seconds() { return driver_seconds; }
+struct DriverTime {
+    static double now() {
+        timespec time;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+        return time.tv_sec + time.tv_nsec / 1e9;
+    }
+    double started = now();
+    ~DriverTime() { driver_seconds += now() - started; }
+};
+
 static CUresult enter_context(const char *call) {
     if (started_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
     if (!current || !current->retained) return CUDA_ERROR_INVALID_CONTEXT;
@@ -85,11 +98,13 @@ static int most_shared_bytes(Card card) {
 }
 
 #define ON_DEVICE(device)                                                              \
+    DriverTime counted;                                                                \
     if (started_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;                     \
     if (device < 0 || device >= (int)visible.size()) return CUDA_ERROR_INVALID_DEVICE; \
     Card card = gpu(visible[device]);                                                  \
     ENTER(card, CUresult)
 #define IN_CONTEXT                                                \
+    DriverTime counted;                                           \
     if (CUresult failure = enter_context(__func__)) return failure; \
     [[maybe_unused]] Heap &heap = current->heap;                  \
     [[maybe_unused]] Card card = heap.card
@@ -166,7 +181,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = card.number("integrated"); break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: *value = card.number("compute_mode"); break;
     case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: *value = card.number("memory_khz", 2619000); break;
-    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: *value = 5120; break;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: *value = card.number("bus_bits", 5120); break;
     // An H100 has 50 MiB, but sweeping past that would slow down every test.
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = card.number("l2", 2 * MIB); break;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = most_shared_bytes(card); break;
@@ -294,21 +309,45 @@ CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size) {
     return CUDA_SUCCESS;
 }
 
+static std::map<const void *, size_t> pinned;
+
+// The real driver accepts pageable memory too, but then the copy is not asynchronous.
+static CUresult queue_copy(void *to, const void *from, size_t size, CUstream stream, bool is_upload) {
+    Heap &heap = current->heap;
+    auto found = pinned.find(is_upload ? from : to);
+    if (found == pinned.end() || found->second < size || !heap.holds(is_upload ? to : from, size)) return CUDA_ERROR_INVALID_VALUE;
+    enqueue(stream, [=, &heap] { heap.copy(to, from, size, is_upload ? "upload" : "download"); });
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
+    IN_CONTEXT;
+    return queue_copy((void *)to, from, size, stream, true);
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream) {
+    IN_CONTEXT;
+    return queue_copy(to, (void *)from, size, stream, false);
+}
+
 CUresult cuMemAllocHost_v2(void **address, size_t size) {
     IN_CONTEXT;
+    heap.note_pinning();
     *address = memset(malloc(size), 0xA5, size);
+    pinned[*address] = size;
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemFreeHost(void *address) {
     IN_CONTEXT;
+    pinned.erase(address);
     free(address);
     return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
     ON_DEVICE(device);
-    *can = device != peer && card.number("peer_access", 1);
+    *can = device != peer && card.number("peer_access", 1) && gpu(visible.at(peer)).number("peer_access", 1);
     return CUDA_SUCCESS;
 }
 
@@ -387,6 +426,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         if (is_misread) *(char *)args.out ^= 1;
         run_grid(card, function->name, args, grid_x, block_x, shared_bytes);
         if (is_misread) *(char *)args.out ^= 1;
+        heap.writes += function->name != "pf_compare";  // which changes only its own counters
+        if (function->name == "pf_sweep") heap.spend_on_memory(8.0 * args.words * (args.verifies + args.writes));
         if (function->name.find("pf_product") == 0) {
             heap.spend_on_product(args.dims[0], args.dims[1], function->name == "pf_product_fp32" ? 30000 : 200000);
             spoil_product(card, (void *)args.out, args.dims[0], 4);

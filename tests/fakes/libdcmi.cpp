@@ -152,6 +152,13 @@ READING(temperature, int, "celsius", 40)
 READING(power_info, int, "deciwatts", 900)
 READING(network_health, int, "port", 0)
 
+// Type 7 is the AI Core's clock now, and type 9 is its rated clock.
+int dcmi_get_device_frequency(int card_id, int chip, int type, unsigned *mhz) {
+    ON_CHIP;
+    *mhz = card.number(type == 7 ? "mhz" : "max_mhz", 1800);
+    return type == 7 || type == 9 ? 0 : NOT_SUPPORT;
+}
+
 int dcmi_get_device_errorcode_v2(int card_id, int chip, int *count, unsigned *codes, unsigned room) {
     ON_CHIP;
     if (room < 128) return INVALID_PARAMETER;

@@ -255,9 +255,15 @@ OPERATOR(Matmul, const aclTensor *self, const aclTensor *other, aclTensor *out, 
     return plan(__func__, {a, b, c}, fits, 4096, size, executor, [=] {
         std::vector<Row> right(b.dims[0], Row(b.dims[1]));
         for (int64_t k = 0; k < b.dims[0]; k++) read(b, b.dims, k, right[k]);
+        std::map<Row, int64_t> seen;  // `matmul` repeats its rows, so each is computed once
+        size_t row_bytes = c.dims[1] * width(c);
         for (int64_t index = 0; index < a.dims[0]; index++) {
             Row left(a.dims[1]), sums(b.dims[1]);
             read(a, a.dims, index, left);
+            if (auto [earlier, is_new] = seen.emplace(left, index); !is_new) {
+                memcpy(c.data + index * row_bytes, c.data + earlier->second * row_bytes, row_bytes);
+                continue;
+            }
             for (size_t k = 0; k < left.size(); k++)
                 for (size_t i = 0; i < sums.size(); i++) sums[i] += left[k] * right[k][i];
             write(c, index, sums);
@@ -268,7 +274,7 @@ OPERATOR(Matmul, const aclTensor *self, const aclTensor *other, aclTensor *out, 
         bool is_exact = std::all_of(left.begin(), left.end(), [](float value) { return value == truncf(value); });
         if (!keeps_order && !is_exact) c.data[0] ^= launches++ % 2;  // sums of integers are the same in any order
         current_heap()->spend_on_product(c.dims[0], a.dims[1], a.type != ACL_FLOAT ? 250000 : cube_math_type ? 120000 : 60000);
-        if (c.dims[0] == c.dims[1]) spoil_product(current_heap()->card, c.data, c.dims[1], width(c));
+        if (c.dims[0] == c.dims[1] && a.dims[1] >= c.dims[0]) spoil_product(current_heap()->card, c.data, c.dims[1], width(c));
     });
 }
 

@@ -71,6 +71,7 @@ struct Card {
         string value = text(key);
         return value.empty() ? otherwise : strtoll(value.c_str(), nullptr, 0);
     }
+    double real(const string &key, double otherwise) const { return text(key).empty() ? otherwise : stod(text(key)); }
     // nvidia-smi's word for a reading that the card does not have.
     bool lacks(const string &key) const { return text(key) == "N/A"; }
     std::vector<long long> numbers(const string &key) const {

@@ -41,7 +41,16 @@ READING(PcieReplayCounter, "pcie", unsigned, "replays", 0)
 READING(PowerUsage, "power", unsigned, "milliwatts", 70000)
 READING(EnforcedPowerLimit, "power", unsigned, "milliwatt_limit", 700000)
 READING(PowerManagementDefaultLimit, "power", unsigned, "default_milliwatts", card.number("milliwatt_limit", 700000))
-READING_OF(ClockInfo, "clocks", nvmlClockType_t, "mhz", 345)
+#define CLOCK(name, setting, usual)                                                                   \
+    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, nvmlClockType_t type, unsigned *value) {    \
+        ON_BOARD("clocks");                                                                           \
+        *value = type == NVML_CLOCK_MEM ? card.number("memory_" setting, 2619) : card.number(setting, usual); \
+        return ANSWER(setting);                                                                       \
+    }
+CLOCK(ClockInfo, "mhz", 345)
+CLOCK(MaxClockInfo, "max_mhz", 1980)
+// In every recording, a GPU whose link is below its highest generation is in P8.
+READING(PerformanceState, "state", nvmlPstates_t, "pstate", card.number("generation", 5) < card.number("most_generation", 5) ? 8 : 0)
 READING_OF(Temperature, "temperature", nvmlTemperatureSensors_t, "celsius", 35)
 READING_OF(TemperatureThreshold, "temperature", nvmlTemperatureThresholds_t, "slows_at", 89)
 
@@ -125,6 +134,13 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEn
     *active = (nvmlEnableState_t)(link < card.number("links_up", 18) && !card.number("mig"));
     if (link >= 18) return NVML_ERROR_INVALID_ARGUMENT;
     return link < card.number("links", 18) && link >= card.number("first_link") ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+// The links lead to NVSwitches, unless `no_switch` is set.
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned link, nvmlIntNvLinkDeviceType_t *type) {
+    ON_BOARD("nvlink");
+    *type = card.number("no_switch") ? NVML_NVLINK_DEVICE_TYPE_GPU : NVML_NVLINK_DEVICE_TYPE_SWITCH;
+    return link < card.number("links_up", 18) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 // The setting behind a field, or null where this chip or driver lacks it. Errors are on link 3.
@@ -228,7 +244,13 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t
 nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *info) {
     SINCE(550);
     ON_BOARD("fabric");
-    if (info->version != nvmlGpuFabricInfo_v2) VERSIONED(info, nvmlGpuFabricInfo_v3);
+    if (info->version != nvmlGpuFabricInfo_v2) {
+        VERSIONED(info, nvmlGpuFabricInfo_v3);
+        if (card.text("fabric_summary").empty()) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;  // as in older drivers
+        info->healthSummary = card.number("fabric_summary");
+    }
+    memset(info->clusterUuid, card.number("fabric_cluster"), sizeof info->clusterUuid);
+    info->cliqueId = card.number("fabric_clique");
     info->state = card.number("fabric", NVML_GPU_FABRIC_STATE_COMPLETED);
     info->status = (nvmlReturn_t)card.number("fabric_status");
     info->healthMask = card.number("fabric_health");

@@ -10,6 +10,7 @@ from unittest import mock
 from preflight import api
 from preflight.backends.base.sensors import Labels
 from preflight.backends.base.types import Driver, Identity, PresenceHints
+from preflight.checks.interconnect import peer_copy
 from preflight.commands import pick, reserve
 from preflight.core.finding import Finding, passed
 from preflight.host.reservation import Reservation
@@ -94,7 +95,11 @@ class FakeWorker:
         self._answer("start_opening", None)
 
     def run_on(self, work, ordinals, options):
-        return self._answer("copy", passed("").with_metrics(direct=1), tuple(ordinals))
+        if work is peer_copy._ratings:
+            return [self._answer("rating", passed(""), ordinal) for ordinal in ordinals]
+        usual, paths = passed("").with_metrics(direct=1), zip(ordinals[::2], ordinals[1::2])
+        self._pool.calls.append((tuple(ordinals), "round"))
+        return [self._answer("copy", usual, path) for path in paths]
 
 
 class FakePool(contextlib.ExitStack):

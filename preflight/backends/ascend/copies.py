@@ -36,9 +36,19 @@ class AscendCopies(Copies):
         kind = ffi.integer_const(f"ACL_MEMCPY_{direction}")
         self._acl.call("aclrtMemcpy", to, nbytes, source, nbytes, kind)
 
+    def _queue(self, to: Any, source: Any, nbytes: int, direction: str) -> None:
+        kind = ffi.integer_const(f"ACL_MEMCPY_{direction}")
+        self._acl.call("aclrtMemcpyAsync", to, nbytes, source, nbytes, kind, self.stream)
+
     def within(self, to: Tensor, source: Tensor, times: int) -> None:
         for _ in range(times):
-            self.copy(pointer(to), pointer(source), to.nbytes, "DEVICE_TO_DEVICE")
+            self._queue(pointer(to), pointer(source), to.nbytes, "DEVICE_TO_DEVICE")
+
+    def to_host(self, to: Array, source: Tensor) -> None:
+        self._queue(ffi.from_buffer(to), pointer(source), source.nbytes, "DEVICE_TO_HOST")
+
+    def from_host(self, to: Tensor, source: Array) -> None:
+        self._queue(pointer(to), ffi.from_buffer(source), to.nbytes, "HOST_TO_DEVICE")
 
     @contextlib.contextmanager
     def pinned(self, words: int) -> Iterator[Array]:
@@ -75,23 +85,23 @@ class AscendCopies(Copies):
         yield True
         at_both_ends("aclrtDeviceDisablePeerAccess")
 
-    def timed(self, work: Callable[[], None]) -> float:
-        """Wait for what `work` queues on the stream, and return its seconds on the NPU's clock."""
+    def start_timed(self, work: Callable[[], None]) -> Callable[[], float]:
         while len(self._events) < 2:
             self._events.append(self._acl.get("aclrtEvent", "aclrtCreateEvent"))
         start, end = self._events
         self._acl.call("aclrtRecordEvent", start, self.stream)
         work()
         self._acl.call("aclrtRecordEvent", end, self.stream)
+        return self._seconds
+
+    def _seconds(self) -> float:
         self._acl.call("aclrtSynchronizeStream", self.stream)
-        return float(self._acl.get("float", "aclrtEventElapsedTime", start, end)) / 1000
+        return float(self._acl.get("float", "aclrtEventElapsedTime", *self._events)) / 1000
 
     def release(self) -> None:
         while self._events:
             self._acl.call("aclrtDestroyEvent", self._events.pop())
 
-    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> float:
+    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> None:
         # The blocking copy would go through the host, and not over the link.
-        ends = (pointer(to), to.nbytes, pointer(source), to.nbytes)
-        kind = ffi.integer_const("ACL_MEMCPY_DEVICE_TO_DEVICE")
-        return self.timed(lambda: self._acl.call("aclrtMemcpyAsync", *ends, kind, self.stream))
+        self._queue(pointer(to), pointer(source), to.nbytes, "DEVICE_TO_DEVICE")

@@ -146,6 +146,8 @@ int dcmi_get_device_ecc_info(int card, int chip, enum dcmi_device_type memory,
                              struct dcmi_ecc_info *info);
 int dcmi_get_device_temperature(int card, int chip, int *celsius);
 int dcmi_get_device_power_info(int card, int chip, int *deciwatts);
+enum dcmi_freq_type { DCMI_FREQ_AICORE_CURRENT_ = 7, DCMI_FREQ_AICORE_MAX = 9 };
+int dcmi_get_device_frequency(int card, int chip, enum dcmi_freq_type clock, unsigned int *mhz);
 int dcmi_get_device_network_health(int card, int chip, int *result); /* an enum there */
 struct dcmi_board_info {
     unsigned int board_id, pcb_id, bom_id, slot_id;

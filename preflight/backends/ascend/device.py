@@ -26,7 +26,7 @@ from preflight.backends.ascend.telemetry import Telemetry
 from preflight.backends.base import host_sweep
 from preflight.backends.base.copies import Copies
 from preflight.backends.base.pattern import MemoryErrors, Pattern, Tiled
-from preflight.backends.base.protocol import Array, Distribution, Operation, Tensor
+from preflight.backends.base.protocol import Arena, Array, Distribution, Operation, Tensor
 from preflight.backends.base.sensors import Sensors
 from preflight.backends.base.types import Occupancy
 from preflight.backends.base.units import Units
@@ -158,6 +158,9 @@ class AscendDevice:
             if refused and operator != "Add" and self._chip.startswith(_REDUCED_CHIPS):
                 raise Unavailable(f"{self._chip} does not offer aclnn{operator}") from None
             raise
+
+    def keep_sweep_buffers(self, arena: Arena) -> None:
+        return  # the sizes of the operators' buffers depend on the sweep
 
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
         return Tiled(*pattern) if self._memory_test.works else pattern

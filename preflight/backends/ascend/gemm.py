@@ -30,7 +30,7 @@ _KEEP_DTYPE, _USE_HF32 = 0, 3  # HF32 is Huawei's counterpart of tf32
 _FIX = "Run --only memory-sweep on all NPUs of the host, to see whether only this one is wrong."
 _INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 
-_TILES = (32, 16)
+_TILES = (64, 256)  # a result of 4096 by 4096, which gives every core many blocks
 
 
 def matmul(

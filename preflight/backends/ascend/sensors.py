@@ -21,7 +21,7 @@ _VALID_CELSIUS = range(-50, 200)  # a sensor that fails gives 0x7FFD and the lik
 _HCCS_STATUS, _HDLC_READY = 0, 3
 _PING_FAILURES = range(1, 6)  # higher values mean that the ping has not started
 _NO_PORT_UP, _NO_LINK_NEEDED = 0, 3  # of an Ascend 950 as a whole
-_PORT_ABSENT, _PORT_UP = 0, 1
+_PORT_ABSENT, _PORT_UP, _PORT_NARROWED = 0, 1, 2
 
 
 def _text(call: Callable[..., None], query: str, *arguments: object) -> str | None:
@@ -116,6 +116,12 @@ class AscendSensors(sensors.Sensors):
         power = optional(self._read, "get_device_power_info", "int")
         return sensors.Thermals(celsius, milliwatts=100 * power if power else None)
 
+    def clocks(self) -> sensors.Clocks:
+        """Huawei defines the second value as the rated clock, which the chip can sustain."""
+        kinds = (ffi.integer_const(f"DCMI_FREQ_AICORE_{name}") for name in ("CURRENT_", "MAX"))
+        now, rated = (self._read("get_device_frequency", "unsigned int", kind) for kind in kinds)
+        return sensors.Clocks(now or None, rated or None)
+
     def _hccs_is_up(self) -> bool | None:
         """Return None if the driver's answer shows neither a fault nor a working link."""
         status = ffi.new("struct dcmi_hccs_statues *")
@@ -135,7 +141,8 @@ class AscendSensors(sensors.Sensors):
         if status.ub_link_status == _NO_LINK_NEEDED:
             raise Unavailable("this NPU needs no link to others")
         broken = "none of its ports is up" if status.ub_link_status == _NO_PORT_UP else None
-        return sensors.Links("UB", ports.count(_PORT_UP), len(ports), broken)
+        narrowed = ports.count(_PORT_NARROWED)
+        return sensors.Links("UB", ports.count(_PORT_UP), len(ports), broken, narrowed=narrowed)
 
     def _has_carrier(self, has_port: bool) -> bool | None:
         """Tell whether the RoCE port's link is up. A fault code is the only sign that it is not."""

@@ -39,7 +39,7 @@ def translate(
 
 
 # A device or a user that gets one of these errors always gets it. Any other error may hide a fault.
-_LASTING = re.compile("NOT_SUPPORT|NOT_FOUND|INVALID_(ARGUMENT|PARAMETER)|PERMI")
+_LASTING = re.compile("NOT_SUPPORT|NOT_FOUND|INVALID_(ARGUMENT|PARAMETER)|ARGUMENT_VERSION|PERMI")
 failed_queries: set[str] = set()  # in the current check; the worker empties it before each
 
 

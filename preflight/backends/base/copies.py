@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from preflight.core.errors import DeviceError, Unavailable
 
 if TYPE_CHECKING:
+    from preflight.backends.base.pattern import MemoryErrors, Pattern
     from preflight.backends.base.protocol import Array, Tensor
 
 
@@ -24,7 +26,10 @@ def limited_pool() -> Iterator[None]:
 
 
 class Copies:
-    """A device's copy operations. A back end overrides those that its devices support."""
+    """A device's copy operations. A back end overrides those that its devices support.
+
+    A copy may only be queued, so the caller runs it inside `timed` or `start_timed`.
+    """
 
     # Allocates memory for copies between devices, if ordinary memory cannot be used for them.
     peer_allocator: Callable[[int], int] | None = None
@@ -34,13 +39,37 @@ class Copies:
         """Return the memory's theoretical bandwidth in bytes per second, reads plus writes."""
         return None
 
+    def start_timed(self, work: Callable[[], None]) -> Callable[[], float]:
+        """Run `work`. Return a function that waits for what it has queued, and gives its seconds.
+
+        These are on the device's own clock if it has one, so that a busy host does not add to them.
+        """
+        started = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - started
+        return lambda: seconds
+
+    def timed(self, work: Callable[[], None]) -> float:
+        return self.start_timed(work)()
+
     def within(self, to: Tensor, source: Tensor, times: int) -> None:
-        """Copy within the device's memory `times` times, and wait for the last copy."""
+        """Copy within the device's memory `times` times."""
         raise Unavailable("this kind of device cannot copy within its memory")
+
+    def by_kernel(self, tensor: Tensor, held: Pattern, times: int) -> tuple[float, MemoryErrors]:
+        """Time passes of our own kernel, which verify a pattern and write it again."""
+        raise Unavailable("the memory of this kind of device has no rating to compare that with")
 
     def pinned(self, words: int) -> AbstractContextManager[Array]:
         """Allocate pinned host memory, which uploads and downloads can use at full speed."""
         raise Unavailable("this kind of device has no link to the host")
+
+    def to_host(self, to: Array, source: Tensor) -> None:
+        """Copy to memory that `pinned` has given."""
+        raise NotImplementedError
+
+    def from_host(self, to: Tensor, source: Array) -> None:
+        raise NotImplementedError
 
     def peer_access(self, peer: Copies) -> AbstractContextManager[bool]:
         """Allow copies from another device, and tell whether their path is direct.
@@ -53,6 +82,5 @@ class Copies:
         """Tell whether a direct path avoids PCIe, whose speeds differ by design."""
         return True
 
-    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> float:
-        """Copy from another device. Return the seconds that it took on the device's clock."""
+    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> None:
         raise Unavailable("this kind of device cannot copy from another device")

@@ -28,6 +28,7 @@ STORED: dict[Format, type] = {
 }
 # The bits of the largest integers that a format holds exactly.
 DIGITS: dict[Format, int] = {"fp32": 24, "tf32": 11, "fp16": 11, "bf16": 8, "int8": 7}
+_STAGED_BYTES = (128 + 256) * 96  # PF_STAGED_ROWS and PF_ROW_BYTES in native/cuda/products.cu
 
 
 def largest_sum(form: Format) -> int:
@@ -58,6 +59,13 @@ class Product(NamedTuple):
     out: Tensor
     a: Tensor
     b: Tensor
+
+
+class Peak(NamedTuple):
+    """A chip's theoretical GEMM rate in one format, in GFLOP/s."""
+
+    rate: float
+    lowest: float  # of any card with this chip, since a card's name does not always tell
 
 
 class LoadErrors(NamedTuple):
@@ -92,6 +100,10 @@ class Products:
     def formats(self) -> list[Format]:
         """Return the formats that the device may have, the slowest first."""
         return ["fp32"]
+
+    def peak(self, form: Format, mhz: float) -> Peak:
+        """Return the theoretical rate at this clock. Raises `Unavailable` for an unknown chip."""
+        raise Unavailable("preflight knows none for this kind of device")
 
     def result_format(self, form: Format) -> Format:
         return "fp32"
@@ -130,8 +142,11 @@ class KernelGemm(Products):
     def multiply(self, product: Product, times: int) -> None:
         form, size, depth, out, a, b = product
         threads = size * size // (64 if form == "fp32" else 128)  # values for each thread
+        fields = {"count": threads, "dims": (size, depth)}
+        if form != "fp32":
+            fields["shared_bytes"] = _STAGED_BYTES
         for _ in range(times):
-            self.queue(f"product_{form}", out, a, b, count=threads, dims=(size, depth))
+            self.queue(f"product_{form}", out, a, b, **fields)
 
     def load(self, arena: Arena) -> Load:
         return _Load(self._device, self, arena)

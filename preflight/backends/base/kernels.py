@@ -104,6 +104,7 @@ class KernelDevice(abc.ABC):
 
     def __init__(self, ffi: Any) -> None:
         self._ffi = ffi
+        self._kept_tallies: Tallies | None = None
 
     @abc.abstractmethod
     def _launch(self, kernel: str, args: Any) -> None:
@@ -189,9 +190,15 @@ class KernelDevice(abc.ABC):
         descending: bool = False,
     ) -> MemoryErrors:
         with allocating(cast(Device, self)) as arena:
-            tallies = self.tallies(arena) if old else None
+            tallies = (self._kept_tallies or self.tallies(arena)) if old else None
             self.queue_memory_test(chunks, old, new, tallies, descending, wait=True)
-            return tallies.errors() if tallies else MemoryErrors()
+            errors = tallies.errors() if tallies else MemoryErrors()
+            if errors:  # their counts are no longer zero
+                self._kept_tallies = None
+            return errors
+
+    def keep_sweep_buffers(self, arena: Arena) -> None:
+        self._kept_tallies = self.tallies(arena)
 
     def compute(
         self, operation: Operation, out: Tensor, *operands: Tensor, wait: bool = True

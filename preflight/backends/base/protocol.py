@@ -110,6 +110,9 @@ class Device(Protocol):
         Their words are numbered as if they were contiguous. `descending` starts from the end.
         """
 
+    def keep_sweep_buffers(self, arena: Arena) -> None:
+        """Let later sweeps reuse buffers from this arena, which has to outlive them."""
+
     def for_large_sweeps(self, pattern: Pattern) -> Pattern:
         """Return the form of a pattern that this device tests fastest, in whole MiB."""
 

@@ -62,6 +62,17 @@ class Thermals(NamedTuple):
     more: dict[str, Any] | None = None  # only shown in the report
 
 
+class Clocks(NamedTuple):
+    """The clocks, their highest values, and the settings that hold them down."""
+
+    mhz: int | None  # of the compute units
+    max_mhz: int | None
+    memory_mhz: int | None = None
+    max_memory_mhz: int | None = None
+    is_locked: bool = False  # an administrator's clock setting limits the clock
+    is_at_power_limit: bool = False
+
+
 class PowerLimit(NamedTuple):
     """The power limit that is in force, and the board's default."""
 
@@ -81,6 +92,13 @@ class Pcie(NamedTuple):
     replays: int | None  # since the device was reset
     new_replays: int  # since this run first read them
     watched_seconds: float
+    is_at_full_power: bool = False  # so its generation is its real one too
+
+    def __str__(self) -> str:
+        words = f"x{self.width} of x{self.most_width}"
+        if self.generation and self.most_generation:
+            words += f", generation {self.generation} of {self.most_generation}"
+        return words
 
 
 class Links(NamedTuple):
@@ -96,13 +114,19 @@ class Links(NamedTuple):
     comparable: bool = True  # its peers should have as many links up
     ping_answered: bool | None = None  # the driver's own ping from the device's network port
     has_carrier: bool | None = None  # that port's own link is up
+    narrowed: int = 0  # links that are up, but have lost lanes
+    # Only if the device is built to have links, and has none up: the links that are up on each
+    # other device of its model in the host, whether or not the job has that device.
+    up_on_others: tuple[int, ...] = ()
+    lacks_peer_access: bool = False  # it shares a switch with other devices, but can reach none
 
 
 class Fabric(NamedTuple):
     """The state of a GPU's registration with the NVSwitch fabric."""
 
-    state: Literal["ready", "not started", "still starting", "failed", "unhealthy"]
+    state: Literal["ready", "not started", "still starting", "failed", "limited", "unhealthy"]
     detail: str = ""
+    domain: str | None = None  # the same on all hosts that NVLink joins, as in one GB200 rack
 
 
 class Modes(NamedTuple):
@@ -113,6 +137,7 @@ class Modes(NamedTuple):
     is_partition: bool
     partitioning_changes: bool  # at the next reset
     unlicensed: bool = False  # a virtual device that has no licence
+    is_virtual: bool = False  # it may be time-sliced with virtual machines that it cannot see
 
 
 # `hardware` fails the device, `suspect` warns, and the other two do not count.
@@ -195,6 +220,9 @@ class Sensors:
     def thermals(self) -> Thermals:
         raise _not_reported("its temperature")
 
+    def clocks(self) -> Clocks:
+        raise _not_reported("its clocks")
+
     def power_limit(self) -> PowerLimit:
         raise _not_reported("its power limit")
 
@@ -203,6 +231,10 @@ class Sensors:
 
     def links(self) -> Links:
         raise _not_reported("links to other devices")
+
+    def switch_gb_per_s(self) -> float:
+        """Return the theoretical rate, in one direction, of the links that are up to a switch."""
+        raise _not_reported("links to a switch")
 
     def fabric(self) -> Fabric:
         raise _not_reported("the state of a fabric")

@@ -47,6 +47,7 @@ class Units:
     noun = "unit"
     left_out: tuple[Chain, ...] = ()  # the arithmetic tests that do not apply to these devices
     reaches_all = False  # on a healthy device, a few launches reach every unit
+    usual_repeats = 1  # of each test at the standard level
 
     def count(self) -> int:
         raise Unavailable("this kind of device cannot run work on single units")

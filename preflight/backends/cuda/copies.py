@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, cast
 
 import numpy as np
 
 from preflight.backends.base.copies import Copies, limited_pool
-from preflight.backends.base.protocol import Array, Tensor
+from preflight.backends.base.kernels import KernelDevice
+from preflight.backends.base.pattern import MemoryErrors, Pattern
+from preflight.backends.base.protocol import Array, Device, Tensor, allocating
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Clock, Cuda
 from preflight.core.errors import DeviceError
@@ -24,7 +26,8 @@ class CudaCopies(Copies):
     context: Any = None
     kernels_read_peers = True
 
-    def __init__(self, cuda: Cuda, handle: int) -> None:
+    def __init__(self, device: KernelDevice, cuda: Cuda, handle: int) -> None:
+        self._device = device
         self._cuda = cuda
         self._handle = handle
 
@@ -38,10 +41,27 @@ class CudaCopies(Copies):
             return 2 * 1000 * kilohertz * bits / 8 or None  # two transfers a cycle
         return None
 
+    @functools.cached_property
+    def _clock(self) -> Clock:
+        return Clock(self._cuda)
+
+    def start_timed(self, work: Callable[[], None]) -> Callable[[], float]:
+        return self._clock.start(ffi.NULL, work)
+
     def within(self, to: Tensor, source: Tensor, times: int) -> None:
         for _ in range(times):
             self._cuda.call("cuMemcpyDtoD_v2", to.address, source.address, to.nbytes)
-        self._cuda.call("cuCtxSynchronize")
+
+    def by_kernel(self, tensor: Tensor, held: Pattern, times: int) -> tuple[float, MemoryErrors]:
+        with allocating(cast(Device, self._device)) as arena:
+            tallies = self._device.tallies(arena)
+
+            def queue(passes: int) -> None:
+                for _ in range(passes):
+                    self._device.queue_memory_test([tensor], held, held, tallies)
+
+            queue(1)  # so that the GPU is not waiting for the host when its clock starts
+            return self.timed(lambda: queue(times)), tallies.errors()
 
     @contextlib.contextmanager
     def pinned(self, words: int) -> Iterator[Array]:
@@ -49,6 +69,14 @@ class CudaCopies(Copies):
             address = self._cuda.get("void *", "cuMemAllocHost_v2", 8 * words)
         yield np.frombuffer(ffi.buffer(address, 8 * words), np.uint64)
         self._cuda.call("cuMemFreeHost", address)
+
+    def to_host(self, to: Array, source: Tensor) -> None:
+        ends = (ffi.from_buffer(to), source.address)
+        self._cuda.call("cuMemcpyDtoHAsync_v2", *ends, source.nbytes, ffi.NULL)
+
+    def from_host(self, to: Tensor, source: Array) -> None:
+        ends = (to.address, ffi.from_buffer(source))
+        self._cuda.call("cuMemcpyHtoDAsync_v2", *ends, to.nbytes, ffi.NULL)
 
     def _enable_access(self, peer: CudaCopies) -> bool:
         if not self._cuda.get("int", "cuDeviceCanAccessPeer", self._handle, peer._handle):
@@ -77,13 +105,7 @@ class CudaCopies(Copies):
         ends = (self._handle, peer._handle)
         return bool(self._cuda.get("int", "cuDeviceGetP2PAttribute", atomics, *ends))
 
-    @functools.cached_property
-    def _clock(self) -> Clock:
-        return Clock(self._cuda)
-
-    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> float:
+    def from_peer(self, to: Tensor, peer: Copies, source: Tensor) -> None:
         assert isinstance(peer, CudaCopies)
         ends = (to.address, self.context, source.address, peer.context)
-        return self._clock.timed(
-            ffi.NULL, lambda: self._cuda.call("cuMemcpyPeer", *ends, to.nbytes)
-        )
+        self._cuda.call("cuMemcpyPeer", *ends, to.nbytes)

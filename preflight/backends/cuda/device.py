@@ -44,19 +44,33 @@ class CudaDevice(KernelDevice):
         self.is_open = False
         self._kernels = Kernels(cuda, handle)
         self.units = Multiprocessors(self, cuda, handle)
-        self.copies = self._copies = CudaCopies(cuda, handle)
+        self.copies = self._copies = CudaCopies(self, cuda, handle)
 
     @functools.cached_property
     def products(self) -> CudaGemm:
         from preflight.backends.cuda.gemm import CudaGemm
 
-        return CudaGemm(self, self._cuda, self._cuda.chip(self._handle), self._kernels)
+        return CudaGemm(self, self._cuda, self.name, self.chip(), self._kernels)
 
     def cache_bytes(self) -> int:
         return self._cuda.attribute("L2_CACHE_SIZE", self._handle)
 
     def lanes(self) -> int:
         return self.units.count() * _MEMORY_TEST_BLOCKS_PER_SM * BLOCK
+
+    def chip(self) -> int:
+        return self._cuda.chip(self._handle)
+
+    def unreachable_peers(self) -> list[str]:
+        """Return the UUIDs of the other visible GPUs, if this one has peer access to none."""
+        count = self._cuda.get("int", "cuDeviceGetCount")
+        handles = (self._cuda.get("CUdevice", "cuDeviceGet", ordinal) for ordinal in range(count))
+        found = []
+        for other in (handle for handle in handles if handle != self._handle):
+            if self._cuda.get("int", "cuDeviceCanAccessPeer", self._handle, other):
+                return []
+            found.append(self._cuda.uuid(other))
+        return found
 
     def compute_mode(self) -> int:
         return self._cuda.attribute("COMPUTE_MODE", self._handle)

@@ -86,10 +86,13 @@ class Clock:
         self._cuda = cuda
         self._start, self._end = (cuda.get("CUevent", "cuEventCreate", 0) for _ in range(2))
 
-    def timed(self, stream: Any, work: Callable[[], None]) -> float:
-        """Wait for what `work` queues on the stream, and return its seconds."""
+    def start(self, stream: Any, work: Callable[[], None]) -> Callable[[], float]:
+        """Time what `work` queues on the stream. The returned function waits for its seconds."""
         self._cuda.call("cuEventRecord", self._start, stream)
         work()
         self._cuda.call("cuEventRecord", self._end, stream)
+        return self._seconds
+
+    def _seconds(self) -> float:
         self._cuda.call("cuCtxSynchronize")
         return float(self._cuda.get("float", "cuEventElapsedTime", self._start, self._end)) / 1000

@@ -165,6 +165,7 @@ NVML = table(
         16: ("RESET_REQUIRED", "device-lost"),
         17: ("OPERATING_SYSTEM", "no-permission"),
         18: ("LIB_RM_VERSION_MISMATCH", "driver-mismatch", _REBOOT),
+        25: ("ARGUMENT_VERSION_MISMATCH",),
         999: ("UNKNOWN",),
     },
 )

@@ -10,6 +10,8 @@ from preflight.host import kernel_log
 
 _DRIVER_LOADED = "NVRM: loading NVIDIA"
 _SWITCH = re.compile(r"SXid \([^)]*\): (\d{1,6}), Fatal,? ?(.*)")
+# The driver logs these when it cannot find a link's other end. They have no Xid, and name no GPU.
+_LINK_DETECTION = re.compile(r"postRxDetLinkMask failed|Failed to update Rx Detect Link mask")
 _ADDRESS = r"((?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2})(?:\.\d)?"
 _FELL_OFF = re.compile(rf"NVRM: GPU (?:at )?{_ADDRESS}:? (?:GPU )?has fallen off the bus")
 # The driver prints these in one message of three lines, when it probes a GPU that is dead.
@@ -21,7 +23,7 @@ _WRONG_SOFTWARE = re.compile(r"requires use of the NVIDIA open|firmware load for
 
 
 def logged() -> list[Event]:
-    """List the Xids and fatal SXids, oldest first. An SXid affects all GPUs, so has no `pci`."""
+    """List the Xids and other errors, oldest first. One with no `pci` concerns all GPUs."""
     events: list[Event] = []
     reloaded_before = 0
     cleared_before: dict[Slot, int] = {}
@@ -40,6 +42,9 @@ def logged() -> list[Event]:
         elif match := _SWITCH.search(line):
             name = f"SXid {match[1]} (a fatal NVSwitch error)"
             events.append(Event(int(match[1]), name, "suspect", "link-fault", age, "", match[2]))
+        elif line.startswith("NVRM:") and _LINK_DETECTION.search(line):
+            name = "a failed detection of an NVLink"
+            events.append(Event(0, name, "suspect", "link-fault", age, "", line))
 
     def with_outcome(index: int, event: Event) -> Event:
         if index < reloaded_before:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any, cast
 
 from preflight.backends.base import codes, libraries
-from preflight.backends.base.gemm import STORED, Format, KernelGemm, Product
+from preflight.backends.base.gemm import STORED, Format, KernelGemm, Peak, Product
 from preflight.backends.base.kernels import KernelDevice
 from preflight.backends.base.protocol import Device, Tensor, allocating
-from preflight.backends.cuda import errors, toolkit
+from preflight.backends.cuda import errors, peaks, toolkit
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Clock, Cuda
 from preflight.backends.cuda.kernels import Kernels
@@ -115,8 +115,11 @@ class CudaGemm(KernelGemm):
     They have their own stream, so that a memory test can run in parallel with them.
     """
 
-    def __init__(self, device: KernelDevice, cuda: Cuda, chip: int, kernels: Kernels) -> None:
+    def __init__(
+        self, device: KernelDevice, cuda: Cuda, name: str, chip: int, kernels: Kernels
+    ) -> None:
         super().__init__(device)
+        self._name = name
         self._chip = chip
         self._kernels = kernels
         self._clock = Clock(cuda)
@@ -160,6 +163,9 @@ class CudaGemm(KernelGemm):
     def formats(self) -> list[Format]:
         return [form for form, first in _FIRST_CHIPS.items() if self._chip >= first]
 
+    def peak(self, form: Format, mhz: float) -> Peak:
+        return peaks.peak(self._name, self._chip, self._device.units.count(), form, mhz)
+
     def transposed(self, form: Format) -> tuple[bool, bool]:
         return (False, True) if self._cublas else super().transposed(form)
 
@@ -175,7 +181,7 @@ class CudaGemm(KernelGemm):
         self._device.wait()  # an upload can return early, and our stream does not wait for it
         if times > 1:  # so that the GPU is not waiting for the host when its clock starts
             self.multiply(product, 1)
-        return self._clock.timed(self._stream, lambda: self.multiply(product, times))
+        return self._clock.start(self._stream, lambda: self.multiply(product, times))()
 
     def close(self) -> None:
         if self._cublas:

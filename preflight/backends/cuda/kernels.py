@@ -85,6 +85,7 @@ class Multiprocessors(KernelUnits):
     noun = "SM"
     blocks_per_unit = 4  # CUDA does not guarantee which SM runs a block
     reaches_all = True
+    usual_repeats = 100  # one takes about 0.1 ms, which is too short to show a marginal unit
 
     def __init__(self, device: KernelDevice, cuda: Cuda, handle: int) -> None:
         super().__init__(device)

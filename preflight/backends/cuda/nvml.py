@@ -49,6 +49,12 @@ class GpuFabricInfo_v2(Structure):
     _fields_ = (("version", c_uint), *GpuFabricInfo._fields_, ("healthMask", c_uint))
 
 
+class GpuFabricInfo_v3(Structure):
+    """nvmlGpuFabricInfo_v3_t, which adds the driver's own summary of that health."""
+
+    _fields_ = (*GpuFabricInfo_v2._fields_, ("healthSummary", c_ubyte))
+
+
 class EccSramErrorStatus_v1(Structure):
     """nvmlEccSramErrorStatus_v1_t: whether SRAM errors exceed NVIDIA's limit."""
 

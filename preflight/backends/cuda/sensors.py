@@ -18,7 +18,7 @@ from preflight.core.values import slot_of
 from preflight.host import pci
 
 # Bits of the reasons for a low clock. A power cap and an administrator's clocks are no fault.
-_IDLE, _SOFTWARE_THERMAL = 0x01, 0x20
+_IDLE, _CLOCK_SETTING, _POWER_CAP, _SOFTWARE_THERMAL = 0x01, 0x02, 0x04, 0x20
 _FORCED_SLOWDOWNS = {0x40: "thermal slowdown by the hardware", 0x80: "power brake"}
 _SLOWDOWNS = {0x08: "hardware slowdown", _SOFTWARE_THERMAL: "thermal slowdown by the driver"}
 _PLAUSIBLE_LIMITS = range(50, 150)  # degrees; some drivers give a margin where a limit belongs
@@ -28,6 +28,7 @@ _COOL_MARGIN = 30
 _RESET_SECONDS = 300
 # One broken sensor can give an unknown error too, so a crash needs several such errors.
 _MIN_UNKNOWN_ERRORS = 2
+_LAST_WORKING_STATE = 2  # P0 to P2. In a higher performance state, the PCIe link saves power.
 
 
 class Gpu(Protocol):
@@ -35,6 +36,10 @@ class Gpu(Protocol):
 
     name: str
     is_open: bool
+
+    def chip(self) -> int: ...
+
+    def unreachable_peers(self) -> list[str]: ...
 
     def compute_mode(self) -> int: ...
 
@@ -159,10 +164,11 @@ class NvidiaSensors(sensors.Sensors):
             limits.append(celsius + margin.marginTemperature)
         return min((limit for limit in limits if limit in _PLAUSIBLE_LIMITS), default=None)
 
+    def _clock_reasons(self) -> int | None:
+        return optional(self._newest, ("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"))
+
     def thermals(self) -> sensors.Thermals:
-        reasons = optional(
-            self._newest, ("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
-        )
+        reasons = self._clock_reasons()
         celsius = self._celsius() if reasons is None else optional(self._celsius)
         limit, reasons = self._temperature_limit(celsius), reasons or 0
         if reasons & _IDLE and celsius and limit and limit - celsius > _COOL_MARGIN:
@@ -179,11 +185,26 @@ class NvidiaSensors(sensors.Sensors):
         power = (self._maybe("PowerUsage"), self._maybe("EnforcedPowerLimit"))
         return sensors.Thermals(celsius, limit, forced, others, *power, mhz, more)
 
+    def clocks(self) -> sensors.Clocks:
+        reasons = self._clock_reasons() or 0
+        mhz, max_mhz, memory_mhz, max_memory_mhz = (
+            self._maybe(query, clock) or None
+            for clock in (pynvml.NVML_CLOCK_SM, pynvml.NVML_CLOCK_MEM)
+            for query in ("ClockInfo", "MaxClockInfo")
+        )
+        is_locked, is_capped = bool(reasons & _CLOCK_SETTING), bool(reasons & _POWER_CAP)
+        return sensors.Clocks(mhz, max_mhz, memory_mhz, max_memory_mhz, is_locked, is_capped)
+
     def power_limit(self) -> sensors.PowerLimit:
         names = ("EnforcedPowerLimit", "PowerManagementDefaultLimit")
         return sensors.PowerLimit(*map(self._get, names))
 
+    def _is_working(self) -> bool:
+        state = self._maybe("PerformanceState")
+        return self._gpu.is_open if state is None else bool(state <= _LAST_WORKING_STATE)
+
     def pcie(self) -> sensors.Pcie:
+        was_working = self._is_working()
         width, most = self._get("CurrPcieLinkWidth"), self._get("MaxPcieLinkWidth")
         if not (width and most) or self._gpu.is_integrated():  # an integrated GPU has dummy values
             raise Unavailable("the GPU's data does not travel over PCIe")
@@ -191,27 +212,35 @@ class NvidiaSensors(sensors.Sensors):
         generation = self._maybe("CurrPcieLinkGeneration")
         most_generation = self._maybe("MaxPcieLinkGeneration")
         replays = self._maybe("PcieReplayCounter")
+        is_at_full_power = bool(generation and generation == most_generation)
+        is_at_full_power = is_at_full_power or (was_working and self._is_working())
         return sensors.Pcie(
             width,
             most_width=min(most, slot or most),
             slot_known=slot is not None,
-            active=self._gpu.is_open or bool(generation and generation == most_generation),
+            active=self._gpu.is_open or is_at_full_power,
             generation=generation,
             most_generation=most_generation,
             replays=replays,
             new_replays=self.growth.of("replays", replays) or 0,
             watched_seconds=round(self.growth.seconds(), 1),
+            is_at_full_power=is_at_full_power,
         )
 
     def links(self) -> sensors.Links:
-        return nvlink.links(self._telemetry.board, self._gpu.name, self.growth)
+        links = nvlink.links(self._telemetry.board, self._gpu.name, self.growth)
+        if links.up and nvlink.links_to_switch(self._telemetry.board):
+            peers = if_readable(self._gpu.unreachable_peers) or []
+            return links._replace(lacks_peer_access=any(map(nvlink.is_on_switch, peers)))
+        return links
+
+    def switch_gb_per_s(self) -> float:
+        return nvlink.switch_gb_per_s(self._telemetry.board, self._gpu.chip())
 
     def fabric(self) -> sensors.Fabric:
         return nvlink.fabric(self._telemetry.board)
 
     def _is_unlicensed(self) -> bool:
-        if self._maybe("VirtualizationMode") != pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU:
-            return False
         licences = self._maybe("GridLicensableFeatures")
         if not (licences and licences.isGridLicenseSupported):
             return False
@@ -222,12 +251,14 @@ class NvidiaSensors(sensors.Sensors):
         mode, persistent = self._gpu.compute_mode(), self._maybe("PersistenceMode")
         now, after_reset = self._maybe("MigMode") or (0, 0)
         is_prohibited = mode == pynvml.NVML_COMPUTEMODE_PROHIBITED
+        is_virtual = self._maybe("VirtualizationMode") == pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU
         return sensors.Modes(
             "prohibited" if is_prohibited else "exclusive" if mode else "shared",
             None if persistent is None else bool(persistent),
             bool(now),
             now != after_reset,
-            self._is_unlicensed(),
+            is_virtual and self._is_unlicensed(),
+            is_virtual,
         )
 
     def inforom_is_valid(self) -> bool:

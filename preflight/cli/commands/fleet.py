@@ -33,7 +33,7 @@ def _validate(options: FleetOptions, typed: list[str], has_paths: bool) -> None:
     if "host_name" in typed:
         raise UsageError("every host would get this name; set it on each host", "--host-name")
     if has_paths:
-        for_a_run = {*ROWS, "all_reduce"} - {"strict"}
+        for_a_run = {*ROWS, "all_reduce"} - {"strict", "baseline"}
         if options.slurm or for_a_run.intersection(typed):
             raise UsageError("reports are merged as they are; name none to run the check")
     elif not (options.nodes or options.slurm):
@@ -59,6 +59,9 @@ def _check_hosts(
 ) -> list[Report]:
     context, given = RunContext(), dict(given)
     given.pop("host_name", None)  # its variable names only this host
+    given.pop("baseline", None)
+    if options.baseline and options.baseline.has_rates and "only" not in given:
+        given.setdefault("level", "standard")
     hosts = gather.Hosts(options, context)
     if options.all_reduce:
         from preflight.commands.fleet import all_reduce
@@ -91,4 +94,5 @@ def command(
         reports, left_out = _read(paths, options.nodes, outputs)
     else:
         reports, left_out = _check_hosts(options, given, outputs, quiet), []
-    return outputs.finish(merge.merge(reports, "strict" in given, options.max_age, left_out))
+    merged = merge.merge(reports, "strict" in given, options.max_age, left_out, options.baseline)
+    return outputs.finish(merged)

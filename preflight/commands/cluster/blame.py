@@ -16,6 +16,9 @@ _FIX_SCALE = (
     "Check the switches that join the racks. Very many hosts may need a longer --round-timeout."
 )
 _FIX_ALL_SLOW = "Check the rates of the ports, and that the job uses RDMA and not TCP."
+_FIX_STARVED = (
+    "Give each host a CPU for each device: srun --cpus-per-task N, or mpirun --bind-to none."
+)
 
 
 def _rate(value: float | None) -> str:
@@ -88,6 +91,14 @@ class _Judge:
         slow = self._slow(host) if evidence.is_slow_host(host) else None
         return self._unexplained(host) or slow
 
+    def with_starvation(self, host: int, finding: Finding) -> Finding:
+        if finding.status != "pass" or host not in self._evidence.starved:
+            return finding
+        summary = (
+            f"{finding.summary}. Its speed was not judged, since {self._evidence.starved[host]}"
+        )
+        return warned("not-checked", summary, _FIX_STARVED)
+
     def shared_finding(self, is_explained: bool) -> Finding:
         """Judge the all-reduce of all hosts, for those with no finding of their own."""
         evidence, together = self._evidence, self._evidence.trials[0]
@@ -101,6 +112,9 @@ class _Judge:
             return failed("inconclusive", summary, _FIX_SCALE)
         needed = _rate(evidence.min_bandwidth)
         summary = f"{what} reaches {_rate(together.gb_per_s)}, and {needed} is needed"
+        if evidence.is_starved(together):
+            summary += ". That may be because a host has fewer CPUs than ranks"
+            return failed("inconclusive", summary, _FIX_STARVED)
         return failed("network-setup", f"{summary}; no single host explains that", _FIX_ALL_SLOW)
 
 
@@ -135,5 +149,5 @@ def judge(
             finding = failed("inconclusive", summary)
         best = max((pair.gb_per_s or 0 for pair in evidence.pairs_of[host]), default=None)
         metrics = {"bus_gb_per_s": together.gb_per_s, "best_pair_gb_per_s": best or None}
-        findings[host] = replace(finding, metrics=metrics)
+        findings[host] = replace(rules.with_starvation(host, finding), metrics=metrics)
     return findings

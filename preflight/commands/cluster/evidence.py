@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -28,7 +28,11 @@ class Trial(NamedTuple):
 
 
 class Evidence:
-    """`kinds` has the number and model of each host's devices. Only equal pairs are compared."""
+    """`kinds` has the number and model of each host's devices. Only equal pairs are compared.
+
+    `domains` has the NVLink domain of each host that is in one. `starved` has the hosts with too
+    few CPUs, and says how few. The speed of an all-reduce with such a host is not judged.
+    """
 
     def __init__(
         self,
@@ -37,7 +41,10 @@ class Evidence:
         lost: set[int],
         min_share: float,
         min_bandwidth: float = 0,
+        domains: Mapping[int, str] | None = None,
+        starved: Mapping[int, str] | None = None,
     ) -> None:
+        self.domains, self.starved = domains or {}, starved or {}
         self._min_share = min_share
         self.kinds = kinds
         self.trials = trials
@@ -55,10 +62,27 @@ class Evidence:
                 self.pairs_of[host].append(pair)
         exact = [pair for pair in self.pairs if not pair.problem]
         self.working = {host for pair in exact for host in pair.hosts}
-        self.fast = {host for pair in exact if not self.is_slow(pair) for host in pair.hosts}
+        self._group_sizes = Counter(map(self.group_of, self.hosts))
+        self.fast = {host for pair in exact for host in pair.hosts if self._shows_fast(pair, host)}
+
+    def group_of(self, host: int) -> tuple[object, ...]:
+        """Hosts of one group are the best partners for each other, since their rates compare."""
+        return self.kinds[host], self.domains.get(host), host in self.starved
+
+    def _shows_fast(self, pair: Trial, host: int) -> bool:
+        """A partner from another group counts only for a host that is alone in its own."""
+        own = self.group_of(host)
+        is_telling = own == self.group_of(pair.partner_of(host)) or self._group_sizes[own] < 2
+        return is_telling and not self.is_slow(pair)
 
     def _kind_of(self, pair: Trial) -> tuple[str, ...]:
-        return tuple(sorted(self.kinds[host] for host in pair.hosts))
+        """Two hosts of one NVLink domain are about three times as fast as two of different ones."""
+        first, second = map(self.domains.get, pair.hosts)
+        path = "NVLink" if first and first == second else "network"
+        return path, *sorted(self.kinds[host] for host in pair.hosts)
+
+    def is_starved(self, trial: Trial) -> bool:
+        return any(host in self.starved for host in trial.hosts)
 
     def _usual_rates(self) -> dict[tuple[str, ...], float]:
         """Return the upper quartile, which holds even if most pairs of a small cluster are slow.
@@ -69,7 +93,7 @@ class Evidence:
         first: dict[tuple[str, ...], list[float]] = defaultdict(list)
         every: dict[tuple[str, ...], list[float]] = defaultdict(list)
         for pair in self.pairs:
-            if pair.gb_per_s and not pair.problem:
+            if pair.gb_per_s and not pair.problem and not self.is_starved(pair):
                 every[self._kind_of(pair)].append(pair.gb_per_s)
                 if pair.round <= 2:
                     first[self._kind_of(pair)].append(pair.gb_per_s)
@@ -84,7 +108,7 @@ class Evidence:
         usual = self.usual(trial)
         clearly_slower = limits.CLEARLY_SLOWER_PAIR.value * usual
         lowest = max(self._min_share * usual, min(self.min_bandwidth, clearly_slower))
-        return not trial.problem and (trial.gb_per_s or 0) < lowest
+        return not (trial.problem or self.is_starved(trial)) and (trial.gb_per_s or 0) < lowest
 
     def is_under_minimum(self, trial: Trial) -> bool:
         return not trial.problem and (trial.gb_per_s or 0) < self.min_bandwidth

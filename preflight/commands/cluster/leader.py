@@ -130,7 +130,12 @@ class Leader:
     def _evidence(self) -> Evidence:
         lost = {host.rank for host in self._hosts if host.lost}
         share, minimum = self._library.min_share.value, self._settings.options.min_bandwidth or 0
-        return Evidence(self._kinds, self._trials, lost, share, minimum)
+        checked = {host.rank: host.checked for host in self._hosts if host.checked}
+        domains = {rank: each.domain for rank, each in checked.items() if each.domain}
+        starved = {
+            rank: text.clip(each.starved, 80) for rank, each in checked.items() if each.starved
+        }
+        return Evidence(self._kinds, self._trials, lost, share, minimum, domains, starved)
 
     def _size(self, group: rounds.Group) -> int:
         return sum(self._ranks[rank] for rank in group)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from preflight.checks import ALL_REDUCE, NCCL_NETWORK, RDMA
+from preflight.checks import ALL_REDUCE, FABRIC, NCCL_NETWORK, RDMA
 from preflight.checks.interconnect import all_reduce
 from preflight.commands import pick
 from preflight.commands.cluster import mailbox as mail
@@ -118,7 +118,11 @@ class Member:
         message = Checked(trimmed(report))
         if self._team and (targets := _devices_that_take_part(run)):
             first = targets[0]
-            message = Checked(message.report, first.backend, first.identity.name, len(targets))
+            fabric = run.results[first.id].findings.get(FABRIC.name)
+            domain = fabric.subject if fabric and not fabric.is_failure else None
+            devices = (first.backend, first.identity.name, len(targets))
+            starved = collectives.why_starved(len(targets))
+            message = Checked(message.report, *devices, domain or "", starved or "")
             if self._settings.hosts > 1:
                 self._team.start()  # if the ranks were ended, or round 1 would have to wait
         self._mailbox.to_leader(message)
@@ -155,7 +159,8 @@ class Member:
             return Cancel(order.round) in inbox.copy() or is_over()
 
         name, address = f"round {order.round} group {order.group}", self._settings.address
-        place = Placement(name, order.first_rank, order.size, order.seed, address)
+        environment = team.library.pair_environment if order.round > 1 else {}
+        place = Placement(name, order.first_rank, order.size, order.seed, address, environment)
         outcome = team.all_reduce(place, order.seconds, is_cancelled)
         if self._context.remaining():
             self._mailbox.to_leader(_answer(order, outcome, is_cancelled()))

@@ -37,6 +37,8 @@ class Checked(_Message, frozen=True):
     backend: str = ""
     model: str = ""
     ranks: Annotated[int, msgspec.Meta(ge=0, le=MAX_DEVICES)] = 0
+    domain: str = ""  # the NVLink domain, if that joins several hosts
+    starved: str = ""  # why its ranks cannot reach their full speed
 
 
 class Answer(_Message, frozen=True):

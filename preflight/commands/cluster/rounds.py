@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import bisect
 from collections import defaultdict
+from collections.abc import Callable
 
 from preflight.commands.cluster.evidence import Evidence
 
@@ -22,17 +23,18 @@ class _Pairing:
 
     def __init__(self, evidence: Evidence) -> None:
         self.pairs: list[Group] = []
-        self._kinds = evidence.kinds
         self._met = {frozenset(trial.hosts) for trial in evidence.trials if len(trial.hosts) == 2}
         self._free = set(evidence.hosts)
 
-    def match(self, suspects: list[int], partners: list[int], same_kind: bool) -> None:
+    def match(
+        self, suspects: list[int], partners: list[int], kind_of: Callable[[int], object]
+    ) -> None:
         """Give each suspect the nearest partner, which most likely shares its switch."""
 
         def pool_of(host: int) -> list[int]:
-            return pools[self._kinds[host] if same_kind else "any"]
+            return pools[kind_of(host)]
 
-        pools: dict[str, list[int]] = defaultdict(list)
+        pools: dict[object, list[int]] = defaultdict(list)
         for host in sorted(self._free.intersection(partners)):
             pool_of(host).append(host)
         for host in suspects:
@@ -61,9 +63,14 @@ def next_round(evidence: Evidence) -> list[Group]:
     suspects = [host for host in hosts if len(hosts) == 3 or not evidence.is_settled(host)]
     suspects.sort(key=lambda host: len(evidence.pairs_of[host]))  # the least tested first
     pairing = _Pairing(evidence)
-    for same_kind in (True, False):
-        pairing.match(suspects, sorted(evidence.fast), same_kind)
-        pairing.match(suspects, suspects, same_kind)
-        # A pair with different devices has no comparable rate. It only shows whether a host works.
-        suspects = [host for host in suspects if host not in evidence.working]
+
+    def match(kind_of: Callable[[int], object]) -> None:
+        pairing.match(suspects, sorted(evidence.fast), kind_of)
+        pairing.match(suspects, suspects, kind_of)
+
+    match(evidence.group_of)
+    match(lambda host: (evidence.kinds[host], host in evidence.starved))
+    # A pair with different devices has no comparable rate. It only shows whether a host works.
+    suspects = [host for host in suspects if host not in evidence.working]
+    match(lambda host: "any")
     return pairing.pairs

@@ -9,9 +9,11 @@ from dataclasses import replace
 from preflight.checks import FLEET
 from preflight.commands.fleet import outliers
 from preflight.core import verdict
+from preflight.core.baseline import Baseline
 from preflight.core.fleet import Diagnosis, Fleet, name_order, problems_of
 from preflight.core.report import HOST, CheckResult, Report, error_report, with_checks
 from preflight.core.severity import severity, worst
+from preflight.runner import baseline_comparison
 
 
 def _with_unique_names(reports: Sequence[Report]) -> list[Report]:
@@ -48,8 +50,11 @@ def merge(
     strict: bool = False,
     max_age: float | None = None,
     left_out: Sequence[str] = (),
+    baseline: Baseline | None = None,
 ) -> Fleet:
     hosts = _with_unique_names(reports)
+    if baseline:
+        hosts = [baseline_comparison.compare(host, baseline) for host in hosts]
     for index, owner, warning in list(outliers.find(hosts, max_age)):
         hosts[index] = _with_check(hosts[index], owner, warning)
     hosts = [verdict.judge(host, strict) for host in hosts]

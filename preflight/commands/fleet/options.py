@@ -6,10 +6,15 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from preflight.commands.cluster.options import SWITCH, AllReduceOptions
 from preflight.core import host_patterns, values
+from preflight.core.options import ROWS as RUN_ROWS
 from preflight.core.options import Kind, Row, parse_rows, rows_of
+
+if TYPE_CHECKING:
+    from preflight.core.baseline import Baseline
 
 
 def _unchanged(flag: str, value: str) -> str:
@@ -51,6 +56,8 @@ class FleetOptions(AllReduceOptions):
     lock_dir: str = Row(
         Kind(_unchanged, "DIR"), "", "Where each host shares locks with its other containers."
     ).as_field()
+    # The hosts do not need this file, since their reports are compared with it here.
+    baseline: Baseline | None = RUN_ROWS["baseline"].as_field()
 
 
 ROWS = rows_of(FleetOptions)

@@ -53,6 +53,8 @@ def _shortfalls(hosts: Sequence[Report]) -> Iterator[Outlier]:
         device, figure = hosts[index].devices[position], text.figure(usual)
         if sample.metric.kind == "rate":
             summary = f"{sample}, where the median of {size} {device.name} is {figure}"
+            reason = next(c.slowed_by for c in device.checks if c.name == sample.check)
+            summary = comparison.with_reason(summary, reason)
             yield index, device.id, _warning(SLOW, summary, _FIX_SLOW)
         elif not any(c.name == sample.check and is_problem(c) for c in device.checks):
             summary = f"{sample}, where another {device.name} has {figure}"
@@ -109,7 +111,7 @@ def find(hosts: Sequence[Report], max_age: float | None) -> Iterator[Outlier]:
         hosts, ODD_COUNT, lambda h: text.pluralize(len(h.devices), "device"), fix
     )
     yield from _minorities(hosts, ODD_FIRMWARE, _firmware, "Update it to match the others.")
-    fix = "Look for a lost network card. Such hosts fail if --min-ports is the usual number."
+    fix = "Look for a lost network card. To make such hosts fail, pass --min-ports."
     yield from _minorities(hosts, ODD_PORTS, _ports, fix)
     yield from _shortfalls(hosts)
     yield from _stale(hosts, max_age)

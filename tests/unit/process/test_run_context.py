@@ -1,9 +1,11 @@
 """Working on several items at once."""
 
 import threading
+import time
 
 import pytest
 
+from preflight.process import run_context
 from preflight.process.run_context import RunContext
 
 
@@ -30,3 +32,25 @@ def test_an_exception_stops_the_others_and_reaches_the_caller():
     context = RunContext()
     with pytest.raises(ZeroDivisionError):
         context.parallel_map(lambda item: context.pause("", "", 3600 / item), [1, 0])
+
+
+def test_turns_do_not_overlap():
+    context, inside = RunContext(), []
+
+    def work(item):
+        with context.turn():
+            inside.append(item)
+            time.sleep(0.01)
+            seen = list(inside)
+            inside.remove(item)
+        return seen
+
+    assert context.parallel_map(work, range(4)) == [[0], [1], [2], [3]]
+
+
+def test_a_turn_that_hangs_does_not_stop_the_others(monkeypatch):
+    monkeypatch.setattr(run_context, "_MAX_TURN_SECONDS", 0.01)
+    context, done = RunContext(), []
+    with context.turn(), context.turn():
+        done.append("second")
+    assert done == ["second"]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks.instructions import sweep_loops
+from benchmarks.instructions import GEMM_MODULES, gemm_loop, sweep_loops
 from scripts import generate
 from tests.fakes.build import VENDOR
 from tests.ptx_compiler import statuses
@@ -90,3 +90,11 @@ def test_the_sweep_needs_at_most_40_instructions_for_16_bytes():
 def test_the_register_chain_holds_its_values_in_registers(tmp_path):
     said, _ = assembled("units_50", 90, tmp_path)
     assert max(map(int, re.findall(r"Used (\d+) registers", said))) > 224
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("form", GEMM_MODULES)
+def test_our_gemm_has_at_most_one_global_load_for_four_matrix_instructions(form):
+    need(VENDOR / "nvcc/bin/ptxas", VENDOR / "nvdisasm/bin/nvdisasm")
+    loads, multiplications = gemm_loop(form, 90)
+    assert 0 < 4 * loads <= multiplications

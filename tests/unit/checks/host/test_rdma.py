@@ -1,6 +1,7 @@
 """Which RDMA ports warn."""
 
 import errno
+import re
 import resource
 
 import pytest
@@ -12,7 +13,7 @@ from preflight.runner import plan
 UP = rdma.Port("", 1, "ACTIVE", "LinkUp", 400, "InfiniBand", "MT_838", "0", False, "/node")
 DOWN = UP._replace(state="DOWN", physical="Polling", gbit_per_s=10)
 OFF, WAITING = DOWN._replace(physical="Disabled"), UP._replace(state="INIT")
-EFA = UP._replace(link_layer="Unknown")
+EFA, ROCE = UP._replace(link_layer="Unknown"), UP._replace(link_layer="Ethernet")
 
 
 @pytest.fixture
@@ -82,8 +83,49 @@ def test_the_odd_port_warns_by_name(run, ports, hca, words):
 
 
 def test_a_low_limit_on_locked_memory_matters_only_beside_an_active_port(run):
-    assert run([UP], locked=8 << 20).cause == "resource-limit"
-    assert run([DOWN], locked=8 << 20).status == "pass"
+    assert run([UP], "mlx5", locked=8 << 20).cause == "resource-limit"
+    assert run([DOWN], "mlx5", locked=8 << 20).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("env", "status"),
+    [
+        ({}, "pass"),
+        ({"GROUP_WORLD_SIZE": "1", "WORLD_SIZE": "8"}, "pass"),
+        ({"OMPI_COMM_WORLD_SIZE": "8", "OMPI_COMM_WORLD_LOCAL_SIZE": "8"}, "pass"),
+        ({"OMPI_COMM_WORLD_SIZE": "16", "OMPI_COMM_WORLD_LOCAL_SIZE": "8"}, "warn"),
+        ({"GROUP_WORLD_SIZE": "2", "WORLD_SIZE": "16"}, "warn"),
+        ({"SLURM_JOB_NUM_NODES": "2"}, "warn"),
+    ],
+)
+def test_locked_memory_matters_only_to_a_job_that_spans_hosts(run, monkeypatch, env, status):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    assert run([ROCE], locked=8 << 20).status == status
+
+
+def gpud_host(fast, dead):
+    """Twelve real ports, from the test data of leptonai/gpud. Four are of two smaller cards."""
+    ports = [fast] * 12
+    for index, function in zip((1, 2, 7, 8), "0101"):
+        ports[index] = ROCE._replace(board="MT4125", gbit_per_s=100, function=function)
+    for index in dead:
+        ports[index] = ports[index]._replace(state="DOWN", physical="Disabled", gbit_per_s=40)
+    return ports
+
+
+def test_a_dead_roce_port_is_not_taken_for_one_that_is_switched_off(run):
+    assert run(gpud_host(ROCE, [])).status == run(gpud_host(UP, [2, 7, 8])).status == "pass"
+    finding = run(gpud_host(ROCE, [5, 11]))
+    assert finding.status == "warn"
+    assert re.findall(r"mlx5_\d+", finding.summary) == ["mlx5_5", "mlx5_11"]
+
+
+def test_a_storage_port_does_not_count_in_place_of_a_dead_one(run):
+    assert run(gpud_host(ROCE, []), min_ports=8).status == "pass"
+    finding = run(gpud_host(ROCE, [5]), min_ports=8)
+    assert finding.status == "fail"
+    assert "7 active ports of the 8 needed, not counting 4 of another kind" in finding.summary
 
 
 @pytest.mark.parametrize(

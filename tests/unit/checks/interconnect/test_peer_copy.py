@@ -4,11 +4,12 @@ import itertools
 
 import pytest
 
-from preflight.core.finding import failed, skipped
-from tests.fakes.pool import FakePool, checks_of
+from preflight.checks.interconnect.peer_copy import rounds
+from preflight.core.finding import failed, passed, skipped
+from tests.fakes.pool import FakePool, checks_of, stall
 
 BAD = failed("link-fault", "bad words")
-HUNG = failed("hang", "", halts=True)
+HUNG = stall()
 
 
 def paths(finding, *links):
@@ -40,7 +41,7 @@ def test_the_blame(script, expected):
 def test_it_stops_after_three_hangs_and_an_untried_path_is_no_pass():
     pool = FakePool({"copy": HUNG}, cuda=8)
     report = pool.run(only="peer-copy")
-    assert sum(name == "copy" for _, name in pool.calls) == 3
+    assert len({ends for ends, name in pool.calls if name == "round" and len(ends) == 2}) == 3
     assert {device.verdict for device in report.devices} == {"error"}
 
 
@@ -63,3 +64,25 @@ def test_a_single_bad_link_is_not_pinned_on_one_end():
 def test_a_device_that_has_failed_takes_no_part():
     report = FakePool({(1, "ecc"): BAD}, cuda=3).run(level="standard")
     assert checks_of(report.devices[1])["peer-copy"].status == "skip"
+
+
+@pytest.mark.parametrize("count", range(2, 18))
+def test_every_pair_is_in_one_round_and_a_round_has_each_device_once(count):
+    ids = list(map(str, range(count)))
+    schedule = list(rounds(ids))
+    pairs = sorted(sorted(pair) for each in schedule for pair in each)
+    assert pairs == sorted(map(sorted, itertools.combinations(ids, 2)))
+    assert all(len({*itertools.chain(*each)}) == 2 * len(each) for each in schedule)
+    assert len(schedule) == count - 1 + count % 2
+
+
+@pytest.mark.parametrize("device", range(8))
+def test_a_hang_in_a_round_is_traced_to_its_device(device):
+    report = FakePool(paths(HUNG, *around(device, 8)), cuda=8).run(only="free-memory,peer-copy")
+    assert [d.id for d in report.devices if d.verdict != "healthy"] == [f"cuda:{device}"]
+
+
+def test_a_round_that_fails_once_is_not_retried_into_a_pass():
+    script = {((0, 3), "copy"): [stall(on_device=False), passed("").with_metrics(direct=1)]}
+    report = FakePool(script, cuda=4).run(only="peer-copy")
+    assert {device.verdict for device in report.devices} == {"error"}

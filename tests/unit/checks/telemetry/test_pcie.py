@@ -18,6 +18,8 @@ link = Pcie(16, 16, True, True, 5, 5, 0, 0, 1.0)._replace
         (link(new_replays=300, watched_seconds=600), "pass", None),
         (link(new_replays=81), "warn", "degraded"),
         (link(width=8), "warn", "degraded"),
+        (link(width=4, slot_known=False), "pass", None),
+        (link(width=2, slot_known=False), "warn", "degraded"),
     ],
 )
 def test_a_reading_gets_its_status(reading, status, cause):
@@ -25,9 +27,8 @@ def test_a_reading_gets_its_status(reading, status, cause):
     assert (finding.status, finding.cause) == (status, cause)
 
 
-def test_lanes_are_compared_with_the_peers_only_where_the_slot_is_hidden():
+def test_lanes_are_compared_only_on_an_active_link():
     assert judge("pcie", "pcie", link(slot_known=False)).metrics["lanes"]
-    assert not judge("pcie", "pcie", link()).metrics["lanes"]
     assert not judge("pcie", "pcie", link(slot_known=False, active=False)).metrics["lanes"]
 
 

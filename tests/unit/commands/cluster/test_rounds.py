@@ -11,20 +11,38 @@ FAULTS = ("failed", "wrong", "slow")
 CAUSES = {"failed": "network-fault", "wrong": "wrong-result", "slow": "degraded"}
 
 
-def simulate(count, faults, need=0, kinds=None, lost=(), fails=lambda group: False, seed=0):
+def simulate(
+    count,
+    faults,
+    need=0,
+    kinds=None,
+    lost=(),
+    fails=lambda group: False,
+    seed=0,
+    racks=(),
+    starved=(),
+):
     """Return {host: cause} of the hosts that did not pass, and the number of rounds.
 
-    A group is as slow as its slowest host, and healthy rates differ by 10% either way.
+    A group is as slow as its slowest host, and healthy rates differ by 10% either way. Hosts of
+    one rack reach 586 GB/s over NVLink, and about 200 between racks, as published for the GB200.
     """
     noise, trials, number = random.Random(seed), [], 0
     kinds = kinds or dict.fromkeys(range(count), "8 H100")
-    while groups := rounds.next_round(evidence := Evidence(kinds, trials, {*lost}, 0.7, need)):
+    more = (dict(enumerate(racks)), dict.fromkeys(starved, "8 ranks share 1 CPU"))
+    while groups := rounds.next_round(
+        evidence := Evidence(kinds, trials, {*lost}, 0.7, need, *more)
+    ):
         number, met = number + 1, [host for group in groups for host in group]
         assert len(met) == len(set(met))
         for group in groups:
             present = {faults.get(host) for host in group} | {fails(group) and "failed"}
             problem = next((fault for fault in ("failed", "wrong") if fault in present), None)
             full = 100 if any(kinds[host] == "8 A100" for host in group) else 400
+            if racks:
+                full = 586 if len({racks[host] for host in group}) == 1 else 200
+            if set(starved) & set(group):
+                full /= 4
             rate = full * noise.uniform(0.9, 1.1) / (2 if "slow" in present else 1)
             trials.append(Trial(number, group, None if problem else rate, problem, "why"))
     findings = blame.judge(evidence, "h{}".format, "NCCL_SOCKET_IFNAME")
@@ -124,3 +142,21 @@ def test_noise_around_a_stated_need_blames_no_host(seed):
 
 def test_two_hosts_fail_a_need_that_they_miss():
     assert simulate(2, {}, need=900)[0] == {0: "network-setup", 1: "network-setup"}
+
+
+@pytest.mark.parametrize("racks", ["aaaaaaab", "baaaaaaa", "aaabbb", "ababab", "abcd", "aaaaabbbc"])
+def test_pairs_within_a_rack_are_compared_apart_from_pairs_across_racks(racks):
+    assert simulate(len(racks), {}, racks=racks)[0] == {}
+    for host in (host for host, rack in enumerate(racks) if racks.count(rack) > 2):
+        assert simulate(len(racks), {host: "slow"}, racks=racks)[0] == {host: "degraded"}
+
+
+def test_a_host_with_too_few_cpus_is_not_called_slow_and_hides_no_slow_host():
+    assert simulate(8, {}, starved=[2])[0] == {2: "not-checked"}
+    for host in (0, 3, 7):
+        assert simulate(8, {host: "slow"}, starved=[2])[0] == {2: "not-checked", host: "degraded"}
+    assert simulate(8, {2: "failed"}, starved=[2])[0] == {2: "network-fault"}
+
+
+def test_a_need_that_starved_hosts_miss_blames_neither_them_nor_the_network():
+    assert simulate(4, {}, need=300, starved=range(4))[0] == dict.fromkeys(range(4), "inconclusive")

@@ -1,0 +1,63 @@
+"""The host's CPU time of `standard` on one GPU, compared with that of an earlier release.
+
+The simulated driver does the work of the GPU in the same process, so its own time is subtracted.
+"""
+
+import json
+import statistics
+import subprocess
+import tempfile
+
+from benchmarks import timing
+from tests.fakes.build import ROOT
+
+EARLIER = "261be1d"  # release 0.2.0
+# The memory test costs the host nearly nothing, whatever its size, so it covers only 4 GiB.
+_MEASURE = """
+import ctypes, json, time
+from preflight import checks
+from preflight.backends.cuda import backend
+from preflight.runner import plan
+
+cuda = backend.create()
+cuda.start()
+device = cuda.device(0, cuda.identify(0))
+device.open()
+in_driver = ctypes.CDLL("libcuda.so.1").simulated_driver_seconds
+in_driver.restype = ctypes.c_double
+options, seconds = plan.make_options({"level": "standard", "memory": "4GiB"}), {}
+for check in plan.planned(options, "cuda"):
+    if check.scope == "device" and check.needs_context:
+        run = checks.load(check.name)
+        started = time.process_time() - in_driver()
+        finding = run(device, options)
+        seconds[check.name] = time.process_time() - in_driver() - started
+        assert finding.status == "pass", finding
+        assert check.name != "gemm" or finding.metrics["size"] == 4096, finding
+print(json.dumps(seconds))
+"""
+
+
+def _seconds(machine, source):
+    run = machine.python(_MEASURE, seconds=1800, PYTHONPATH=str(source), OPENBLAS_NUM_THREADS="1")
+    assert run.code == 0, run
+    return json.loads(run.out)
+
+
+def host_time(rounds=3):
+    with tempfile.TemporaryDirectory() as earlier, timing.pretend_machine() as machine:
+        files = subprocess.check_output(["git", "archive", EARLIER], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", earlier], input=files, check=True)
+        machine.nvidia(l2=50 << 20, instant_repeats=1)
+        runs = [[_seconds(machine, source) for source in (ROOT, earlier)] for _ in range(rounds)]
+    ours, theirs = (
+        {name: statistics.median(each[name] for each in column) for name in column[0]}
+        for column in zip(*runs)
+    )
+    for name in (name for name in ours if name in theirs):
+        timing.show_ratio(f"{name}, over {EARLIER}", ours[name], theirs[name])
+    what = f"the host's CPU time of all probes, over {EARLIER}"
+    timing.show_ratio(what, sum(ours.values()), sum(theirs.values()))
+
+
+BENCHMARKS = {"host_time": host_time}
