@@ -47,8 +47,8 @@ def check(
     duration: str | float | None = None,
     lock_dir: str | os.PathLike[str] | None = None,
     history: str | os.PathLike[str] | None = None,
-    host_name: str | None = None,
     baseline: str | os.PathLike[str] | None = None,
+    host_name: str | None = None,
 ) -> Report:
     """Check devices, as the `preflight` command does, and return the report.
 

@@ -74,12 +74,13 @@ def _refuse_empty_plan(options: Options) -> None:
         if all(reasons := [why_not(check, options) for check in _meant_by(name)]):
             raise UsageError(f"{name} cannot run ({reasons[0]}); drop one of the two", "--only")
     on_devices = [check for check in planned(options) if not check.on_host]
-    probes = [check for check in on_devices if check.needs_context]
+    backends = set(options.device.backends())
+    probes = [c for c in on_devices if c.needs_context and backends.intersection(c.backends)]
     if options.level == "deep" and not any(check.scope == "device" for check in probes):
         raise UsageError("deep has no probe left to repeat; name one, or use standard", "--level")
     if options.only:
         return
-    if not any(set(check.backends) & set(options.device.backends()) for check in on_devices):
+    if not any(backends.intersection(check.backends) for check in on_devices):
         raise UsageError("no check of these devices is left to run; skip fewer", "--skip")
     if options.level != "passive" and not probes:
         raise UsageError("no probe is left to run; skip fewer, or pass --level passive", "--skip")

@@ -99,6 +99,14 @@ def test_the_large_product_is_exact_and_no_sm_is_slow():
     assert 100 < gemm.metrics["mhz"] < 4000
 
 
+def test_a_healthy_gpu_reaches_its_expected_rates():
+    report = preflight.check("cuda", only="gemm,bandwidth,pcie,links", strict=True)
+    assert report.ok, str(report)
+    shares = [r.share for check in report.devices[0].checks for r in check.ratings.values()]
+    assert shares
+    assert max(shares) < 1.05
+
+
 def test_repeats_and_twins_give_the_same_bits_under_load():
     report = preflight.check("cuda", only="burn-in", duration="12s")
     assert statuses(report)["burn-in"] == "pass", str(report)

@@ -66,10 +66,10 @@ class Copies:
 
     def to_host(self, to: Array, source: Tensor) -> None:
         """Copy to memory that `pinned` has given."""
-        raise NotImplementedError
+        raise Unavailable("this kind of device has no link to the host")
 
     def from_host(self, to: Tensor, source: Array) -> None:
-        raise NotImplementedError
+        raise Unavailable("this kind of device has no link to the host")
 
     def peer_access(self, peer: Copies) -> AbstractContextManager[bool]:
         """Allow copies from another device, and tell whether their path is direct.

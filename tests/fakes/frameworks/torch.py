@@ -148,6 +148,7 @@ def _join(library, **place):
     if library == "hccl" and os.environ.get("TORCH_HCCL_ZERO_COPY") == "1":
         npu.current = int(os.environ["LOCAL_RANK"])
     _log("torch-joined", f"{library} {npu.current}")
+    _log("torch-algorithms", os.environ.get("NCCL_ALGO", "unset"))
     joins = len(Path(os.environ["STANDIN_DIR"], "torch-joined").read_text().splitlines())
     if FAULT == "earlier job stays" or (FAULT == "earlier job ends" and joins == 1):
         raise RuntimeError("HCCL error\nEJ0001: Failed to initialize the HCCP process.")

@@ -42,11 +42,11 @@ LINKS, PORTS = ("links", "links_up"), ("links", "roce_ports_up")
 @pytest.mark.parametrize(
     ("metric", "reference", "values", "low"),
     [
-        (GEMM, "peers", [89, 100], [89]),
-        (GEMM, "peers", [90, 100], []),
+        (GEMM, "peers", [79, 100], [79]),
+        (GEMM, "peers", [80, 100], []),
         (GEMM, "peers", [50, 50, 100, 100], [50, 50]),
         (GEMM, "peers", [100, 100, 200], []),
-        (GEMM, "fleet", [89, 100], [89]),
+        (GEMM, "fleet", [79, 100], [79]),
         (GEMM, "fleet", [50, 91, 100, 130, 160], [50]),
         (GEMM, "history", [74, 100, 100], []),
         (GEMM, "history", [74, 100, 100, 100], [74]),
@@ -56,7 +56,7 @@ LINKS, PORTS = ("links", "links_up"), ("links", "roce_ports_up")
         (COPY, "fleet", [89, 100, 100, 100], [89]),
         (COPY, "fleet", [70, 80, 90, 100, 110, 120], []),
         (COPY, "history", [70, 80, 90, 100, 110, 120], [70]),
-        (LINKS, "peers", [12, 12, 12, 18], []),
+        (LINKS, "peers", [12, 12, 12, 18], [12, 12, 12]),
         (LINKS, "peers", [12, 18, 18], [12]),
         (LINKS, "fleet", [12, 12, 12, 18], [12, 12, 12]),
         (PORTS, "fleet", [0, 0, 0, 1], []),

@@ -78,7 +78,7 @@ def test_the_table_fits_80_columns_whatever_has_failed():
 def test_prometheus_gets_base_units_and_labels():
     ports = Finding("pass", "", metrics={"mlx5_0:1 link_downed_total": 3}).result("rdma")
     lines = shown("prometheus", replace(measured(), checks=(ports,))).splitlines()
-    device = 'device="cuda:0",uuid="GPU-0"'
+    device, host = 'device="cuda:0",uuid="GPU-0"', 'device="host",uuid=""'
     for line in (
         f'preflight_gemm_flops_per_second{{{device},format="fp16"}} 1745000000000000.0',
         f'preflight_gemm_expected_flops_per_second{{{device},format="fp16"}} 2250000000000000.0',
@@ -87,7 +87,7 @@ def test_prometheus_gets_base_units_and_labels():
         f"preflight_free_memory_free_ratio{{{device}}} 0.99",
         f'preflight_peer_copy_sent_bytes_per_second{{{device},peer="cuda:1"}} 770000000000.0',
         "# TYPE preflight_rdma_errors_total counter",
-        'preflight_rdma_errors_total{device="host",uuid="",port="mlx5_0:1",counter="link_downed"} 3',
+        f'preflight_rdma_errors_total{{{host},port="mlx5_0:1",counter="link_downed"}} 3',
     ):
         assert line in lines
 

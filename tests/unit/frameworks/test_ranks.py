@@ -3,10 +3,13 @@
 import contextlib
 import sys
 import time
+from collections import deque
 from types import SimpleNamespace
 
 import pytest
 
+from preflight.commands.cluster.member import Member
+from preflight.commands.cluster.messages import Order
 from preflight.frameworks import collectives
 from preflight.frameworks.collectives import Placement, Ranks
 from preflight.process.run_context import RunContext
@@ -129,3 +132,14 @@ def test_one_host_tries_again_if_an_earlier_job_holds_hccl(
     outcome = team("ascend", fault).all_reduce(ALONE._replace(address=address), SECONDS)
     assert (len(joined(tmp_path)), is_exact(outcome)) == (tries, passes)
     assert clock.now == pytest.approx(10 * (tries - 1), abs=0.2)
+
+
+def test_only_the_rounds_of_pairs_force_the_ring(team, tmp_path, monkeypatch):
+    monkeypatch.setenv("NCCL_ALGO", "Tree")
+    ranks = team("cuda")
+    mailbox = SimpleNamespace(for_member=deque(), to_leader=lambda message: None)
+    settings = SimpleNamespace(address=None, rank=0)
+    member = Member(SimpleNamespace(context=RunContext()), None, settings, mailbox)
+    for number in (1, 2):
+        member._run_order(Order(number, 0, 0, 1, 7, SECONDS), ranks, lambda: False)
+    assert (tmp_path / "torch-algorithms").read_text().split() == ["Tree", "Ring"]

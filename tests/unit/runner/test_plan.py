@@ -60,7 +60,8 @@ def test_only_raises_the_level_just_as_far_as_a_probe_needs():
         ({"duration": 60}, "--level deep"),
         ({"level": "deep", "timeout": 600}, "more than --duration"),
         ({"level": "deep", "only": "peer-copy"}, "no probe left"),
-        ({"skip": "init,malloc,rng-uniform,rng-normal,fused-reduce"}, "no probe is left"),
+        ({"skip": "init,malloc,rng-uniform,rng-normal,reduce"}, "no probe is left"),
+        ({"device": "cpu", "skip": "init,malloc,rng,fused-reduce"}, "no probe is left"),
         ({"device": "cpu", "level": "passive", "skip": "free-memory"}, "no check of these devices"),
     ],
 )
@@ -100,7 +101,7 @@ def test_a_halted_device_skips_the_rest():
     [
         ("rng", {"rng-uniform", "rng-normal"}),
         ("free", {"free-memory"}),
-        ("reduce", {"fused-reduce"}),
+        ("reduce", {"fused-reduce", "tensor-cores"}),
     ],
 )
 def test_a_heading_of_the_table_stands_for_its_checks(heading, names):

@@ -79,7 +79,7 @@ def test_a_check_that_has_to_run_fails_if_it_cannot():
     assert problems(FakePool(script).run(only="ecc,init").devices[0]) == {
         "ecc": ("fail", "check-unavailable")
     }
-    only_probe = FakePool(script).run(skip="init,rng-uniform,rng-normal,fused-reduce")
+    only_probe = FakePool(script).run(skip="init,rng-uniform,rng-normal,reduce")
     assert problems(only_probe.devices[0]) == {"malloc": ("fail", "library-missing")}
     assert FakePool(cpu=1).run(only="xid").verdict == "environment"
 

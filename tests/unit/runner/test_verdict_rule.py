@@ -26,7 +26,10 @@ NO_RESULT = st.sampled_from(
 )
 SHARED = warned("device-occupied", "shared", in_use=True)
 ANSWERS = FAILURES | NO_RESULT | st.sampled_from([warned("degraded", "slow"), SHARED, stall()])
-SOME = st.lists(st.sampled_from(NAMES), min_size=1, max_size=3)
+# Naming a load would start the deep level, which lasts ten minutes.
+SOME = st.lists(
+    st.sampled_from([name for name in NAMES if not CHECKS[name].is_load]), min_size=1, max_size=3
+)
 OPTIONS = st.fixed_dictionaries(
     {},
     optional={

@@ -15,7 +15,7 @@ from preflight.core.errors import Unavailable
 HAVE_A_VALUE = {
     Sensors: {"labels"},
     Installation: {"device_nodes", "monitoring_damage", "logged_losses", "is_set_aside"},
-    Copies: {"rated", "has_own_link"},
+    Copies: {"rated", "has_own_link", "start_timed", "timed"},
     Units: {"shared_bytes", "largest_sum"},
     Products: {"formats", "result_format", "transposed"},
 }
