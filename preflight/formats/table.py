@@ -114,7 +114,9 @@ def _measured_grids(report: Report, style: Style) -> list[list[str]]:
     passed = {_column(check) for check in checks if check.status == "pass"} - troubled
     footer = []
     if any(check.ratings for check in checks):
-        footer.append("In brackets: the share of the theoretical peak, which no device reaches.")
+        footer.append(
+            "In brackets: the share of the theoretical peak, which is never fully reached."
+        )
     if folded := [head for head in headings(report) if head in passed]:
         footer += paragraph(f"No problem in: {', '.join(folded)}.", "", "  ")
     return [*blocks, footer]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
@@ -36,8 +37,17 @@ def largest_sum(form: Format) -> int:
     return min(1 << DIGITS[form], 1 << 23)
 
 
+@functools.cache
+def _encoded_pairs(form: Format) -> NDArray[Any]:
+    """Return every pair of int8 in a 16-bit format. Looking them up is quicker than converting."""
+    pairs = np.arange(1 << 16, dtype=np.uint16).view(np.int8)
+    return encode(form, pairs.astype(np.float32)).view(np.uint32)
+
+
 def encode(form: Format, values: NDArray[Any]) -> NDArray[Any]:
     """Convert values to a format that holds them exactly."""
+    if values.dtype == np.int8 and form in ("fp16", "bf16"):
+        return _encoded_pairs(form).take(values.view(np.uint16)).view(STORED[form])
     if form == "bf16":
         return (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
     return values.astype(STORED[form])

@@ -22,7 +22,7 @@ def product(seed, limit=2**23, by_columns=False):
 @given(st.integers(0, 99), PLACES, PLACES, st.integers(0, 31), st.booleans())
 def test_any_flipped_bit_is_placed(seed, row, column, bit, by_columns):
     sums, result = product(seed, by_columns=by_columns)
-    assert sums.mismatch(result) is None
+    assert sums.mismatch(result.copy()) is None
     right = result[row, column]
     assume(right or bit < 31)
     result.view(np.uint32)[row, column] ^= np.uint32(1 << bit)
@@ -43,3 +43,9 @@ def test_the_inputs_keep_every_partial_sum_exact(form):
     bound = abs(a).astype(np.float32) @ abs(b).astype(np.float32)
     assert largest_sum(form) / 8 < bound.max() <= largest_sum(form)
     assert np.array_equal(decode(encode(form, bound)), bound)
+
+
+@pytest.mark.parametrize("form", ["fp16", "bf16"])
+def test_small_integers_are_encoded_as_floats_are(form):
+    values = np.arange(-128, 128, dtype=np.int8).reshape(16, 16)
+    assert np.array_equal(encode(form, values), encode(form, values.astype(np.float32)))
