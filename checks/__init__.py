@@ -169,7 +169,11 @@ EVIDENCE = _step("evidence", "something could be read from the device")
 SOAK = _added("soak", "the deep level ran for all of `--duration`", column="depth")
 RUN = _added("run", "the run could start, and it finished")
 PICK = _added("pick", "enough healthy devices were found for the job")
-BASELINE = _added("baseline", "nothing is worse than in `--baseline`", column="baseline")
+_baseline = partial(_added, column="baseline")
+BASELINE = _baseline("baseline", "no rate is far below that in `--baseline`")
+BASELINE_COUNTS = _baseline(
+    "baseline-counts", "there are as many devices, links and ports as in `--baseline`"
+)
 _history = partial(_added, column="history")
 REMEMBERED_FAULT = _history("history", "the device has no remembered fault")
 GROWN_COUNTERS = _history("history-counters", "no error counter has grown since the last run")
@@ -194,7 +198,7 @@ _OTHER_ROWS = (
     *(AUTO, DEVICE_COUNT, LOCK, LABELS, USERS, MONITORING, RELEASE, EVIDENCE, SOAK, RUN, PICK),
     *(REMEMBERED_FAULT, GROWN_COUNTERS, LOWER_RATES, FEWER_LINKS, FEWER_DEVICES, CHANGED_DRIVER),
     *(HISTORY_FILE, CLUSTER, NCCL_NETWORK, FLEET, ODD_DRIVER, ODD_COUNT, ODD_FIRMWARE, ODD_PORTS),
-    *(ODD_LINKS, SLOW, STALE, BASELINE),
+    *(ODD_LINKS, SLOW, STALE, BASELINE, BASELINE_COUNTS),
 )
 REGISTRY = {row.name: row for row in (*_ROWS, *_OTHER_ROWS)}
 

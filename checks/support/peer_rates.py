@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from preflight.checks.support import slowness
 from preflight.core import limits, metrics, text
 from preflight.core.finding import Finding
 
@@ -83,6 +84,13 @@ class Rates:
             if best and best < limits.MIN_PEER_LINK.value * worst:
                 yield f"it {verb} at up to {best:.1f} GB/s, where all other links reach {worst:.1f}"
 
+    def _why_not_judged(self, device: str) -> str | None:
+        if device in self._shared:
+            return slowness.not_judged(slowness.SHARED)
+        if not any(device in path for path in self._switched):
+            return slowness.not_judged("it reports no link to an NVSwitch")
+        return None
+
     def added_to(self, finding: Finding, device: str) -> Finding:
         """Add a device's rates to its pass, and turn that into a warning if they are too low."""
         ours = {path: round(rate, 2) for path, rate in self._rates.items() if device in path}
@@ -104,6 +112,7 @@ class Rates:
                 finding.with_metrics(**rates, **settings),
                 summary=f"{finding.summary}, at up to {max(best):.1f} GB/s",
                 expected=expected,
+                not_judged=self._why_not_judged(device),
             )
         if notes := [*self._through_switch(device)] or [*self._against_other_links(device)]:
             return replace(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from preflight.backends.base import pattern
 from preflight.backends.base.protocol import Arena, Device, Tensor
-from preflight.backends.base.sensors import optional
+from preflight.backends.base.sensors import if_readable
 from preflight.checks.support import large_memory
 from preflight.checks.support.large_memory import MIB, MIN_TIMED_BYTES
 from preflight.core import metrics
@@ -113,9 +113,9 @@ def transfer(ends: Sequence[Device], options: Options) -> list[Finding]:
 def ratings(devices: Sequence[Device], options: Options) -> list[Finding]:
     """Return the theoretical rate of each device's links to a switch, and whether it is shared."""
     found = []
-    for device in devices:
+    for device in devices:  # an error on one must not cost the others their ratings
         device.open()
-        shared = int(large_memory.is_shared(device, if_unknown=False))
-        rate = optional(device.sensors.switch_gb_per_s)
+        shared = int(bool(if_readable(large_memory.is_shared, device, False)))
+        rate = if_readable(device.sensors.switch_gb_per_s)
         found.append(passed("").with_metrics(gb_per_s=rate, **{metrics.SHARED: shared}))
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ Key = tuple[str, str, tuple["float | None", ...]]  # a check, a metric, and its 
 class Usual(NamedTuple):
     """What the baseline has for one model."""
 
-    devices: float  # on one host
+    devices: dict[str, float]  # on a host that has it: the number of each model of its vendor
     of_device: dict[Key, float]
     of_host: dict[Key, float]
 
@@ -49,6 +49,7 @@ class _Device(msgspec.Struct):
 
 class _Finding(msgspec.Struct):
     device: str
+    check: str
     cause: str
 
 
@@ -94,14 +95,24 @@ def _medians(hosts: Iterable[Sequence[Sample]]) -> dict[Key, float]:
 
 
 def _usual(model: str, hosts: Sequence[_Host]) -> Usual:
-    def of_devices(host: _Host) -> list[Sample]:
+    def of_devices(host: _Host, causes_left_out: tuple[str, ...]) -> list[Sample]:
         in_use = {each.device for each in host.findings if each.cause == "device-occupied"}
-        sound = (d for d in host.devices if d.name == model and d.verdict != "faulty")
-        return [each for d in sound for each in samples(d.metrics, d.id in in_use)]
+        left_out = {(f.device, f.check) for f in host.findings if f.cause in causes_left_out}
+        return [
+            sample
+            for device in host.devices
+            if device.name == model and device.verdict != "faulty"
+            for sample in samples(device.metrics, device.id in in_use)
+            if (device.id, sample.check) not in left_out
+        ]
 
-    counts = (sum(device.name == model for device in host.devices) for host in hosts)
-    of_hosts = (samples(host.metrics) for host in hosts)
-    return Usual(comparison.median(counts), _medians(map(of_devices, hosts)), _medians(of_hosts))
+    # A value that caused a warning would lower the bar, so it counts only if there is no other.
+    of_device = _medians(of_devices(host, ()) for host in hosts)
+    of_device.update(_medians(of_devices(host, ("degraded", "link-fault")) for host in hosts))
+    vendor = next(d.id for d in hosts[0].devices if d.name == model).partition(":")[0] + ":"
+    counts = [Counter(d.name for d in host.devices if d.id.startswith(vendor)) for host in hosts]
+    devices = {name: comparison.median(each[name] for each in counts) for name in counts[0]}
+    return Usual(devices, of_device, _medians(samples(host.metrics) for host in hosts))
 
 
 def _hosts(document: object) -> list[_Host]:

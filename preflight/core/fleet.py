@@ -25,7 +25,7 @@ from preflight.core.severity import HasVerdict, is_problem, worst
 SCHEMA = 1
 MAX_HOSTS = 100_000
 MAX_REPORT_BYTES = 16 << 20  # of one host, after decompression
-_RDMA = "rdma"
+_COUNTING = ("rdma", "links")  # if they find no port or link, they report no count
 _IDENTITY = ("uuid", "pci", "serial", "board", "firmware", "driver")
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.DOTALL)
 
@@ -108,7 +108,7 @@ def _kept(checks: tuple[CheckResult, ...]) -> tuple[CheckResult, ...]:
         is_kept = any(
             each.kind in ("rate", "count") or each.name == metrics.TOTAL_BYTES for each in declared
         )
-        return is_kept or check.name == _RDMA  # a host with no RDMA card reports no count
+        return is_kept or check.name in _COUNTING
 
     return tuple(check for check in checks if is_problem(check) or is_compared(check))
 

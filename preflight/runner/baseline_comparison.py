@@ -6,17 +6,22 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from preflight.checks import BASELINE, RDMA
+from preflight.checks import BASELINE, BASELINE_COUNTS, RDMA, row_of
 from preflight.core import baseline, comparison, metrics, text
 from preflight.core.baseline import Baseline, Key, Usual
 from preflight.core.comparison import Sample
 from preflight.core.finding import Finding, passed, skipped, warned
 from preflight.core.fleet import metrics_of
-from preflight.core.report import CheckResult, DeviceReport, Report
+from preflight.core.report import CheckResult, DeviceReport, Report, with_checks
 
 _FIX_RATE = "Check its cooling, power, clock settings and links, and that nothing else was running."
-_FIX_COUNT = "Look for a missing card, cable or bridge, unless this host was built with fewer."
+_FIX_COUNT = "Look for a missing cable or bridge, or a narrow slot, unless it was built like that."
+_FIX_HOST = (
+    "Look for a missing card or cable. If the job is given only some of the host's devices, "
+    "use a baseline from such a job."
+)
 _FIX_SETTINGS = "Use the same --level, --memory and libraries for this run and for the baseline."
+_COUNTS_OF_NOTHING = {RDMA.name: {metrics.ACTIVE_PORTS: 0}, "links": {metrics.LINKS_UP: 0}}
 _FIX_MODEL = "Give --baseline a report that has this model."
 
 
@@ -32,10 +37,10 @@ def _too_low(samples: Sequence[Sample], usual: Mapping[Key, float]) -> Iterator[
 
 def _why_not_compared(samples: Sequence[Sample], usual: Usual) -> str | None:
     """Say which rates were left out, since a pass would otherwise promise too much."""
-    ours = {baseline.key_of(sample) for sample in samples if sample.metric.kind == "rate"}
+    ours = {baseline.key_of(sample) for sample in samples}
     theirs = set(filter(baseline.is_rate, usual.of_device))
     if theirs and not ours:
-        return "the baseline has rates, but this run measured none on an idle device"
+        return "the baseline has rates, but this run measured none"
     if ours and not theirs:
         return "the baseline has no rates for this model"
     in_both = {key[0] for key in ours} & {key[0] for key in theirs}
@@ -53,56 +58,75 @@ def _reasons(checks: Sequence[CheckResult]) -> str:
     return "; ".join(dict.fromkeys(reasons))
 
 
-def _of_device(device: DeviceReport, usual: Usual | None) -> Finding:
-    if not device.checked or any(check.status in ("fail", "error") for check in device.checks):
-        return skipped("the device has not passed its own checks")
+def _rates(device: DeviceReport, usual: Usual | None, is_whole_host: bool) -> Finding:
     if usual is None:
         return warned("not-checked", f"the baseline has no {device.name}", _FIX_MODEL)
-    in_use = any(check.cause == "device-occupied" for check in device.checks)
-    samples = baseline.samples(metrics_of(device.checks), in_use)
+    if any(check.cause == "device-occupied" for check in device.checks):
+        if not any(map(baseline.is_rate, usual.of_device)):
+            return skipped("the baseline has no rates")
+        return warned("device-occupied", "its rates were not compared, since the device is in use")
+    # The rates between devices depend on which of them take part.
+    checks = [c for c in device.checks if is_whole_host or row_of(c.name).scope != "group"]
+    samples = [s for s in baseline.samples(metrics_of(checks)) if s.metric.kind == "rate"]
     if low := list(_too_low(samples, usual.of_device)):
-        slow = {sample.check for sample, _ in low if sample.metric.kind == "rate"}
-        summary = "; ".join(words for _, words in low)
-        reasons = _reasons([check for check in device.checks if check.name in slow])
-        fix = _FIX_RATE if slow else _FIX_COUNT
-        return warned("degraded", comparison.with_reason(summary, reasons), fix)
+        slow = {sample.check for sample, _ in low}
+        reasons = _reasons([check for check in checks if check.name in slow])
+        summary = comparison.with_reason("; ".join(words for _, words in low), reasons)
+        return warned("degraded", summary, _FIX_RATE)
     if reason := _why_not_compared(samples, usual):
         return warned("not-checked", reason, _FIX_SETTINGS)
-    compared = sum(baseline.key_of(sample) in usual.of_device for sample in samples)
-    return passed(f"it is as good as the baseline in {text.pluralize(compared, 'value')}")
+    if not (compared := sum(baseline.key_of(sample) in usual.of_device for sample in samples)):
+        return skipped("neither this run nor the baseline has rates")
+    return passed(f"it is as fast as the baseline in {text.pluralize(compared, 'rate')}")
 
 
-def _of_host(report: Report, models: Mapping[str, Usual], counts_devices: bool) -> Finding:
-    counts = Counter(device.name for device in report.devices if device.name in models)
-    if not counts:
-        return skipped("no device is of a model that the baseline has")
-    notes = [
-        f"{count} {model}, where the baseline has {models[model].devices:g}"
-        for model, count in counts.items()
-        if counts_devices and count < models[model].devices
-    ]
-    # A host that has lost all of its RDMA cards reports no count.
+def _too_few(checks: Sequence[CheckResult], usual: Mapping[Key, float]) -> list[str]:
+    """A check that finds no link or port at all reports no count, which stands for zero."""
     values = {
-        check.name: {metrics.ACTIVE_PORTS: 0, **check.metrics}
-        for check in report.checks
-        if check.name == RDMA.name and not check.expected_skip
+        check.name: {**_COUNTS_OF_NOTHING.get(check.name, {}), **check.metrics}
+        for check in checks
+        if not check.expected_skip
     }
-    usual = models[counts.most_common(1)[0][0]].of_host
-    notes += [words for _, words in _too_low(baseline.samples(values), usual)]
-    if notes:
+    counts = [sample for sample in baseline.samples(values) if sample.metric.kind == "count"]
+    return [words for _, words in _too_low(counts, usual)]
+
+
+def _counts(device: DeviceReport, usual: Usual | None) -> Finding:
+    if usual and (notes := _too_few(device.checks, usual.of_device)):
         return warned("degraded", "; ".join(notes), _FIX_COUNT)
+    counted = {key[0] for key in (usual.of_device if usual else ()) if not baseline.is_rate(key)}
+    if not counted or not counted.issubset(c.name for c in device.checks if c.status != "skip"):
+        return skipped("its links and lanes were not all counted")
+    return passed("it has no fewer links or lanes than the baseline")
+
+
+def _of_host(report: Report, models: Mapping[str, Usual], is_whole_host: bool) -> Finding:
+    counts = Counter(device.name for device in report.devices)
+    if not (known := [models[model] for model, _ in counts.most_common() if model in models]):
+        return skipped("no device is of a model that the baseline has")
+    needed = {model: count for usual in reversed(known) for model, count in usual.devices.items()}
+    notes = [
+        f"{counts[model]} {model}, where the baseline has {count:g}"
+        for model, count in needed.items()
+        if is_whole_host and counts[model] < count
+    ]
+    if notes := notes + _too_few(report.checks, known[0].of_host):
+        return warned("degraded", "; ".join(notes), _FIX_HOST)
+    if not is_whole_host or any(c.name == RDMA.name and c.expected_skip for c in report.checks):
+        return skipped("its devices and ports were not all counted")
     return passed("the host has no fewer devices or ports than the baseline")
 
 
-def compare(report: Report, given: Baseline, counts_devices: bool = True) -> Report:
-    """Add the findings. `counts_devices` says that the report has all devices of the host."""
+def compare(report: Report, given: Baseline, is_whole_host: bool = True) -> Report:
+    """Add the findings. Rates and counts have one each, since a run may compare only one kind."""
 
-    def added(checks: Sequence[CheckResult], finding: Finding) -> tuple[CheckResult, ...]:
-        return (*checks, finding.result(BASELINE.name))
+    def compared(device: DeviceReport) -> DeviceReport:
+        if device.skipped_as or any(check.status in ("fail", "error") for check in device.checks):
+            return device
+        usual = given.models.get(device.name)
+        rates = _rates(device, usual, is_whole_host).result(BASELINE.name)
+        counts = _counts(device, usual).result(BASELINE_COUNTS.name)
+        return replace(device, checks=(*device.checks, rates, counts))
 
-    devices = tuple(
-        replace(d, checks=added(d.checks, _of_device(d, given.models.get(d.name))))
-        for d in report.devices
-    )
-    of_host = _of_host(report, given.models, counts_devices)
-    return replace(report, checks=added(report.checks, of_host), devices=devices)
+    of_host = _of_host(report, given.models, is_whole_host).result(BASELINE_COUNTS.name)
+    return replace(with_checks(report, of_host), devices=tuple(map(compared, report.devices)))

@@ -49,6 +49,7 @@ def test_a_host_is_as_good_as_its_own_report_and_the_level_follows_the_baseline(
             "host",
             "1 NVIDIA H100 80GB HBM3, where the baseline has 2",
         ),
+        (lambda m: m.set("cuda", links=0), "cuda:0", "0 links up, where the baseline has 18"),
         (lambda m: m.set("cuda", links_up=12), "cuda:0", "12 links up, where the baseline has 18"),
         (lambda m: m.set("cuda", width=8, most_width=8), "cuda:0", "8 PCIe lanes, where"),
         (
@@ -73,7 +74,7 @@ def test_fewer_devices_links_or_ports_warn(machine, change, owner, words):
     assert machine.run(*PASSIVE, "--baseline", old, "--strict").code == 0
     change(machine)
     run = machine.run(*PASSIVE, "--baseline", old)
-    assert (owner, "baseline", "degraded") in run.warnings
+    assert (owner, "baseline-counts", "degraded") in run.warnings
     assert words in run.words
 
 
@@ -82,6 +83,52 @@ def test_a_run_on_some_devices_or_without_ports_misses_none(machine):
     strict = (*PASSIVE, "--baseline", old, "--strict")
     assert machine.run(*strict, "-d", "cuda:1", "--skip", "rdma").code == 0
     assert machine.command("run", "--count", "1", *strict, "--", "true").code == 0
+
+
+def test_a_model_that_has_disappeared_is_missed(machine):
+    old = save(machine.nvidia(2).set("cuda:1", name="NVIDIA L4"), "old.json", *PASSIVE)
+    machine.set("cuda:1", absent=1).remove("/dev/nvidia1")
+    assert "0 NVIDIA L4, where the baseline has 1" in machine.run(*PASSIVE, "--baseline", old).words
+
+
+def test_a_value_that_warned_in_the_baseline_does_not_lower_the_bar(machine):
+    old = save(machine.nvidia(2).set("cuda:1", links_up=6), "old.json", *PASSIVE)
+    run = machine.set("cuda:0", links_up=6).run(*PASSIVE, "--baseline", old)
+    assert run.warnings == {(f"cuda:{index}", "baseline-counts", "degraded") for index in "01"}
+
+
+@thorough
+def test_a_device_in_use_is_not_compared_and_is_no_change(machine):
+    old = save(
+        machine.nvidia(2, sms=4, chip=61), "old.json", *SMALL[:1], "gemm,free-memory", *SMALL[2:]
+    )
+    arguments = ("--only", "gemm,free-memory", *SMALL[2:], "--baseline", old)
+    cron = (*arguments, "--history", "history.db", "--only-changes")
+    assert machine.run(*cron).out == ""
+    run = machine.set("cuda:1", holders=[1, GIB], speed=50).run(*cron)
+    assert (run.out, run.check("baseline", "cuda:1")["cause"]) == ("", "device-occupied")
+    assert machine.run(*arguments, "--on-busy", "skip", "--strict").code == 0
+
+
+@thorough
+def test_a_run_that_did_not_compare_a_value_announces_no_recovery(machine):
+    with_ports(machine.nvidia(2, sms=4, chip=61))
+    counts, rates = save(machine, "counts.json", *PASSIVE), save(machine, "rates.json", *SMALL)
+    machine.set("cuda:0", speed=50).set("cuda:1", absent=1).remove("/dev/nvidia1")
+    history = ("--history", "history.db")
+    assert len(machine.run(*SMALL, "--baseline", rates, *history).report["changes"]) == 2
+    job = ("run", "--count", "1", *PASSIVE, "--baseline", counts, *history, "--", "true")
+    assert machine.command(*job).code == 0
+    assert machine.run(*PASSIVE, "--baseline", counts, *history).report["changes"] == []
+
+
+@thorough
+def test_copies_among_some_devices_are_not_compared_with_those_among_all(machine):
+    copies = ("--only", "bandwidth,peer-copy", "--memory", "64M")
+    old = save(machine.nvidia(2, sms=4, no_switch=1), "old.json", *copies)
+    machine.set("cuda", peer_speed=10)
+    assert machine.run(*copies, "--baseline", old, "--strict").code == 4
+    assert machine.run(*copies, "--baseline", old, "--strict", "-d", "cuda:0,1").code == 0
 
 
 def test_slots_that_differ_by_design_match_the_hosts_own_report(machine):
@@ -96,7 +143,6 @@ def test_slots_that_differ_by_design_match_the_hosts_own_report(machine):
     [
         ({"name": "NVIDIA H200"}, SMALL, "the baseline has no NVIDIA H200"),
         ({}, PASSIVE, "this run measured none"),
-        ({"holders": [1, GIB]}, SMALL, "this run measured none on an idle device"),
         ({}, (*SMALL[:3], "4M"), "ran gemm at another size or with another library"),
         ({"on": {"cublasCreate_v2": "error 1"}}, SMALL, "ran gemm at another size or with another"),
     ],
@@ -148,7 +194,7 @@ def test_a_baseline_is_read_as_people_save_it(machine, saved):
     old = machine.cwd / save(machine.nvidia(), "old.json", *PASSIVE)
     old.write_bytes(saved(old.read_bytes()))
     run = machine.set("cuda", links_up=12).run(*PASSIVE, "--baseline", old)
-    assert run.warnings == {("cuda:0", "baseline", "degraded")}
+    assert run.warnings == {("cuda:0", "baseline-counts", "degraded")}
 
 
 @pytest.mark.parametrize(

@@ -197,3 +197,13 @@ def test_eight_gpus_allocate_little_and_copy_four_paths_at_a_time(machine):
         for part in names.split("cuCtxSynchronize")
     ]
     assert {len(receivers) for receivers in in_flight} == {0, 4}
+
+
+@thorough
+def test_an_error_of_nvml_on_one_gpu_hides_no_slow_copy_of_the_others(machine):
+    machine.nvidia(3, sms=4, peer_speed=10)
+    run = machine.set("cuda:2", on={"nvmlDeviceGetNvLinkRemoteDeviceType": "error 15"}).run(
+        *PEER_COPY
+    )
+    assert run.warnings == {(f"cuda:{index}", "peer-copy", "degraded") for index in "01"}
+    assert "Note on cuda:2 (peer-copy): the speed is not judged" in run.words
