@@ -11,6 +11,14 @@ from tests.fakes.build import ROOT
 from tests.fakes.machine import GIB
 from tests.ptx_compiler import statuses
 
+# The simulated GPU is as slow as this machine, so the steps that have to finish get more time.
+PATIENT_VISIT = """
+import sys
+from scripts import gpu_visit
+gpu_visit.SECONDS.update(dict.fromkeys(("install", "report", "bench"), 1200))
+gpu_visit.run(*sys.argv[1:])
+"""
+
 
 @pytest.mark.thorough
 def test_the_survey_records_answers_and_failures(machine):
@@ -30,7 +38,7 @@ def test_the_whole_visit_runs_from_carried_wheels(machine):
     version = "{}.{}".format(*sys.version_info)
     subprocess.run([sys.executable, script, "prepare", wheels, version], check=True)
     env = machine.nvidia(total=2 * GIB, sms=4).environment()
-    subprocess.run([sys.executable, script, "run", wheels, machine.cwd], env=env)
+    subprocess.run([sys.executable, "-c", PATIENT_VISIT, wheels, machine.cwd], env=env, cwd=ROOT)
     summary = json.loads((machine.cwd / "summary.json").read_text())
     for step in ("install", "report", "bench"):
         assert summary[step]["outcome"] == "exit 0", (machine.cwd / f"{step}.log").read_text()

@@ -32,7 +32,7 @@ for device.striped in (False, True):
 out = arena.empty((404,), np.float32)
 for name in ("uniform", "normal"):
     device.fill_random(name, out, 5)
-    expected = getattr(generators, f"philox_{name}")(5, 404)
+    expected = getattr(generators, "philox_" + name)(5, 404)
     assert np.allclose(fetch(device, out), expected, atol=1e-3)
 for dtype in (np.float32, np.float16):
     x, y = (arena.from_host(np.ones(shape, dtype)) for shape in ((5, 1, 7, 1), (1, 3, 1, 9)))
