@@ -60,7 +60,7 @@ ODD_BUT_HEALTHY = {
     "no NVML": ("cuda", {"nvml": None}),
     "idle link": ("cuda", {"generation": 1}),
     "12 of 18 links by design": ("cuda", {"links_up": 12}),
-    "no bridge": ("cuda", {"links_up": 0, "fabric": 0}),
+    "no bridge": ("cuda", {"name": "NVIDIA H100 PCIe", "links_up": 0, "fabric": 0}),
     "old errors": ("cuda", {"lifetime_uncorrected": 9, "corrected": 40, "retired": 3}),
     "power cap": ("cuda", {"throttle": 0x04 | 0x02 | 0x01}),
     "ECC off": ("cuda", {"ecc": 0}),
@@ -107,7 +107,7 @@ def test_an_odd_machine_passes_without_a_warning(bare, kind):
 def test_a_healthy_gpu_gives_every_reading(machine):
     run = machine.nvidia(persistent=0).kernel_says("eth0: link up").run("-d", "cuda", *PASSIVE)
     skipped = {name for owner, name, _ in run.found("skip") if owner == "cuda:0"}
-    probes = {"init", "malloc", "rng-uniform", "rng-normal", "fused-reduce"}
+    probes = {"init", "malloc", "rng-uniform", "rng-normal", "fused-reduce", "tensor-cores"}
     assert skipped == {*probes, "inforom", "pcie-errors"}  # the last is the kernel's reading
     assert "persistence mode" in run.check("modes", "cuda:0")["summary"]
 

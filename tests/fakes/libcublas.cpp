@@ -71,16 +71,18 @@ static std::vector<float> widen(const void *matrix, cudaDataType type, cublasOpe
     return wide;
 }
 
-// All by columns. Sixteen columns at a time stay in the cache. The last result is kept, since formats share inputs.
-static void multiply(std::vector<float> left, std::vector<float> right, float *out, size_t m, size_t n, size_t k, size_t stride) {
+// All by columns. Sixteen columns at a time stay in the cache. With `is_quick`, the last result is reused and zeros
+// are skipped. Otherwise a product takes its full time, by which preflight chooses a size that this machine can do.
+static void multiply(std::vector<float> left, std::vector<float> right, float *out, size_t m, size_t n, size_t k, size_t stride,
+                     bool is_quick) {
     static std::vector<float> last_left, last_right, result;
-    if (left != last_left || right != last_right || result.size() != m * n) {
+    if (!is_quick || left != last_left || right != last_right || result.size() != m * n) {
         result.assign(m * n, 0);
         for (size_t first = 0; first < n; first += 16)
             for (size_t term = 0; term < k; term++)
                 for (size_t column = first; column < std::min(first + 16, n); column++) {
                     float *__restrict sums = &result[column * m], factor = right[column * k + term];
-                    for (size_t row = 0; factor != 0 && row < m; row++) sums[row] += left[term * m + row] * factor;
+                    for (size_t row = 0; (factor != 0 || !is_quick) && row < m; row++) sums[row] += left[term * m + row] * factor;
                 }
         last_left = std::move(left), last_right = std::move(right);
     }
@@ -107,7 +109,8 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_op, cubla
         // With `instant_repeats`, a product is not computed again while nothing has changed.
         static std::tuple<Heap *, u64, const void *, const void *, void *, int> last;
         if (last != std::tuple(heap, heap->writes, a, b, c, bits) || !card.number("instant_repeats"))
-            multiply(widen(a, a_type, a_op, m, k, a_stride, bits), widen(b, b_type, b_op, k, n, b_stride, bits), (float *)c, m, n, k, c_stride);
+            multiply(widen(a, a_type, a_op, m, k, a_stride, bits), widen(b, b_type, b_op, k, n, b_stride, bits), (float *)c, m, n, k, c_stride,
+                     m <= 256 || card.number("instant_repeats"));
         last = {heap, heap->writes, a, b, c, bits};
         heap->spend_on_product(m, k, is_tf32 ? 350000 : is_wide ? card.real("fp32_gflop_per_s", 50000) : card.real("half_gflop_per_s", 700000));
         spoil_product(card, c, c_stride, 4);

@@ -66,19 +66,6 @@ static CUresult read_visibility() {
     return visible.empty() ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
 
-// A benchmark subtracts the CPU time of this driver, which does the work of a GPU, from that of its process.
-static double driver_seconds;
-extern "C" double simulated_driver_seconds() { return driver_seconds; }
-struct DriverTime {
-    static double now() {
-        timespec time;
-        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-        return time.tv_sec + time.tv_nsec / 1e9;
-    }
-    double started = now();
-    ~DriverTime() { driver_seconds += now() - started; }
-};
-
 static CUresult enter_context(const char *call) {
     if (started_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;
     if (!current || !current->retained) return CUDA_ERROR_INVALID_CONTEXT;
@@ -98,13 +85,11 @@ static int most_shared_bytes(Card card) {
 }
 
 #define ON_DEVICE(device)                                                              \
-    DriverTime counted;                                                                \
     if (started_in != getpid()) return CUDA_ERROR_NOT_INITIALIZED;                     \
     if (device < 0 || device >= (int)visible.size()) return CUDA_ERROR_INVALID_DEVICE; \
     Card card = gpu(visible[device]);                                                  \
     ENTER(card, CUresult)
 #define IN_CONTEXT                                                \
-    DriverTime counted;                                           \
     if (CUresult failure = enter_context(__func__)) return failure; \
     [[maybe_unused]] Heap &heap = current->heap;                  \
     [[maybe_unused]] Card card = heap.card
