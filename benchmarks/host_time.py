@@ -4,7 +4,6 @@ The simulated driver does the work of the GPU in the same process, so its own ti
 """
 
 import json
-import statistics
 import subprocess
 import tempfile
 
@@ -58,16 +57,13 @@ def _seconds(machine, source):
     return json.loads(run.out)
 
 
-def host_time(rounds=3):
+def host_time():
+    """The simulated GEMMs of size 4096 take minutes, so each release runs once."""
     with tempfile.TemporaryDirectory() as earlier, timing.pretend_machine() as machine:
         files = subprocess.check_output(["git", "archive", EARLIER], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", earlier], input=files, check=True)
         machine.nvidia(l2=50 << 20, instant_repeats=1)
-        runs = [[_seconds(machine, source) for source in (ROOT, earlier)] for _ in range(rounds)]
-    ours, theirs = (
-        {name: statistics.median(each[name] for each in column) for name in column[0]}
-        for column in zip(*runs)
-    )
+        ours, theirs = (_seconds(machine, source) for source in (ROOT, earlier))
     for name in (name for name in ours if name in theirs):
         timing.show_ratio(f"{name}, over {EARLIER}", ours[name], theirs[name])
     what = f"the host's CPU time of all probes, over {EARLIER}"

@@ -70,7 +70,9 @@ def test_an_older_cann_does_without_gelu_v2(machine):
 )
 def test_a_chip_that_cannot_copy_to_peers_skips_it(machine, settings):
     others = "fused-reduce,memory-sweep,matmul,bandwidth"
-    run = recorded(machine, **settings).run("--level", "standard", "--skip", others, "--strict")
+    run = recorded(machine, **settings).run(
+        "--level", "standard", "--skip", others, "--memory", "2M", "--strict"
+    )
     assert run.code == 0, run
     assert run.check("peer-copy", "ascend:0")["status"] == "skip"
 

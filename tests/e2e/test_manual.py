@@ -32,6 +32,8 @@ def run(machine, *command):
 def test_a_block_runs(machine, program, block):
     (machine.cwd / "test_job.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
     (machine.cwd / "job.log").write_text("RuntimeError: No CUDA GPUs are available\n")
+    if "--level standard --report" in block:  # a simulated GPU's 80 GB would be this machine's
+        machine.env["PREFLIGHT_MEMORY"] = "2MiB"
     said = run(machine.nvidia(2, sms=4), *program, block)
     assert "no-device" in said if "explain" in block else machine.calls()
 

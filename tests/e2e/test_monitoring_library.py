@@ -8,7 +8,7 @@ from tests.fakes.machine import GIB
 
 pytestmark = pytest.mark.thorough
 
-ONE_PROBE = ("--skip", "malloc,rng-uniform,rng-normal,fused-reduce")
+ONE_PROBE = ("--skip", "malloc,rng,reduce")
 LIBRARY = {"cuda": "libnvidia-ml.so.1", "ascend": "libdcmi.so"}
 NPU_ADDRESS = "dcmi_get_device_pcie_info_v2"
 

@@ -11,7 +11,7 @@ from tests.support import CONTEXT, RELEASE, until
 
 pytestmark = pytest.mark.thorough
 PASSIVE = ("--level", "passive")
-PROBED = ("--skip", "malloc,rng-uniform,rng-normal,fused-reduce")
+PROBED = ("--skip", "malloc,rng,reduce")
 H100, B200, GB200, MIG, A10G = "8x-h100", "8x-b200", "4x-gb200", "h100-mig", "a10g-aws"
 LINKED = {"links": 18}
 

@@ -107,7 +107,7 @@ def test_without_a_usable_curand_the_generators_warn(bare, setup):
 
 
 @pytest.mark.parametrize(
-    "selection", [("--only", "init,rng-normal"), ("--skip", "init,malloc,fused-reduce")]
+    "selection", [("--only", "init,rng-normal"), ("--skip", "init,malloc,reduce")]
 )
 def test_a_check_that_has_to_run_fails_if_it_cannot(bare, selection):
     run = bare.nvidia(curand=False).run("-d", "cuda", *selection)
