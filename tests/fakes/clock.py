@@ -55,16 +55,17 @@ def _main(load_seconds: float, slow_pci: str) -> None:
         run = load(name)
 
         def run_with_clock(device: Any, options: Any) -> Any:
-            from preflight.checks.support import matrices
+            from preflight.checks.support import gemm_trial, loaded_memory, matrices
 
             if name == "burn-in":
                 clock, options = Clock(0.05), replace(options, duration=load_seconds)
             elif slow_pci == _FULL_SIZE:
                 clock, matrices.LARGEST = Clock(0.003), matrices.SMALLEST
-                sys.modules[run.__module__]._LOAD_SECONDS = 0.02
+                gemm_trial._LOAD_SECONDS = 0.02
             else:
                 clock = Clock(0.04 if device.sensors.pci_address == slow_pci else 0.015)
-            vars(matrices)["time"] = vars(sys.modules[run.__module__])["time"] = clock
+            for module in (matrices, gemm_trial, loaded_memory, sys.modules[run.__module__]):
+                vars(module)["time"] = clock
             return run(device, options)
 
         return run_with_clock if name in ("burn-in", "gemm") else run
