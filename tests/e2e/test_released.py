@@ -40,6 +40,9 @@ def assert_contains(new, old, same_values=True):
         for key in set(old) - set(FOR_PEOPLE):
             assert_contains(new[key], old[key], same_values)
     elif isinstance(old, list):
+        if old and isinstance(old[0], dict) and {"name", "status"} <= set(old[0]):
+            names = {check["name"] for check in old}  # a later release may have more checks
+            new = [check for check in new if check["name"] in names]
         assert len(new) == len(old) or not same_values
         for pair in zip(new, old):
             assert_contains(*pair, same_values)

@@ -98,7 +98,7 @@ class FakeWorker:
         if work is peer_copy._ratings:
             return [self._answer("rating", passed(""), ordinal) for ordinal in ordinals]
         if work is not peer_copy._copy:
-            return passed("")
+            return self._answer("copy", passed(""))
         usual, paths = passed("").with_metrics(direct=1), zip(ordinals[::2], ordinals[1::2])
         self._pool.calls.append((tuple(ordinals), "round"))
         return [self._answer("copy", usual, path) for path in paths]
