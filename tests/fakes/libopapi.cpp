@@ -85,7 +85,7 @@ static int plan(const string &call, const std::vector<aclTensor> &tensors, bool 
     *size = workspace;
     *executor = new aclOpExecutor{workspace, [=] {
         work();
-        miscompute(card, name, out.data, count(out.dims), out.type == ACL_FLOAT16);
+        miscompute(card, name, out.data, count(out.dims), out.type == ACL_FLOAT16 || out.type == ACL_BF16);
         spoil_padding(out);
     }};
     unused.insert(*executor);
