@@ -30,7 +30,9 @@ def complaint(run, machine, options, call, fault):
         return "no report in time"
     if "internal" in {cause for *_, cause in run.failures}:
         return "an exception of ours"
-    is_reported = fault.startswith("error") or (fault.startswith("hang") and run.warnings)
+    # A job can do without NVML and DCMI, so a crash in them only has to warn.
+    may_warn = fault.startswith("hang") or call.startswith(("nvml", "dcmi"))
+    is_reported = fault.startswith("error") or (may_warn and run.warnings)
     if run.code == 0 and not (is_reported and call.startswith(OPTIONAL)):
         return "falsely green"
     probes = [name for name in CORE if name not in options]
