@@ -121,8 +121,8 @@ def curand_with_memory_full() -> dict[str, Any]:
 
 def blocks_to_reach_every_sm() -> dict[str, Any]:
     device, cuda = _open()[0], driver.Cuda()
-    module = cuda.get("CUmodule", "cuModuleLoadData", b"\n" + WHERE_PTX.encode() + b"\0")
-    kernel = cuda.get("CUfunction", "cuModuleGetFunction", module, b"where")
+    module = cuda.get("cuModuleLoadData", b"\n" + WHERE_PTX.encode() + b"\0")
+    kernel = cuda.get("cuModuleGetFunction", module, b"where")
     seen = {"sms": cuda.attribute("MULTIPROCESSOR_COUNT", 0)}
     for factor in (1, 2, 4, 8, 32):
         out = Arena(device).empty((factor * seen["sms"],), np.uint32)

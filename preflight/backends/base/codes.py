@@ -10,6 +10,8 @@ from preflight.core.errors import DeviceError, Unavailable
 
 # The cause for a code that does not show whether the device or the software is at fault.
 VAGUE = "driver-error"
+# The causes which mean that a library was not built for this driver or this GPU.
+UNSUITABLE_LIBRARY = ("driver-mismatch", "arch-unsupported")
 
 
 class Code(NamedTuple):

@@ -30,8 +30,8 @@ class CudaBackend(Backend):
         self._cuda = cuda = driver.Cuda()
         try:
             cuda.call("cuInit", 0)
-            count = cuda.get("int", "cuDeviceGetCount")
-            version = cuda.get("int", "cuDriverGetVersion")
+            count = cuda.get("cuDeviceGetCount")
+            version = cuda.get("cuDriverGetVersion")
         except DeviceError as error:
             error.text = f"{error.text} (in {cuda.library.path})".lstrip()
             error.data.update(cuda.library.data())
@@ -41,7 +41,7 @@ class CudaBackend(Backend):
         return Driver(count, summary, cuda.library.data(), release)
 
     def identify(self, ordinal: int) -> Identity:
-        handle = self._cuda.get("CUdevice", "cuDeviceGet", ordinal)
+        handle = self._cuda.get("cuDeviceGet", ordinal)
         name, uuid, pci = self._cuda.text("cuDeviceGetName", handle), self._cuda.uuid(handle), None
         with contextlib.suppress(DeviceError):  # not every GPU is on a bus
             pci = self._cuda.text("cuDeviceGetPCIBusId", handle).lower()
@@ -58,9 +58,9 @@ class CudaBackend(Backend):
 
     def device(self, ordinal: int, identity: Identity) -> Device:
         """Find the GPU by UUID, because ordinals shift if a GPU was lost since discovery."""
-        count = self._cuda.get("int", "cuDeviceGetCount")
+        count = self._cuda.get("cuDeviceGetCount")
         for candidate in sorted(range(count), key=lambda other: other != ordinal):
-            handle = self._cuda.get("CUdevice", "cuDeviceGet", candidate)
+            handle = self._cuda.get("cuDeviceGet", candidate)
             if (identity.uuid or "").endswith(self._cuda.uuid(handle)):
                 return CudaDevice(self._cuda, handle, identity)
         raise DeviceError("cuDeviceGet", "device-lost", "the driver no longer lists this GPU")

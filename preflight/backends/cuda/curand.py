@@ -44,7 +44,7 @@ class Curand:
 
     def __init__(self, cuda: Cuda, handle: int) -> None:
         self._cuda = cuda
-        driver_version, chip = cuda.get("int", "cuDriverGetVersion"), cuda.chip(handle)
+        driver_version, chip = cuda.get("cuDriverGetVersion"), cuda.chip(handle)
         self.library = _find(driver_version, chip)
         self._fix = _how_to_install(driver_version, chip)
         self._has_run = False
@@ -55,11 +55,11 @@ class Curand:
         if status not in (0, allow):
             error = codes.translate(errors.CURAND, name, status)
             error.data.update(self.library.data())
-            if error.cause in errors.UNSUITABLE_LIBRARY:
+            if error.cause in codes.UNSUITABLE_LIBRARY:
                 error.fix = self._fix
             if error.cause != "out-of-memory":
                 # If an earlier fault caused this, raise that one.
-                self._cuda.call("cuCtxSynchronize")
+                self._cuda.synchronize()
             raise error
 
     def fill(self, distribution: Distribution, out: Tensor, seed: int) -> None:
@@ -79,5 +79,5 @@ class Curand:
         else:
             self._call("curandGenerateNormal", generator[0], values, out.size, 0, 1)
         self._has_run = True
-        self._cuda.call("cuCtxSynchronize")
+        self._cuda.synchronize()
         self._call("curandDestroyGenerator", generator[0])

@@ -7,8 +7,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from preflight.backends.base import occupancy
-from preflight.backends.base.kernels import KernelDevice
-from preflight.backends.base.protocol import Array, Distribution, Tensor
+from preflight.backends.base.protocol import Distribution, Tensor
 from preflight.backends.base.sensors import optional
 from preflight.backends.base.types import Identity, Occupancy
 from preflight.backends.cuda import events
@@ -17,57 +16,50 @@ from preflight.backends.cuda.copies import CudaCopies
 from preflight.backends.cuda.curand import Curand
 from preflight.backends.cuda.driver import Cuda
 from preflight.backends.cuda.installation import mps_is_running
-from preflight.backends.cuda.kernels import BLOCK, Kernels, Multiprocessors
+from preflight.backends.cuda.kernels import Multiprocessors, PtxKernels
 from preflight.backends.cuda.sensors import NvidiaSensors
 from preflight.backends.cuda.telemetry import Telemetry
+from preflight.backends.gpu.device import CONTEXT_BYTES, GpuDevice
 from preflight.core.errors import ContextNeeded, DeviceError, Unavailable
 from preflight.host import cgroup, processes
 
 if TYPE_CHECKING:
     from preflight.backends.cuda.gemm import CudaGemm
 
-_MEMORY_TEST_BLOCKS_PER_SM = 12  # fills every SM evenly, whether 2, 3, 4 or 6 blocks fit at once
-_CONTEXT_BYTES = 1 << 30  # generous: contexts have been seen to take 120 to 550 MB
 _DEVICE_UNAVAILABLE, _UNKNOWN = 46, 999
 
 
-class CudaDevice(KernelDevice):
+class CudaDevice(GpuDevice):
     """An NVIDIA GPU, used through the CUDA driver API and NVML."""
 
     def __init__(self, cuda: Cuda, handle: int, identity: Identity) -> None:
-        super().__init__(ffi)
+        super().__init__(cuda, PtxKernels(cuda, handle))
         self._cuda = cuda
         self._handle = handle
         self.name = identity.name
         self._telemetry = Telemetry(cuda.uuid(handle), identity.pci)
         self.sensors = NvidiaSensors(self._telemetry, identity.pci, self)
-        self.is_open = False
-        self._kernels = Kernels(cuda, handle)
         self.units = Multiprocessors(self, cuda, handle)
-        self.copies = self._copies = CudaCopies(self, cuda, handle)
+        self.copies = self._copies = CudaCopies(self, handle)
 
-    @functools.cached_property
-    def products(self) -> CudaGemm:
+    def _new_gemm(self) -> CudaGemm:
         from preflight.backends.cuda.gemm import CudaGemm
 
-        return CudaGemm(self, self._cuda, self.name, self.chip(), self._kernels)
+        return CudaGemm(self, self.name, self.chip())
 
     def cache_bytes(self) -> int:
         return self._cuda.attribute("L2_CACHE_SIZE", self._handle)
-
-    def lanes(self) -> int:
-        return self.units.count() * _MEMORY_TEST_BLOCKS_PER_SM * BLOCK
 
     def chip(self) -> int:
         return self._cuda.chip(self._handle)
 
     def unreachable_peers(self) -> list[str]:
         """Return the UUIDs of the other visible GPUs, if this one has peer access to none."""
-        count = self._cuda.get("int", "cuDeviceGetCount")
-        handles = (self._cuda.get("CUdevice", "cuDeviceGet", ordinal) for ordinal in range(count))
+        count = self._cuda.get("cuDeviceGetCount")
+        handles = (self._cuda.get("cuDeviceGet", ordinal) for ordinal in range(count))
         found = []
         for other in (handle for handle in handles if handle != self._handle):
-            if self._cuda.get("int", "cuDeviceCanAccessPeer", self._handle, other):
+            if self._cuda.get("cuDeviceCanAccessPeer", self._handle, other):
                 return []
             found.append(self._cuda.uuid(other))
         return found
@@ -115,15 +107,10 @@ class CudaDevice(KernelDevice):
         free = min(now.free + cgroup.reclaimable_memory(node), now.total - now.idle_bytes)
         if self.is_open:
             free = max(free, self._context_memory()[0])
-        idle = now.idle_bytes + _CONTEXT_BYTES
+        idle = now.idle_bytes + CONTEXT_BYTES
         if not processes.in_container():  # then the empty list of holders is complete
             idle = now.total - free
         return now._replace(free=free, idle_bytes=idle, provisional=not self.is_open)
-
-    def _context_memory(self) -> tuple[int, int]:
-        free, total = ffi.new("size_t *"), ffi.new("size_t *")
-        self._cuda.call("cuMemGetInfo_v2", free, total)
-        return free[0], total[0]
 
     def _memory(self, system_memory: bool) -> tuple[int, int, int, str]:
         """Return (free, total, used when idle) in bytes, and the source of the figures."""
@@ -134,7 +121,7 @@ class CudaDevice(KernelDevice):
         except Unavailable as reason:
             if not self.is_open:
                 raise ContextNeeded(str(reason)) from None
-        return (*self._context_memory(), _CONTEXT_BYTES, "the CUDA driver")
+        return (*self._context_memory(), CONTEXT_BYTES, "the CUDA driver")
 
     def _explain_unavailable(self, error: DeviceError) -> None:
         """Find the cause of error 46, "busy or unavailable", which a broken GPU gives too."""
@@ -150,7 +137,7 @@ class CudaDevice(KernelDevice):
 
     def _retain(self) -> Any:
         try:
-            return self._cuda.get("CUcontext", "cuDevicePrimaryCtxRetain", self._handle)
+            return self._cuda.get("cuDevicePrimaryCtxRetain", self._handle)
         except DeviceError as error:
             if error.code in (_DEVICE_UNAVAILABLE, _UNKNOWN) and self._in_mode("PROHIBITED"):
                 error.cause, error.text = "no-permission", "the GPU's compute mode is Prohibited"
@@ -171,22 +158,9 @@ class CudaDevice(KernelDevice):
         self.is_open = True
 
     def close(self) -> None:
-        if "products" in vars(self):
-            vars(self).pop("products").close()
-        self.is_open, self._copies.context = False, None
+        super().close()
+        self._copies.context = None
         self._cuda.call("cuDevicePrimaryCtxRelease_v2", self._handle)
-
-    def alloc(self, nbytes: int) -> int:
-        return int(self._cuda.get("CUdeviceptr", "cuMemAlloc_v2", nbytes))
-
-    def free(self, address: int) -> None:
-        self._cuda.call("cuMemFree_v2", address)
-
-    def upload(self, to: Tensor, source: Array) -> None:
-        self._cuda.call("cuMemcpyHtoD_v2", to.address, ffi.from_buffer(source), to.nbytes)
-
-    def download(self, source: Tensor, to: Array) -> None:
-        self._cuda.call("cuMemcpyDtoH_v2", ffi.from_buffer(to), source.address, source.nbytes)
 
     @functools.cached_property
     def _curand(self) -> Curand:
@@ -195,13 +169,3 @@ class CudaDevice(KernelDevice):
     def fill_random(self, distribution: Distribution, out: Tensor, seed: int) -> str:
         self._curand.fill(distribution, out, seed)
         return self._curand.library.path
-
-    def _launch(self, kernel: str, args: Any) -> None:
-        self._enqueue(kernel, args)
-        self.wait()
-
-    def wait(self) -> None:
-        self._cuda.call("cuCtxSynchronize")
-
-    def _enqueue(self, kernel: str, args: Any) -> None:
-        self._kernels.enqueue(kernel, args)

@@ -106,9 +106,6 @@ DRIVER = table(
     },
 )
 
-# The causes which mean that a library was not built for this driver or this GPU.
-UNSUITABLE_LIBRARY = ("driver-mismatch", "arch-unsupported")
-
 _OTHER_CURAND = "Install a cuRAND that suits the driver and the GPU: [cuda12] or [cuda13]."
 
 CURAND = table(

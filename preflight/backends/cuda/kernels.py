@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from preflight.backends.base.kernels import KernelDevice, KernelUnits
-from preflight.backends.base.units import LANES, UnitResults
+from preflight.backends.base.units import UnitResults
 from preflight.backends.cuda._ffi import ffi
 from preflight.backends.cuda.driver import Cuda
+from preflight.backends.gpu.kernels import Kernels
 from preflight.core.errors import Unavailable
 
-BLOCK = 256
 USUAL_SHARED_BYTES = 48 << 10  # a kernel has to ask for more
-_MAX_BLOCKS = 4096
 _OLDEST_CHIP = 50
 # The kernels that need a higher compute capability.
 _CHIPS = {
@@ -33,50 +32,30 @@ _CHIPS = {
 _PACE_STEPS = 1 << 16  # over 100 microseconds, since the GPU's timer may have a resolution of 1 us
 
 
-class Kernels:
-    """Our kernels on one GPU. Each PTX module is loaded when it is first needed."""
+class PtxKernels(Kernels):
+    """Our kernels on one NVIDIA GPU, which its driver compiles from PTX."""
 
     def __init__(self, cuda: Cuda, handle: int) -> None:
+        super().__init__(cuda)
         self._cuda = cuda
         self._handle = handle
-        self._modules: dict[str, Any] = {}
-        self._functions: dict[tuple[str, str], Any] = {}
 
     def _module_of(self, kernel: str, args: Any) -> str:
         if args.units or kernel.startswith(("pf_product", "pf_compare")):
             return f"{'units' if args.units else 'products'}_{_CHIPS.get(kernel, _OLDEST_CHIP)}"
         return "walking" if args.old.walk or args.next.walk else "kernels"
 
-    def _function(self, kernel: str, name: str) -> Any:
-        if name not in self._modules:
-            if kernel in _CHIPS and (chip := self._cuda.chip(self._handle)) < _CHIPS[kernel]:
-                raise Unavailable(f"a GPU of compute capability {chip / 10} has no such unit")
-            image = (Path(__file__).parent / "ptx" / f"{name}.ptx").read_bytes() + b"\0"
-            self._modules[name] = self._cuda.get("CUmodule", "cuModuleLoadData", image)
-        if (name, kernel) not in self._functions:
-            self._functions[name, kernel] = self._cuda.get(
-                "CUfunction", "cuModuleGetFunction", self._modules[name], kernel.encode()
-            )
-        return self._functions[name, kernel]
+    def _image(self, module: str, kernel: str) -> bytes:
+        if kernel in _CHIPS and (chip := self._cuda.chip(self._handle)) < _CHIPS[kernel]:
+            raise Unavailable(f"a GPU of compute capability {chip / 10} has no such unit")
+        return (Path(__file__).parent / "ptx" / f"{module}.ptx").read_bytes() + b"\0"
 
-    def enqueue(self, kernel: str, args: Any, stream: Any = ffi.NULL) -> None:
-        function = self._function(kernel, self._module_of(kernel, args))
+    def _function(self, kernel: str, args: Any) -> Any:
+        function = super()._function(kernel, args)
         if args.shared_bytes > USUAL_SHARED_BYTES:
             limit = ffi.integer_const("CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES")
             self._cuda.call("cuFuncSetAttribute", function, limit, args.shared_bytes)
-        threads = LANES if args.units else BLOCK
-        blocks = args.count if args.units else min(-(-args.count // BLOCK), _MAX_BLOCKS)
-        # Pass the arguments as one buffer with a size, so that the driver checks the struct's size.
-        size = ffi.new("size_t *", ffi.sizeof(args[0]))
-        pointer_key, size_key = (
-            ffi.cast("void *", ffi.integer_const(f"CU_LAUNCH_PARAM_BUFFER_{key}_AS_INT"))
-            for key in ("POINTER", "SIZE")
-        )
-        extra = ffi.new("void *[]", [pointer_key, args, size_key, size, ffi.NULL])
-        shape = (blocks, 1, 1, threads, 1, 1)
-        self._cuda.call(
-            "cuLaunchKernel", function, *shape, args.shared_bytes, stream, ffi.NULL, extra
-        )
+        return function
 
 
 class Multiprocessors(KernelUnits):
