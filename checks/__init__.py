@@ -12,7 +12,7 @@ from typing import Any
 from preflight.core.check_spec import SITE_COLUMN, CheckSpec
 from preflight.core.vendors import ACCELERATORS, ALL, BACKENDS, FRAMEWORKS
 
-_CUDA, _ASCEND = ("cuda",), ("ascend",)
+_CUDA, _ASCEND, _GPUS = ("cuda",), ("ascend",), ("cuda", "amd")
 
 _host = partial(CheckSpec, folder="host", scope="host", backends=ALL)
 _driver = partial(CheckSpec, folder="driver", scope="driver", backends=ACCELERATORS)
@@ -49,9 +49,9 @@ FREE_MEMORY = _telemetry(
 XID = _telemetry(
     "xid",
     "the kernel log has no recent hardware error",
-    backends=_CUDA,
+    backends=_GPUS,
     again="quick",
-    shows_skip=_CUDA,
+    shows_skip=_GPUS,
     is_evidence=False,
 )
 RDMA = _host("rdma", "the job's InfiniBand, RoCE or EFA ports are up", again="quick")
@@ -65,7 +65,7 @@ PEER_COPY = _copies(
 PCIE = _telemetry(
     "pcie",
     "the PCIe link has all its lanes, and few replays",
-    backends=_CUDA,
+    backends=_GPUS,
     again="quick",
     only_warns=True,
 )
@@ -106,7 +106,7 @@ _ROWS = (
         about_other_devices=True,
     ),
     _driver("device-nodes", "this user can open the device nodes"),
-    _driver("driver-version", "the kernel module matches its library", backends=_CUDA),
+    _driver("driver-version", "the kernel module matches its library", backends=_GPUS),
     _driver("stub-library", "no link-time stub hides a real library"),
     _driver("visibility", "the driver reads the visibility variable as it was meant"),
     _driver("debug-variables", "no variable attaches a debugger or a profiler", backends=_CUDA),
@@ -120,12 +120,12 @@ _ROWS = (
     _quick("fused-reduce", "fused and unfused reductions match NumPy", column="reduce"),
     _quick(
         "tensor-cores",
-        "a small fp16 matrix multiplication is exact on every SM",
+        "a small fp16 matrix multiplication is exact on every SM or CU",
         column="reduce",
-        backends=_CUDA,
+        backends=_GPUS,
     ),
     _large("memory-sweep", "a test of most of the free memory passes"),
-    _depth("compute-units", "every SM or core computes correctly in every datatype"),
+    _depth("compute-units", "every SM, CU or core computes correctly in every datatype"),
     _depth("matmul", "every matrix unit multiplies exactly"),
     GEMM,
     _large("burn-in", "results stay the same under a long, full load", level="deep", is_load=True),
@@ -147,8 +147,8 @@ _ROWS = (
     FABRIC,
     _telemetry(
         "modes",
-        "the compute mode, MIG mode and licence allow a job",
-        backends=_CUDA,
+        "the compute mode, partitioning, licence and chip override allow a job",
+        backends=_GPUS,
         is_evidence=False,
     ),
     _telemetry(

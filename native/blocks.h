@@ -1,4 +1,4 @@
-/* The chains for a block of PF_LANES threads, in CUDA or OpenCL. Every block computes the same
+/* The chains for a block of PF_LANES threads, in CUDA, HIP or OpenCL. Every block computes the same
  * answer, and records the unit that ran it. `scratch` is its shared memory. */
 #pragma once
 #include "chains.h"

@@ -21,7 +21,7 @@ typedef struct {
     pf_u64 seed, spoiled_at, spoiled_bits;
 } pf_chain;
 
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define PF_SPECIALS(x) {__fdividef(1, x), rsqrtf(x), __expf(x), __logf(x), __sinf(x)}
 #else
 #define PF_SPECIALS(x) {1 / x, 1 / sqrtf(x), expf(x), logf(x), sinf(x)}

@@ -11,3 +11,8 @@
 #define PF_GLOBAL /* the address space of device memory */
 #define PF_AT(type, field) ((type *)args.field)
 #endif
+
+/* Keeps a value in a vector register of its own, where AMD's compiler would run out of registers. */
+#ifndef PF_PIN
+#define PF_PIN(value)
+#endif

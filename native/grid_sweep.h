@@ -22,6 +22,8 @@ typedef struct {
 } pf_cursor;
 
 PF_INLINE pf_cursor pf_cursor_at(pf_pattern p, pf_shape shape, pf_u64 first, pf_route route) {
+    PF_PIN(p.start);
+    PF_PIN(p.step);
     if (shape == PF_LINEAR && p.flip) p.start = ~p.start, p.step = 0 - p.step; /* inverts every x */
     pf_u64 x = p.start + (first + 2 * route.at) * p.step;
     pf_cursor cursor = {x, p.step, 2 * route.stride * p.step, p.flip, (pf_u32)p.scramble};
@@ -86,6 +88,7 @@ PF_KERNEL(pf_sweep) {
     PF_EACH_ITEM(lane) {
         pf_tally found = {0, 0, 0, 0};
         pf_route route = pf_route_of(args, lane);
+        PF_PIN(route.stride);
         pf_pair seen[PF_TILE] = {{0, 0}}; /* kept, since a second read of a weak cell may be right */
         if (pf_finds_a_bad_tile(args, memory, &route, seen)) {
 #pragma unroll

@@ -21,6 +21,11 @@ PF_INLINE pf_u16 pf_to_half(float value) {
     return bits;
 }
 
+#elif defined(__HIP_DEVICE_COMPILE__)
+
+PF_INLINE float pf_from_half(pf_u16 bits) { return __builtin_bit_cast(_Float16, bits); }
+PF_INLINE pf_u16 pf_to_half(float value) { return __builtin_bit_cast(pf_u16, (_Float16)value); }
+
 #elif defined(__F16C__) && !defined(__OPENCL_VERSION__)
 #include <immintrin.h>
 
@@ -69,6 +74,10 @@ PF_INLINE pf_u32 pf_fp16_fma(pf_u32 a, pf_u32 b, pf_u32 c) {
     pf_u32 both = 0;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
     asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(both) : "r"(a), "r"(b), "r"(c));
+#elif defined(__HIP_DEVICE_COMPILE__)
+    typedef _Float16 pair __attribute__((vector_size(4)));
+    pair x = __builtin_bit_cast(pair, a), y = __builtin_bit_cast(pair, b), z = __builtin_bit_cast(pair, c);
+    both = __builtin_bit_cast(pf_u32, __builtin_elementwise_fma(x, y, z));
 #else
     for (int at = 0; at < 32; at += 16) {
         float sum = pf_from_half((pf_u16)(a >> at)) * pf_from_half((pf_u16)(b >> at)) + pf_from_half((pf_u16)(c >> at));

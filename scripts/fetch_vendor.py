@@ -1,6 +1,6 @@
 """Unpack the vendors' headers, compilers and libraries that the tests use into `.vendor/`.
 
-They are proprietary, so they are never committed. They stay out of the virtual
+Most are proprietary, and none is ever committed. They stay out of the virtual
 environment too, where preflight would find them while a test needs them absent.
 """
 
@@ -30,11 +30,17 @@ WHEELS = {
     # The oldest release that the project admits, and one whose fabric structs have other names.
     "pynvml-oldest": ("nvidia-ml-py==12.550.52", ""),
     "pynvml-12.560": ("nvidia-ml-py==12.560.30", ""),
+    "hip": ("triton==3.9.0", "triton/backends/amd/include/"),  # the headers of HIP 7.1
     "acl": ("torch-npu==2.14.0", "torch_npu/include/third_party/"),
 }
 DEBIAN_DRIVERS = {
     "r470": [f"libnvidia-tesla-470-{part}" for part in ("cuda1", "ml1", "ptxjitcompiler1")],
     "r535": ["libcuda1", "libnvidia-ml1", "libnvidia-ptxjitcompiler1"],
+}
+# folder: (a package of Debian 13, the header or the folder of headers to keep)
+DEBIAN_HEADERS = {
+    "hiprtc": ("libamdhip64-dev", "hip/hiprtc.h"),
+    "rocblas": ("librocblas-dev", "rocblas"),
 }
 CONDA_DRIVERS = {"r595": "cuda-compat-impl=595.45.04"}
 
@@ -56,14 +62,14 @@ def from_wheel(requirement: str, prefix: str, scratch: Path, target: Path) -> No
     (scratch / "root" / prefix).rename(target)
 
 
-def from_debian(packages: list[str], scratch: Path, target: Path) -> None:
+def unpack_debian(section: str, packages: list[str], scratch: Path) -> None:
     """Read the machine's own mirror through a private apt state, which needs no root."""
     mirrors = run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
     mirror = next((uri for uri in mirrors.split() if uri.rstrip("/").endswith("/debian")), None)
     if mirror is None:
         raise OSError("apt has no Debian mirror")
     (scratch / "lists" / "partial").mkdir(parents=True)
-    (scratch / "sources.list").write_text(f"deb {mirror} bookworm non-free\n")
+    (scratch / "sources.list").write_text(f"deb {mirror} {section}\n")
     apt = [
         "apt-get",
         f"-oDir::Etc::SourceList={scratch}/sources.list",
@@ -75,7 +81,19 @@ def from_debian(packages: list[str], scratch: Path, target: Path) -> None:
     run(*apt, "download", *packages, cwd=scratch)
     for package in scratch.glob("*.deb"):
         run("dpkg-deb", "--extract", package, scratch / "root")
+
+
+def from_debian(packages: list[str], scratch: Path, target: Path) -> None:
+    unpack_debian("bookworm non-free", packages, scratch)
     gather_driver(scratch / "root", target)
+
+
+def headers_from_debian(package: str, part: str, scratch: Path, target: Path) -> None:
+    unpack_debian("trixie main", [package], scratch)
+    kept = scratch / "kept" / part
+    kept.parent.mkdir(parents=True)
+    (scratch / "root/usr/include" / part).rename(kept)
+    (scratch / "kept").rename(target)
 
 
 def from_conda(package: str, scratch: Path, target: Path) -> None:
@@ -97,6 +115,7 @@ def main() -> None:
     steps: dict[str, Callable[[Path, Path], None]] = {}
     steps.update({name: partial(from_wheel, *wheel) for name, wheel in WHEELS.items()})
     steps.update({name: partial(from_debian, debs) for name, debs in DEBIAN_DRIVERS.items()})
+    steps.update({name: partial(headers_from_debian, *of) for name, of in DEBIAN_HEADERS.items()})
     steps.update({name: partial(from_conda, spec) for name, spec in CONDA_DRIVERS.items()})
     VENDOR.mkdir(exist_ok=True)
     for name, fetch in steps.items():

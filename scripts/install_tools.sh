@@ -39,6 +39,7 @@ venv frameworks torch==2.13.0 numpy
 venv installers auditwheel patchelf uv
 # It has the same minor version as python3, so that it can use the torch above.
 conda conda "python=$(python3 -c 'import sysconfig; print(sysconfig.get_python_version())')"
+conda rocm6 hip-runtime-amd=6.3.3
 
 [ "${1-}" = --all ] || exit 0
 

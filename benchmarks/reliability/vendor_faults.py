@@ -10,7 +10,7 @@ from tests.support import CORE, until
 DEPTH = ("--level", "standard", "--memory", "2M", "--skip", "fused-reduce")
 # (devices, options). The second is tried only for the functions that the first does not call.
 RUNS = ((1, ()), (2, DEPTH))
-VAGUE = {"cu": 999, "nv": 999, "ac": 507899, "dc": -8005}
+VAGUE = {"cu": 999, "nv": 999, "ac": 507899, "dc": -8005, "hi": 999, "ro": 6}
 # Readings that a healthy device may refuse. The run goes on without them.
 OPTIONAL = ("nvml", "dcmi", "cuDeviceGetPCIBusId", "aclrtGetSocName", "aclrtGetLogicDevId")
 OPTIONAL += ("aclrtCtxSetSysParamOpt",)
@@ -62,7 +62,7 @@ def attempt(case):
 def vendor_faults(sample=None):
     """At each function's first call, its last, and one at random between."""
     tally, cases, pick = Counter(), [], random.Random(1)
-    for vendor in ("cuda", "ascend"):
+    for vendor in ("cuda", "ascend", "amd"):
         seen = set()
         for devices, options in RUNS:
             for call, count in sorted(calls_of(vendor, devices, options).items()):

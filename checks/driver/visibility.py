@@ -21,7 +21,7 @@ def _normalized(name: str) -> str:
 
 
 def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
-    variable, value, entries, flaw = installation.visibility()
+    variable, value, entries, flaw, outer = installation.visibility()
     if value is None:
         for name in os.environ:
             if _normalized(name) == _normalized(variable):
@@ -38,7 +38,9 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     report = failed if status.failure_cause else warned
     if absent := entries[len(seen) :]:
         why = f"there is no device {absent[0]} here"
-        if absent[1:]:
+        if outer:
+            why += f", since its indices count only the devices that {outer} leaves"
+        elif absent[1:]:
             why += ", and the driver stops there"
         summary = f"{variable} is {value!r}, but {why}; {sees}"
         return report("no-device", summary, _FIX_ABSENT.format(variable), data=data)

@@ -15,6 +15,8 @@ def _judge(ecc: Ecc) -> Finding:
     if ecc.uncorrectable:
         errors = text.pluralize(ecc.uncorrectable, "uncorrectable ECC error")
         fix = "Reset the device, which retires the bad memory. If errors return, replace it."
+        if ecc.outlasts_reset:
+            fix = "Reboot, which also clears this count. If errors return, replace the device."
         return failed("memory-fault", f"{errors} since the driver started", fix, data=data)
     if ecc.worn_out:
         summary = "its lifetime count of SRAM errors is past the vendor's limit"

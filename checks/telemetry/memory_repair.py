@@ -18,7 +18,7 @@ def _judge(repairs: Repairs) -> Finding:
         summary = f"a bad {text.listed(repairs.pending)} is waiting for a reset to be retired{done}"
         fix = "Reset the device or reboot, and check again."
         return failed("memory-fault", summary, fix, data=data)
-    if (repairs.done or 0) >= _FEW_SPARES_AT[repairs.unit].value:
+    if repairs.has_spares and (repairs.done or 0) >= _FEW_SPARES_AT[repairs.unit].value:
         fix = "The device works for now. Plan to replace it."
         return warned("memory-fault", f"few spares are left{done}", fix, data=data)
     return passed(f"no repair is waiting{done}", **data)

@@ -1,4 +1,4 @@
-"""Check that the compute mode, the MIG mode and the vGPU licence let a job use the device."""
+"""Check that the compute mode, partitioning, licence and chip override let a job use the device."""
 
 from preflight.backends.base.protocol import Device
 from preflight.core.finding import Finding, failed, passed, warned
@@ -11,6 +11,9 @@ def run(device: Device, options: Options) -> Finding:
     if modes.sharing == "prohibited":
         fix = "Have an administrator set its compute mode to Default."
         return failed("no-permission", "its compute mode is Prohibited", fix, data=data, halts=True)
+    if (override := modes.chip_override) and not override.can_work:
+        summary = f"{override.summary}, which has another instruction set"
+        return failed("arch-unsupported", summary, "Unset that variable.", data=data, halts=True)
     if modes.unlicensed:
         summary = "this virtual device has no licence, so its driver will slow it down"
         fix = "Check that the licence service (nvidia-gridd) runs and can reach its server."
@@ -23,6 +26,8 @@ def run(device: Device, options: Options) -> Finding:
     notes = [f"its compute mode is {modes.sharing}"]
     if modes.is_partition:
         notes.append("it is a partition of a larger device")
+    if override:
+        notes.append(override.summary)
     if modes.persistent is False:
         notes.append("persistence mode would let every job start sooner")
     return passed("; ".join(notes), **data)

@@ -15,6 +15,8 @@
 #define PF_LOCAL
 #define PF_BARRIER __syncthreads
 #define PF_ATOMIC_ADD atomicAdd
+#define PF_WARP 32
+#define PF_SHUFFLE_XOR(value, mask) __shfl_xor_sync(~0u, value, mask)
 extern __shared__ __align__(32) unsigned long scratch[]; // `wmma` needs this alignment
 
 PF_INLINE unsigned long pf_nanoseconds() {

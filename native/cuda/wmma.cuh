@@ -31,7 +31,7 @@
 #define PF_WMMA(name, Element, k, in, types, sum, registers)                                       \
     struct name {                                                                                  \
         typedef Element element;                                                                   \
-        enum { depth = k };                                                                        \
+        enum { depth = k, rows = 16 };                                                             \
         PF_LOAD(load_a, "wmma.load.a.sync.aligned.row.m16n16k" #k in, Element, registers)          \
         PF_LOAD(load_b, "wmma.load.b.sync.aligned.col.m16n16k" #k in, Element, registers)          \
         PF_LOAD_SHARED(load_shared_a, "wmma.load.a.sync.aligned.row.m16n16k" #k ".shared" in,      \

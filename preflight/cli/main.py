@@ -37,7 +37,7 @@ def _start_fork_server(invocation: startup.Invocation, stack: contextlib.ExitSta
 
     launcher = stack.enter_context(forking_launcher.start(SERVICE))
     with contextlib.suppress(UsageError):  # the parser reports it
-        for backend in selector.parse("--device", invocation.devices or "all").backends():
+        for backend in selector.parse("--device", invocation.devices or "all").likely_backends():
             launcher.preload(vendors.module_of(backend))
     launcher.preload(PRELOAD)
     return launcher

@@ -49,7 +49,7 @@ class _Ends(logging.Handler):
 def _host_facts(options: Options, launcher: Launcher) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     with WorkerPool(launcher, RunContext(_FACTS_SECONDS)) as pool:
-        for backend in options.device.backends():
+        for backend in options.device.likely_backends():
             if backend not in ACCELERATORS:
                 continue
             try:

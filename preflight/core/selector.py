@@ -29,13 +29,16 @@ class Want(NamedTuple):
     uuid: str | None = None  # lower case, with no GPU- or MIG-; a unique prefix is enough
     slot: Slot | None = None  # a PCI address
     is_local: bool = False  # the device of this rank, which is `ordinal` unless only one is visible
+    without: tuple[str, ...] = ()  # back ends that it does not mean, although it names none
 
     @property
     def is_one_device(self) -> bool:
         return (self.ordinal, self.uuid, self.slot) != (None, None, None)
 
     def applies_to(self, backend: str) -> bool:
-        return self.backend == backend if self.backend else BACKENDS[backend].accelerator
+        if self.backend:
+            return self.backend == backend
+        return BACKENDS[backend].accelerator and backend not in self.without
 
     def matches(self, backend: str, ordinal: int, uuid: str | None, pci: str | None) -> bool:
         return (
@@ -64,6 +67,14 @@ class Selector(NamedTuple):
 
     def backends(self) -> list[str]:
         return [name for name in BACKENDS if any(want.applies_to(name) for want in self.wants)]
+
+    def names(self, backend: str) -> bool:
+        return any(want.backend == backend for want in self.wants)
+
+    def likely_backends(self) -> list[str]:
+        """Leave out those whose device node is absent, so that other hosts lose no time on them."""
+        nodes = {name: BACKENDS[name].second_choice_node for name in self.backends()}
+        return [b for b, node in nodes.items() if not node or self.names(b) or os.path.exists(node)]
 
 
 def _local_rank(option: str) -> int:

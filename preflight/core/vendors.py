@@ -34,6 +34,7 @@ class Framework(NamedTuple):
     # For each CPU architecture, the first release whose default build is suitable.
     default_build_since: Mapping[str, tuple[int, ...]] = {}
     compiles_operators: bool = False  # at their first use, which is slow
+    how_to_install: str | None = None  # if pip's default build does not suit the devices
 
 
 class LibraryLog(NamedTuple):
@@ -79,7 +80,7 @@ class Vendor(NamedTuple):
     accelerator: bool = True  # part of `--device all`
     variables: tuple[str, ...] = ()  # these choose which devices a job sees
     container_variables: tuple[str, ...] = ()  # these choose which devices a container gets
-    toolkit_variables: tuple[str, ...] = ()  # these say where the toolkit is installed
+    toolkit_variables: tuple[str, ...] = ()  # these say which toolkit is used, and how
     # The variable that moves a kernel cache, and the cache's default place in the home folder.
     caches: Mapping[str, str | None] = {}
     packages: tuple[str, ...] = ()  # the Python packages that the back end imports
@@ -88,6 +89,11 @@ class Vendor(NamedTuple):
     setup_script: str | None = None  # what a job has to source before it can use the toolkit
     frameworks: Mapping[str, Framework] = {}  # those that `--framework` can run
     collectives: Library | None = None
+    # Makes this the second choice on a host with another vendor's devices. See `runner/selection`.
+    # Without this device node, it is searched for only if it is named, or if nothing else is found.
+    second_choice_node: str | None = None
+    # For the variable that gives a job its devices: another that it overrides, and should equal.
+    overrides_variable: Mapping[str, str] = {}
 
 
 def _why_not_nccl(devices: Sequence[_Identity], across_hosts: bool) -> str | None:
@@ -136,6 +142,7 @@ _NCCL = Library(
     ),
     why_unsupported=_why_not_nccl,
 )
+_RCCL = _NCCL._replace(name="RCCL", why_unsupported=None)  # it has NCCL's names and variables
 _HCCL = Library(
     "HCCL",
     torch_name="hccl",
@@ -194,6 +201,29 @@ BACKENDS = {
         },
         collectives=_HCCL,
     ),
+    "amd": Vendor(
+        aliases=("rocm", "hip"),
+        variables=("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
+        container_variables=("AMD_VISIBLE_DEVICES",),
+        toolkit_variables=("ROCM_PATH", "HSA_OVERRIDE_GFX_VERSION"),
+        name_filler=r"^AMD (Instinct |(?=Radeon))",
+        without_peer_access="NCCL_P2P_DISABLE=1",
+        frameworks={
+            "torch": Framework(
+                "cuda",
+                build="hip",
+                how_to_install="Install PyTorch's build for ROCm, as its Get Started page shows.",
+            ),
+            "jax": Framework(
+                "rocm",
+                how_to_install="Install JAX and its ROCm plug-in, as JAX's installation page "
+                "shows. Check that JAX_PLATFORMS allows rocm.",
+            ),
+        },
+        collectives=_RCCL,
+        second_choice_node="/dev/kfd",
+        overrides_variable={"HIP_VISIBLE_DEVICES": "CUDA_VISIBLE_DEVICES"},
+    ),
     "cpu": Vendor(
         accelerator=False,
         name_filler=r"\((R|TM)\)| (\d+-Core )?Processor",
@@ -205,7 +235,7 @@ BACKENDS = {
         collectives=_GLOO,
     ),
     # Not an accelerator, because `--device all` would then check NVIDIA's GPUs twice.
-    "opencl": Vendor(accelerator=False, toolkit_variables=("ROCM_PATH",)),
+    "opencl": Vendor(accelerator=False),
 }
 OTHER_GPUS = "opencl"  # `--device auto` uses this for GPUs that have no back end of their own
 MAX_DEVICES = 4096  # on one host

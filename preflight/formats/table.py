@@ -191,6 +191,9 @@ def notes(report: Report) -> list[str]:
     auto = [check for check in report.checks if check.name in told and check.status == "pass"]
     for check in auto + _absent_vendors(report):
         lines += paragraph(_sentence(f"{check.name}: {check.summary}"), "", "  ")
+    for check in report.checks:
+        if check.note:
+            lines += paragraph(_sentence(f"Note: {check.note}"), "", "  ")
     for reason, owners in reasons.items():
         names = dict.fromkeys(name for names in owners.values() for name in names)
         note = f"Skipped on {summary.fold_ids(owners)}: {', '.join(names)}; {reason}."

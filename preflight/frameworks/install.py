@@ -30,6 +30,8 @@ def for_missing_module(
     framework, match = _framework(name, backend), _MISSING.search(message)
     module = match[1] if match else None
     elsewhere = "" if python else "If the job uses another interpreter, name it with --python. "
+    if module == name and framework.how_to_install:
+        return elsewhere + framework.how_to_install
     if module == name:
         packages = framework.packages or (name,)
     elif module and module == framework.plugin:
@@ -43,6 +45,8 @@ def for_missing_module(
 def for_wrong_build(name: str, backend: str, version: str | None, python: str | None) -> str:
     """Say how to get a build of the framework that supports this back end's devices."""
     framework = _framework(name, backend)
+    if framework.how_to_install:
+        return framework.how_to_install
     device = framework.device
     if name == "jax" and framework.packages:
         return (

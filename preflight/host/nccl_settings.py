@@ -9,12 +9,15 @@ from typing import NamedTuple
 from preflight.host import procfs
 
 HCA, DISABLE = "NCCL_IB_HCA", "NCCL_IB_DISABLE"
+_FILES = ("nccl.conf", "rccl.conf")  # RCCL has NCCL's variables, but its own files
 
 
 def setting(name: str) -> str:
     """The environment comes first, then the user's file, and then the host's."""
-    own = os.environ.get("NCCL_CONF_FILE") or os.path.expanduser("~/.nccl.conf")
-    sources = (os.environ, procfs.fields(own, "="), procfs.fields("/etc/nccl.conf", "="))
+    named = os.environ.get("NCCL_CONF_FILE")
+    own = [named] if named else [os.path.expanduser(f"~/.{file}") for file in _FILES]
+    paths = [*own, *(f"/etc/{file}" for file in _FILES)]
+    sources = (os.environ, *(procfs.fields(path, "=") for path in paths))
     return next((source[name] for source in sources if name in source), "")
 
 

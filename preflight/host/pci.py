@@ -32,6 +32,10 @@ class Function(NamedTuple):
     usable: bool  # its driver is one that jobs can use
 
 
+def folder_of(address: str) -> str:
+    return f"{_DEVICES}/{address}"
+
+
 def _driver_of(address: str) -> str | None:
     with contextlib.suppress(OSError):
         return os.path.basename(os.readlink(f"{_DEVICES}/{address}/driver"))
@@ -113,12 +117,40 @@ def slot_width(address: str) -> int | None:
     return _real_width(f"{_DEVICES}/{address}/..")
 
 
+def _generation(path: str) -> int | None:
+    return _GENERATIONS.get(read(path).partition(" ")[0].removesuffix(".0"))
+
+
+class Link(NamedTuple):
+    """A PCIe link. Its maxima are those of the card, and of its slot if that is known."""
+
+    width: int
+    most_width: int
+    generation: int
+    most_generation: int
+    slot_known: bool
+
+
+def outer_link(address: str, vendor: str) -> Link | None:
+    """Return the link between a card and its slot, above the bridges that are on the card."""
+    port = folder_of(address)
+    while read(f"{port}/../vendor") == vendor:
+        port += "/.."
+    width, most_width = read(f"{port}/current_link_width"), _real_width(port)
+    generation, most = (_generation(f"{port}/{kind}_link_speed") for kind in ("current", "max"))
+    if not (width.isdigit() and most_width and generation and most):
+        return None
+    if slot := _real_width(f"{port}/.."):
+        most_width = min(most_width, slot)
+        most = min(most, _generation(f"{port}/../max_link_speed") or most)
+    return Link(int(width), most_width, generation, most, bool(slot))
+
+
 def narrowest_gb_per_s(address: str) -> float | None:
     """Return the designed rate of the slowest link above a device, or None if that is hidden."""
     port, rates = f"{_DEVICES}/{address}/..", []
     while read(f"{port}/vendor"):
-        speed = read(f"{port}/max_link_speed").partition(" ")[0].removesuffix(".0")
-        rates.append(link_gb_per_s(_real_width(port) or 0, _GENERATIONS.get(speed)))
+        rates.append(link_gb_per_s(_real_width(port) or 0, _generation(f"{port}/max_link_speed")))
         port += "/.."
     return min(rates, default=0) or None
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from preflight.core.causes import CAUSES
 from preflight.logs import fixes
-from preflight.logs.fixes import HOST, ROCM
+from preflight.logs.fixes import HOST
 from preflight.logs.place import Place
 from preflight.logs.result import Evidence, LogFinding
 from preflight.logs.signature import Meaning, Owner
@@ -34,8 +34,6 @@ def _command(cause: str, meaning: Meaning) -> str | None:
         )
     if cause == "forked-after-init":  # only the job's own code can reproduce this
         return None
-    if meaning.vendor == ROCM:
-        return "preflight --device opencl"
     device = meaning.device or meaning.vendor
     words = ("preflight", device and f"--device {device}", fixes.DEVICE_OPTIONS.get(cause))
     if cause in fixes.BUILD_CAUSES:

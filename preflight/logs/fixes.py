@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from preflight.core.causes import CAUSES
 
-# Vendors that are not back ends: AMD GPUs, which are checked through OpenCL, and the host.
-ROCM, HOST = "rocm", "host"
+ROCM = "amd"  # the back end of the GPUs that ROCm's messages are about
+HOST = "host"  # in place of a back end
 CLUSTER = "preflight cluster  # once on each host; alone, with --nnodes 1"
 RDMA = "preflight --device cpu --only rdma"
 ALL_REDUCE = "preflight --only all-reduce --framework torch"

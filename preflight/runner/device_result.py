@@ -81,6 +81,13 @@ class DeviceResult:
         device = replace(self, findings=findings)
         if crashes := self.target.monitoring_crashes:
             findings[MONITORING.name] = failures.monitoring_warning(crashes[0])
+        if doubt := self.target.identity.doubt:
+            for name, finding in findings.items():
+                if finding.verdict() == "faulty" and row_of(name).needs_context:
+                    summary = f"{finding.summary}. But {doubt}"
+                    findings[name] = replace(
+                        finding, status="error", summary=summary, fails_if_peer_passes=True
+                    )
         if not device._probed and not device.has_failed:
             for name, finding in findings.items():
                 if finding.fails_unless_probed:

@@ -45,6 +45,8 @@ class DeviceSession:
         self._targets = targets
         self._lock = DeviceLock(options.lock_dir, options.reservations)
         self._worker: Worker | None = None
+        self._for_all_levels = options.reaches("standard")
+        self._may_probe = False
         self.in_use: bool | None = None  # as last seen
         pool.callback(self._lock.release)
 
@@ -71,6 +73,7 @@ class DeviceSession:
                 if is_late or context.has_enough:
                     return unavailable(IN_USE_BY_PREFLIGHT)
                 context.pause(self._targets[0].id, "another preflight", _LOCK_POLL)
+        self._may_probe = True
         return None
 
     def _crashed_calls(self) -> frozenset[str]:
@@ -86,6 +89,12 @@ class DeviceSession:
             return False
         return lost.call.name not in self._crashed_calls()
 
+    def _send_kernels(self, worker: Worker) -> None:
+        backend = self._targets[0].backend
+        for target in filter(None, {each.identity.compile_target for each in self._targets}):
+            modules = self._pool.kernels.get(backend, target, self._for_all_levels)
+            worker.service.accept_compiled(target, modules)
+
     def _attached_worker(self) -> Worker:
         if self._worker is None or not self._worker.alive:
             first, self._worker = self._targets[0], None
@@ -98,6 +107,8 @@ class DeviceSession:
                 unless_ready.callback(worker.close)
                 for target in self._targets:
                     worker.service.attach(target.ordinal, target.identity)
+                if self._may_probe:
+                    self._send_kernels(worker)
                 unless_ready.pop_all()
             self._worker = worker
         return self._worker

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,8 @@ from typing import Any, TypeVar
 from preflight.backends.base.types import UNIDENTIFIED, Driver, Identity, PresenceHints
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, skipped, warned
+from preflight.core.options import Options
+from preflight.core.selector import Selector
 from preflight.core.vendors import BACKENDS, OTHER_GPUS
 from preflight.process.worker import WorkerLost
 from preflight.runner import failures
@@ -42,7 +45,14 @@ def variables_of(targets: Sequence[Target]) -> dict[str, str]:
     entries: dict[str, list[str]] = {}
     for name, entry in filter(None, (target.identity.visible_as for target in targets)):
         entries.setdefault(name, []).append(entry)
-    return {name: ",".join(each) for name, each in entries.items()}
+    variables = {name: ",".join(each) for name, each in entries.items()}
+    # Ray and vLLM refuse to start if two variables that were in agreement now differ.
+    for backend in {target.backend for target in targets}:
+        for name, other in BACKENDS[backend].overrides_variable.items():
+            value = os.environ.get(other)
+            if name in variables and value is not None and os.environ.get(name, value) == value:
+                variables.setdefault(other, variables[name])
+    return variables
 
 
 @dataclass
@@ -50,6 +60,7 @@ class Vendor:
     """What discovery found of one back end."""
 
     backend: str
+    is_named: bool = False  # by `--device`
     finding: Finding = field(default_factory=lambda: passed(""))
     hints: PresenceHints | None = None  # None if even looking for them failed
     missing_environment: dict[str, str] = field(default_factory=dict)
@@ -69,31 +80,32 @@ def without_monitoring(
         return step(worker)
 
 
-def discover(pool: WorkerPool, backends: list[str], wait: float = 0) -> list[Vendor]:
-    """Start each driver. Within `wait`, try again after a failure that may end by itself."""
-    end = time.monotonic() + wait
-    vendors = _discover(pool, backends)
+def discover(pool: WorkerPool, backends: list[str], options: Options) -> list[Vendor]:
+    """Start each driver. Within `--wait`, try again after a failure that may end by itself."""
+    end = time.monotonic() + options.wait
+    vendors = _discover(pool, backends, options.device)
     while any(vendor.finding.is_temporary for vendor in vendors):
         if time.monotonic() > end or pool.context.remaining() < 3 * _WAIT_POLL:
             break
         for worker in filter(None, (vendor.worker for vendor in vendors)):
             worker.close()
         pool.context.pause("driver", "not ready", _WAIT_POLL)
-        vendors = _discover(pool, backends)
+        vendors = _discover(pool, backends, options.device)
     return vendors
 
 
-def discover_other_gpus(pool: WorkerPool) -> Vendor | None:
+def discover_other_gpus(pool: WorkerPool, has_sign: bool) -> Vendor | None:
     """Start the back end for other vendors' GPUs, but only if the host shows a sign of one."""
     vendor = Vendor(OTHER_GPUS)
     with contextlib.suppress(*failures.FAILURES):
         vendor.worker = pool.spawn(vendor.backend, vendor.backend)
         vendor.hints = vendor.worker.service.hints()
-    return _search(pool, vendor) if vendor.hints and vendor.hints.nodes else None
+    return _search(pool, vendor) if vendor.hints and (has_sign or vendor.hints.nodes) else None
 
 
-def _discover(pool: WorkerPool, backends: list[str]) -> list[Vendor]:
-    vendors = pool.context.parallel_map(lambda backend: _search(pool, Vendor(backend)), backends)
+def _discover(pool: WorkerPool, backends: list[str], selector: Selector) -> list[Vendor]:
+    vendors = [Vendor(backend, selector.names(backend)) for backend in backends]
+    pool.context.parallel_map(lambda vendor: _search(pool, vendor), vendors)
     lacking = [vendor for vendor in vendors if vendor.missing_environment]
     for vendor in lacking:
         pool.set_backend_env(vendor.backend, vendor.missing_environment)
@@ -110,6 +122,9 @@ def _search(pool: WorkerPool, vendor: Vendor) -> Vendor:
             vendor.hints = worker.service.hints()
             if vendor.hints and vendor.hints.withheld:
                 vendor.withheld, vendor.finding = True, skipped(WITHHELD)
+                return vendor
+            if vendor.hints and vendor.hints.why_absent and not vendor.is_named:
+                vendor.finding = failed("no-device", vendor.hints.why_absent)
                 return vendor
             vendor.missing_environment = worker.service.missing_environment()
             if vendor.missing_environment:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from preflight.checks import AUTO, DEVICE_COUNT, DISCOVERY
+from preflight.checks import DEVICE_COUNT, DISCOVERY
 from preflight.config import overrides
 from preflight.core import text
 from preflight.core.errors import UsageError
@@ -13,7 +13,7 @@ from preflight.core.finding import OTHER_DEVICES, Finding, failed, passed, skipp
 from preflight.core.options import Options
 from preflight.core.selector import Want
 from preflight.core.vendors import BACKENDS, VARIABLES
-from preflight.runner import discovery
+from preflight.runner import discovery, vendor_choice
 from preflight.runner.discovery import Target, Vendor
 from preflight.runner.host_runner import check_vendors
 from preflight.runner.worker_pool import WorkerPool
@@ -42,13 +42,6 @@ def _is_absent(vendor: Vendor) -> bool:
     return not hints.nodes and vendor.finding.verdict() == "environment"
 
 
-def _has_sign(vendor: Vendor) -> bool:
-    hints = vendor.hints
-    return not vendor.withheld and bool(
-        vendor.targets or hints is None or hints.nodes or hints.driver or hints.named
-    )
-
-
 def _refuse_ambiguity(want: Want, vendors: list[Vendor], found: list[Target]) -> None:
     present = [v.backend for v in vendors if v.targets and want.applies_to(v.backend)]
     if want.ordinal is not None and len(present) > 1:
@@ -59,7 +52,10 @@ def _refuse_ambiguity(want: Want, vendors: list[Vendor], found: list[Target]) ->
         raise UsageError(f"--device: {len(found)} UUIDs start with {want.uuid}; give more of it")
 
 
-def _count(options: Options, chosen: int, unmet: list[Want], visible: list[Target]) -> Finding:
+def _count(
+    options: Options, chosen: int, extra: int, unmet: list[Want], visible: list[Target]
+) -> Finding:
+    """`extra` of the chosen devices do not count for `--expect`."""
     data = {"selected": chosen, "expected": options.expect}
     selected = f"{text.pluralize(chosen, 'device')} selected"
     if not visible:
@@ -75,6 +71,10 @@ def _count(options: Options, chosen: int, unmet: list[Want], visible: list[Targe
     if chosen < options.expect:
         fix = "Check what the job was given, and the kernel log for a device that dropped out."
         return failed("no-device", f"{selected}; {options.expect} expected", fix, data=data)
+    if chosen - extra < options.expect and options.expect > 1:
+        fix = "Look for a lost device. To count AMD's GPUs as well, pass --device all,amd."
+        summary = f"{chosen - extra} selected besides AMD's GPUs; {options.expect} expected"
+        return failed("no-device", summary, fix, data=data)
     return passed(selected, **data)
 
 
@@ -82,8 +82,9 @@ def _warn_about_rank(want: Want, vendors: list[Vendor]) -> Finding | None:
     """Warn if a rank above 0 gets the only device, though no variable has hidden the others."""
     [vendor] = (each for each in vendors if each.targets and want.applies_to(each.backend))
     variables = vendor.hints.variables if vendor.hints else {}
-    chosen = next(iter(variables.values()), "all")  # the job's variable precedes the container's
-    is_narrowed = chosen != "all" and "," not in chosen.strip(", ")
+    of_job = [variables[name] for name in BACKENDS[vendor.backend].variables if name in variables]
+    lists = of_job or variables.values()  # the job's variables precede the container's
+    is_narrowed = any(each != "all" and "," not in each.strip(", ") for each in lists)
     if not want.ordinal or is_narrowed or not BACKENDS[vendor.backend].accelerator:
         return None
     vendor.lacks_local_device = True
@@ -97,47 +98,22 @@ def _warn_about_rank(want: Want, vendors: list[Vendor]) -> Finding | None:
 
 def _vendor_finding(vendor: Vendor, is_named: bool, others_work: bool) -> Finding:
     """Turn a failure into a skip, unless the vendor was asked for or seems to be here."""
-    nothing_there = vendor.finding.cause in _MISSING and not _has_sign(vendor)
+    nothing_there = vendor.finding.cause in _MISSING and not vendor_choice.has_sign(vendor)
     if not is_named and _is_absent(vendor) and (others_work or nothing_there):
         return replace(skipped(vendor.finding.summary), data=vendor.finding.data)
     return vendor.finding
 
 
-def _widen_for_auto(
-    pool: WorkerPool, vendors: list[Vendor], findings: dict[str, Finding]
-) -> tuple[Want, ...]:
-    """Add other vendors' GPUs to `vendors`, or the CPU if there is nothing else to check."""
-    wants = [Want()] if any(map(_has_sign, vendors)) else []
-    is_withheld = any(vendor.withheld for vendor in vendors)
-    why = "Slurm gave this job no GPU" if is_withheld else "there is no sign of an accelerator"
-    others = None if is_withheld else discovery.discover_other_gpus(pool)
-    if others and others.hints:
-        if gpus := [target for target in others.targets if target.identity.for_auto]:
-            vendors.append(others)
-            wants += [Want(target.backend, target.ordinal) for target in gpus]
-        else:
-            why = "no accelerator can be checked"
-            summary = f"not checked: {text.truncated_list(others.hints.nodes)}"
-            summary += ", which OpenCL does not offer"
-            summary += f" ({others.finding.summary})"
-            fix = "Install the GPU's OpenCL driver, or name the devices to check in --device."
-            warning = warned("library-missing", summary, fix, applies_to=OTHER_DEVICES)
-            findings[DISCOVERY[others.backend].name] = warning
-    if not wants:
-        findings[AUTO.name] = passed(f"{why}, so the CPU is checked instead")
-        vendors += discovery.discover(pool, ["cpu"])
-    return tuple(wants) or (Want("cpu"),)
+def _is_meant(want: Want, target: Target) -> bool:
+    identity = target.identity
+    is_match = want.matches(target.backend, target.ordinal, identity.uuid, identity.pci)
+    return is_match and bool(want.backend or not identity.is_integrated_graphics)
 
 
 def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
     """Find the selected devices. With `judge`, also check each vendor's installation."""
-    wants = options.device.wants
-    vendors = discovery.discover(pool, options.device.backends(), options.wait)
-    findings: dict[str, Finding] = {}
+    vendors, wants, findings, uncounted = vendor_choice.choose(pool, options)
     is_withheld = any(vendor.withheld for vendor in vendors)
-    if options.device.auto:
-        wants = _widen_for_auto(pool, vendors, findings)
-
     visible = [target for vendor in vendors for target in vendor.targets]
     chosen: set[str] = set()
     unmet, rank_warning = [], None
@@ -146,11 +122,7 @@ def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
         if want.is_local and sum(want.applies_to(target.backend) for target in visible) == 1:
             rank_warning = _warn_about_rank(want, vendors) or rank_warning
             want = want._replace(ordinal=0)
-        found = [
-            t
-            for t in visible
-            if want.matches(t.backend, t.ordinal, t.identity.uuid, t.identity.pci)
-        ]
+        found = [target for target in visible if _is_meant(want, target)]
         _refuse_ambiguity(want, vendors, found)
         chosen.update(target.id for target in found)
         if not found:
@@ -166,7 +138,8 @@ def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:
         findings = {**check_vendors(pool, vendors, options, bool(chosen)), **findings}
     failing = (name for name, finding in findings.items() if finding.is_failure)
     explained = any(not overrides.may_be_waived(options.policy.overrides, name) for name in failing)
-    count = _count(options, len(chosen), unmet, visible)
+    extra = sum(target.id in chosen and target.backend in uncounted for target in visible)
+    count = _count(options, len(chosen), extra, unmet, visible)
     if is_withheld and count.cause and unmet:
         count = replace(count, summary=discovery.WITHHELD, fix=_ASK_SLURM)
     # If a driver did not start, that is the finding, and the missing devices only follow from it.

@@ -12,6 +12,7 @@ from preflight.core.vendors import module_of
 from preflight.process.launcher import Launcher
 from preflight.process.run_context import RunContext
 from preflight.process.worker import Worker as AnyWorker
+from preflight.runner.compilation import CompiledKernels
 from preflight.worker import SERVICE
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class WorkerPool(contextlib.ExitStack):
         super().__init__()
         self.enter_context(limits.in_force(changed or {}))
         self.context = context
+        self.kernels = CompiledKernels(self)
         self._launcher = launcher
         self._own_launchers: dict[str | None, Launcher] = {}
         self._skip_monitoring: dict[str | None, threading.Event] = {}

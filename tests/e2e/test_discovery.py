@@ -36,24 +36,16 @@ def test_auto_does_not_fall_back_past_a_sign(bare, sign):
     assert (run.code, run.verdicts) == (4, {})
 
 
-def amd_gpu(machine, target):
-    machine.file("/dev/kfd")
-    for node, properties in enumerate(
-        ("simd_count 0", f"simd_count 8\ngfx_target_version {target}")
-    ):
-        machine.file(f"/sys/class/kfd/kfd/topology/nodes/{node}/properties", properties)
-
-
 @pytest.mark.parametrize(
     ("add_gpu", "is_compute_gpu"),
     [
-        (lambda machine: amd_gpu(machine, 90402), True),
+        (lambda machine: machine.pci_function("0000:05:00.0", "0x1002", "0x120000"), True),
         (lambda machine: machine.file("/dev/kfd"), True),
         (lambda machine: machine.pci_function("0000:29:00.0", "0x8086", "0x038000", "i915"), True),
-        (lambda machine: amd_gpu(machine, 110003), False),
+        (lambda machine: machine.amd(1, "780M"), False),
         (lambda machine: machine.pci_function("0000:00:02.0", "0x8086", "0x030000", "i915"), False),
     ],
-    ids=["MI300", "unknown AMD", "Intel Max", "Radeon 780M", "Intel UHD"],
+    ids=["MI300 with no driver", "unknown AMD", "Intel Max", "Radeon 780M", "Intel UHD"],
 )
 def test_auto_warns_of_a_compute_gpu_that_it_cannot_check(bare, add_gpu, is_compute_gpu):
     add_gpu(bare)

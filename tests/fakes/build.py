@@ -15,7 +15,10 @@ REAL_CURAND = VENDOR / "curand/lib/libcurand.so.10"
 REAL_CUBLAS = VENDOR / "cublas/lib/libcublas.so.12"
 CUDA_HEADERS = [VENDOR / part / "include" for part in ("cuda", "cublas", "curand", "nvml", "nvcc")]
 ACL_HEADERS = VENDOR / "acl/acl/inc"
-NEEDS = [*CUDA_HEADERS, ACL_HEADERS]
+AMD_HEADERS = [VENDOR / part for part in ("hip", "hiprtc", "rocblas")]
+NEEDS = [*CUDA_HEADERS, ACL_HEADERS, *AMD_HEADERS]
+REAL_ROCM = VENDOR / "rocm6"
+HIP_SOURCES = ROOT / "preflight/backends/amd"
 
 _HAL = "driver/libascend_hal.so"
 _ACL = "cann-8.5/lib64/libascendcl.so"
@@ -46,6 +49,19 @@ _STAGES = [
         "cann-8.5/lib64/libnnopbase.so": ("libnnopbase", [_ACL]),
     },
 ]
+_HIP, _AMD = "rocm/libamdhip64.so.6", "-D__HIP_PLATFORM_AMD__"
+_MATRICES = ["-DPF_GENERATION=9", "-DPF_HAS_fp16", "-DPF_HAS_bf16", "-DPF_HAS_int8"]
+# ROCm runs only on x86-64, so these are not cross-compiled.
+_AMD_STAGES = [
+    {
+        "kernels/gfx942.so": ("hip_kernels", [*_MATRICES, "-DPF_HAS_tf32", "-DPF_CDNA=3", "-w"]),
+        "kernels/gfx90a.so": ("hip_kernels", [*_MATRICES, "-DPF_CDNA=2", "-w"]),
+        "kernels/gfx1100.so": ("hip_kernels", ["-DPF_GENERATION=11", "-DPF_CDNA=0", "-w"]),
+        _HIP: ("libamdhip64", [_AMD, "-O1"]),
+        "rocm/libhiprtc.so.6": ("libhiprtc", [_AMD, "-O1"]),
+    },
+    {"rocm/librocblas.so.4": ("librocblas", [_AMD, _HIP])},
+]
 
 
 def _compile(compiler, folder, target, source, more):
@@ -58,6 +74,7 @@ def _compile(compiler, folder, target, source, more):
         "-Wl,-Bsymbolic",
         f"-Wl,-soname,{Path(target).name}",
     ]
+    command += [f'-DKERNELS="{folder}/kernels"']
     command += [f"-isystem{headers}" for headers in NEEDS]
     command += [HERE / f"{source}.cpp", *more, "-ldl", "-o", target]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -68,7 +85,8 @@ def libraries(cross=None):
     """The folder of the built simulated drivers. `cross` is another architecture: "aarch64"."""
     compiler = [f"{cross}-linux-gnu-g++"] if cross else ["g++", "-march=native"]
     digest = hashlib.sha256(str(ROOT).encode())
-    for source in sorted([*HERE.glob("*.h"), *HERE.glob("*.cpp"), *(ROOT / "native").rglob("*.*")]):
+    kernels = [*(ROOT / "native").rglob("*.*"), *HIP_SOURCES.glob("*.hip")]
+    for source in sorted([*HERE.glob("*.h"), *HERE.glob("*.cpp"), *kernels]):
         digest.update(source.read_bytes())
     digest.update(Path(__file__).read_bytes())
     cache = ROOT / "build" / (f"fakes-{cross}" if cross else "fakes")
@@ -79,9 +97,13 @@ def libraries(cross=None):
         if not (folder / "done").exists():
             shutil.rmtree(cache)
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                for stage in _STAGES:
+                for stage in _STAGES if cross else [*_AMD_STAGES, *_STAGES]:
                     jobs = [(compiler, folder, target, *how) for target, how in stage.items()]
                     list(pool.map(lambda job: _compile(*job), jobs))
             shutil.copy(folder / "cann-8.5/lib64/libnnopbase.so", folder / "cann-8.1/lib64")
+            for chip in ("gfx942", "gfx90a", "gfx1100"):
+                kernel_file = folder / f"rocm/rocblas/library/TensileLibrary_lazy_{chip}.dat"
+                kernel_file.parent.mkdir(parents=True, exist_ok=True)
+                kernel_file.touch()
             (folder / "done").touch()
     return folder

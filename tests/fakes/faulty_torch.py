@@ -56,7 +56,7 @@ def all_reduce(tensor):
     _real.all_reduce(tensor)
 
 
-torch.Tensor.to, torch.version.cuda = to, "13.0"
+torch.Tensor.to, torch.version.cuda, torch.version.hip = to, "13.0", "7.0"
 torch.npu, sys.modules["torch_npu"] = types.SimpleNamespace(), types.ModuleType("torch_npu")
 for kind in (torch.cuda, torch.npu):
     kind.set_device, kind.synchronize = chosen.append, lambda: None

@@ -3,8 +3,10 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <random>
 
+#include "../../native/args.h"
 #include "machine.h"
 
 #ifdef __aarch64__
@@ -175,4 +177,15 @@ void draw_faultily(const Card &card, float *out, size_t count, float centre, Dra
     float scale = fault == "constant" ? 0 : fault == "wide" ? 1.1f : fault == "narrow" ? 0.9f : 1;
     for (size_t i = 0; scale != 1 && i < count; i++) out[i] = centre + scale * (out[i] - centre);
     if (fault == "flipped") ((unsigned *)out)[count / 2] ^= 1 << 22;
+}
+
+// Advances the card's clock by a kernel's work, and spoils its results as the settings say.
+inline void after_kernel(Heap &heap, const string &kernel, const pf_args &args) {
+    heap.writes += kernel != "pf_compare";  // which changes only its own counters
+    if (kernel == "pf_sweep") heap.spend_on_memory(8.0 * args.words * (args.verifies + args.writes));
+    if (kernel.find("pf_product") == 0) {
+        heap.spend_on_product(args.dims[0], args.dims[1], kernel == "pf_product_fp32" ? 30000 : 200000);
+        spoil_product(heap.card, (void *)args.out, args.dims[0], 4);
+    }
+    miscompute(heap.card, kernel, (void *)args.out, args.count, args.is_half);
 }

@@ -10,7 +10,7 @@ struct __nv_bfloat16;
 
 #include <functional>
 
-#include "heap.h"
+#include "blas.h"
 
 Heap *current_heap();
 void retain_for_runtime();
@@ -56,39 +56,6 @@ cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
     return CUBLAS_STATUS_SUCCESS;
 }
 
-// Returns op(M) by columns, as floats. With `cublas_bits`, the library keeps too few bits of each.
-static std::vector<float> widen(const void *matrix, cudaDataType type, cublasOperation_t op, size_t rows, size_t columns,
-                                size_t stride, int mantissa_bits) {
-    std::vector<float> wide(rows * columns);
-    for (size_t column = 0; column < columns; column++)
-        for (size_t row = 0; row < rows; row++) {
-            size_t at = op == CUBLAS_OP_N ? column * stride + row : row * stride + column;
-            uint32_t bits = type == CUDA_R_32F    ? ((const uint32_t *)matrix)[at]
-                            : type == CUDA_R_16BF ? ((const uint16_t *)matrix)[at] << 16
-                                                  : __builtin_bit_cast(uint32_t, (float)((const half *)matrix)[at]);
-            wide[column * rows + row] = __builtin_bit_cast(float, bits & ~0u << (23 - mantissa_bits));
-        }
-    return wide;
-}
-
-// All by columns. Sixteen columns at a time stay in the cache. With `is_quick`, the last result is reused and zeros
-// are skipped. Otherwise a product takes its full time, by which preflight chooses a size that this machine can do.
-static void multiply(std::vector<float> left, std::vector<float> right, float *out, size_t m, size_t n, size_t k, size_t stride,
-                     bool is_quick) {
-    static std::vector<float> last_left, last_right, result;
-    if (!is_quick || left != last_left || right != last_right || result.size() != m * n) {
-        result.assign(m * n, 0);
-        for (size_t first = 0; first < n; first += 16)
-            for (size_t term = 0; term < k; term++)
-                for (size_t column = first; column < std::min(first + 16, n); column++) {
-                    float *__restrict sums = &result[column * m], factor = right[column * k + term];
-                    for (size_t row = 0; (factor != 0 || !is_quick) && row < m; row++) sums[row] += left[term * m + row] * factor;
-                }
-        last_left = std::move(left), last_right = std::move(right);
-    }
-    for (size_t column = 0; column < n; column++) std::copy_n(&result[column * m], m, out + column * stride);
-}
-
 cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n, int k,
                             const void *alpha, const void *a, cudaDataType a_type, int a_stride, const void *b,
                             cudaDataType b_type, int b_stride, const void *beta, void *c, cudaDataType c_type,
@@ -104,13 +71,15 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_op, cubla
         return CUBLAS_STATUS_NOT_SUPPORTED;
     if (!heap->holds(a, width * m * k) || !heap->holds(b, width * n * k) || !heap->holds(c, 4ul * n * c_stride))
         return CUBLAS_STATUS_EXECUTION_FAILED;
+    Stored type = is_wide ? FP32 : a_type == CUDA_R_16BF ? BF16 : FP16;
+    // With `cublas_bits`, the library keeps too few bits of each input.
     int bits = card.number("cublas_bits", is_tf32 ? 10 : 23);
     enqueue(handle->stream, [=] {
         // With `instant_repeats`, a product is not computed again while nothing has changed.
         static std::tuple<Heap *, u64, const void *, const void *, void *, int> last;
         if (last != std::tuple(heap, heap->writes, a, b, c, bits) || !card.number("instant_repeats"))
-            multiply(widen(a, a_type, a_op, m, k, a_stride, bits), widen(b, b_type, b_op, k, n, b_stride, bits), (float *)c, m, n, k, c_stride,
-                     m <= 256 || card.number("instant_repeats"));
+            multiply(widen(a, type, a_op != CUBLAS_OP_N, m, k, a_stride, bits), widen(b, type, b_op != CUBLAS_OP_N, k, n, b_stride, bits),
+                     (float *)c, m, n, k, c_stride, m <= 256 || card.number("instant_repeats"));
         last = {heap, heap->writes, a, b, c, bits};
         heap->spend_on_product(m, k, is_tf32 ? 350000 : is_wide ? card.real("fp32_gflop_per_s", 50000) : card.real("half_gflop_per_s", 700000));
         spoil_product(card, c, c_stride, 4);

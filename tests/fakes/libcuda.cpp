@@ -5,7 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "grid.h"
+#include "cuda_kernels.h"
 #include "nvidia.h"
 
 struct CUmod_st {
@@ -409,15 +409,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     enqueue(stream, [=, &heap] {
         bool is_misread = reads_peer && card.number("bad_peer_reads");
         if (is_misread) *(char *)args.out ^= 1;
-        run_grid(card, function->name, args, grid_x, block_x, shared_bytes);
+        run_grid(RUNNERS.at(function->name), card, function->name, args, grid_x, block_x, shared_bytes);
         if (is_misread) *(char *)args.out ^= 1;
-        heap.writes += function->name != "pf_compare";  // which changes only its own counters
-        if (function->name == "pf_sweep") heap.spend_on_memory(8.0 * args.words * (args.verifies + args.writes));
-        if (function->name.find("pf_product") == 0) {
-            heap.spend_on_product(args.dims[0], args.dims[1], function->name == "pf_product_fp32" ? 30000 : 200000);
-            spoil_product(card, (void *)args.out, args.dims[0], 4);
-        }
-        miscompute(card, function->name, (void *)args.out, args.count, args.is_half);
+        after_kernel(heap, function->name, args);
     });
     return CUDA_SUCCESS;
 }

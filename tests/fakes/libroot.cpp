@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +33,7 @@ static const char *laid_over(const char *path) {
         starts(path, {"/dev/nvidia", "/dev/nvgpu", "/dev/davinci", "/dev/kmsg", "/proc/driver/nvidia", "/sys/bus/pci",
                       "/dev/kfd", "/dev/dri", "/dev/uburma", "/sys/class/kfd", "/etc/slurm", "/etc/preflight.toml",
                       "/sys/class/infiniband", "/dev/infiniband", "/sys/devices/system/edac", "/etc/nccl.conf",
-                      "/sys/module/nvidia", "/usr/local/Ascend", "/usr/local/cuda", "/var/log/"}))
+                      "/sys/module/nvidia", "/sys/module/amdgpu", "/usr/local/Ascend", "/usr/local/cuda", "/var/log/"}))
         return moved;
     int before = errno;
     struct stat found;
@@ -79,6 +80,24 @@ int statvfs64(const char *path, struct statvfs64 *out) {
     out->f_frsize = 1 << 20, out->f_blocks = total, out->f_bavail = free;
     return result;
 }
-DIR *opendir(const char *path) { return NEXT(DIR *, opendir, laid_over(path)); }
+// KFD lists a process until it ends, which the simulated HIP runtime cannot do for a killed one.
+DIR *opendir(const char *path) {
+    DIR *found = NEXT(DIR *, opendir, laid_over(path));
+    if (!found || strcmp(path, "/sys/class/kfd/kfd/proc")) return found;
+    while (dirent *entry = readdir(found)) {
+        char mark[300], ended[300];
+        snprintf(mark, sizeof mark, "%s/simulated", entry->d_name);
+        snprintf(ended, sizeof ended, "../ended-%s", entry->d_name);
+        if (!faccessat(dirfd(found), mark, F_OK, 0) && kill(atoi(entry->d_name), 0) && errno == ESRCH)
+            renameat(dirfd(found), entry->d_name, dirfd(found), ended);
+    }
+    rewinddir(found);
+    return found;
+}
+// gloo lists the PCI bus, and then reads each function through a C++ stream.
+FILE *fopen64(const char *path, const char *mode) {
+    return NEXT(FILE *, fopen64, starts(path, {"/sys/bus/pci"}) ? laid_over(path) : path, mode);
+}
+int access(const char *path, int mode) { return NEXT(int, access, laid_over(path), mode); }
 ssize_t readlink(const char *path, char *out, size_t size) { return NEXT(ssize_t, readlink, laid_over(path), out, size); }
 }

@@ -13,7 +13,7 @@ import uuid
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.fakes import preloaded
+from tests.fakes import amdgpu, preloaded
 from tests.support import assert_declared
 
 GIB = 1 << 30
@@ -157,6 +157,7 @@ class Machine:
         with self._place("/dev/kmsg").open("a") as ring:
             for line in lines:
                 line = re.sub(r"\{(cuda:\d+)\}", lambda card: self.get(card[1], "pci")[:-2], line)
+                line = re.sub(r"\{(amd:\d+)\}", lambda card: self.get(card[1], "pci"), line)
                 ring.write(
                     f"4,99,{int(1e6 * max(time.monotonic() - age, 0))},-;{line}\n SUBSYSTEM=pci\n"
                 )
@@ -233,6 +234,13 @@ class Machine:
             self.env.update(ASCEND_HOME_PATH=str(self.cann), ASCEND_OPP_PATH=f"{self.cann}/opp")
         return self.set("ascend", **settings)
 
+    def amd(self, count=1, model="MI300X", partitions=1, rocm=True, sms=4, **settings):
+        """Call it again to add cards of another model. `sms` is the number of compute units."""
+        amdgpu.add_cards(self, count, model, partitions)
+        if rocm and self.libraries / "rocm" not in self.path:
+            self.path.append(self.libraries / "rocm")
+        return self.set("amd", sms=sms, **settings)
+
     def _install_cann(self, release):
         arch = f"{platform.machine()}-linux"
         kernels = "opp/built-in/op_impl/ai_core/tbe/kernel/config/ascend910b"
@@ -291,7 +299,9 @@ class Machine:
         return self
 
     def add(self, vendor, count=1, **settings):
-        return {"cuda": self.nvidia, "ascend": self.ascend}[vendor](count, **settings)
+        return {"cuda": self.nvidia, "ascend": self.ascend, "amd": self.amd}[vendor](
+            count, **settings
+        )
 
     def environment(self, **more):
         path = {"LD_LIBRARY_PATH": ":".join(map(str, self.path))} if self.path else {}

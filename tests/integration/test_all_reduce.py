@@ -18,7 +18,9 @@ def all_reduce(machine, vendor="cuda", fault="", env=None, **more):
     return machine.run(*arguments, env=env, **more)
 
 
-@pytest.mark.parametrize(("vendor", "library"), [("cuda", "nccl"), ("ascend", "hccl")])
+@pytest.mark.parametrize(
+    ("vendor", "library"), [("cuda", "nccl"), ("ascend", "hccl"), ("amd", "nccl")]
+)
 def test_each_device_is_one_rank_of_the_vendors_library(machine, vendor, library):
     run = all_reduce(machine.add(vendor, 2), vendor)
     assert run.code == 0, run

@@ -20,6 +20,12 @@ def nodes(*patterns: str) -> list[str]:
 
 def detect(backend: str, ffi: Any, driver: libraries.Search, found: list[str]) -> PresenceHints:
     """Collect the hints that a vendor's devices are present. `found` has their device nodes."""
+    has_driver = next(libraries.attempts(ffi, driver), None) is not None
+    return from_variables(backend)._replace(nodes=found, driver=has_driver)
+
+
+def from_variables(backend: str) -> PresenceHints:
+    """Collect the hints that the environment gives."""
     vendor = BACKENDS[backend]
     names = (*vendor.variables, *vendor.container_variables)
     variables = {name: os.environ[name] for name in names if name in os.environ}
@@ -27,8 +33,8 @@ def detect(backend: str, ffi: Any, driver: libraries.Search, found: list[str]) -
     # Vendors' container images always set `all`, so that value is no hint of a device.
     named = any(value not in (*_NO_DEVICE_VALUES, "all") for value in normalized.values())
     return PresenceHints(
-        nodes=found,
-        driver=next(libraries.attempts(ffi, driver), None) is not None,
+        nodes=[],
+        driver=False,
         variables=variables,
         named=named,
         hidden=any(normalized.get(name) in _NO_DEVICE_VALUES for name in vendor.variables),

@@ -29,7 +29,7 @@ STORED: dict[Format, type] = {
 }
 # The bits of the largest integers that a format holds exactly.
 DIGITS: dict[Format, int] = {"fp32": 24, "tf32": 11, "fp16": 11, "bf16": 8, "int8": 7}
-_STAGED_BYTES = (128 + 256) * 96  # PF_STAGED_ROWS and PF_ROW_BYTES in native/cuda/products.cu
+_STAGED_BYTES = (128 + 256) * 96  # PF_STAGED_ROWS and PF_ROW_BYTES in native/matrix_product.h
 
 
 def largest_sum(form: Format) -> int:

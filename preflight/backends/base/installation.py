@@ -54,6 +54,7 @@ class Visibility(NamedTuple):
     value: str | None
     entries: tuple[str, ...] = ()  # as the driver reads them, up to where it stops
     flaw: str | None = None  # why the driver does not read the value as intended
+    outer: str | None = None  # a variable that applies first, so the indices count only its devices
 
     def entry(self, ordinal: int) -> tuple[str, str]:
         """Return the variable, and the value that makes only this device visible."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -25,12 +25,13 @@ class Search(NamedTuple):
     """
 
     name: str
-    variables: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # variable: its subfolders
+    variables: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # patterns below each
     wheels: tuple[str, ...] = ()  # below each entry of sys.path
     folders: tuple[str, ...] = ()  # glob patterns
     avoid: tuple[str, ...] = ()  # names of folders that hold link-time stubs
     wheels_last: bool = False  # try `wheels` after all other places
     monitoring: bool = False  # it is a monitoring library, which a job does not need
+    other_names: tuple[str, ...] = ()  # of other releases; each place is searched for all names
 
     def places(self) -> str:
         """Describe the search order, for messages."""
@@ -63,24 +64,31 @@ class NotLoaded(Exception):
     """A library is missing, or cannot be loaded."""
 
 
+def _below(root: str, patterns: Sequence[str]) -> list[str]:
+    return [
+        path for sub in patterns for path in sorted(glob.glob(os.path.join(glob.escape(root), sub)))
+    ]
+
+
 def candidates(search: Search) -> Iterator[tuple[str, str]]:
     """Yield (file, how it was found) in search order. A bare name leaves it to the loader."""
+    names = (search.name, *search.other_names)
 
     def files(folders: list[str], how: str) -> Iterator[tuple[str, str]]:
         for folder in folders:
-            path = os.path.join(folder or ".", search.name)
-            if not set(search.avoid) & set(folder.split("/")[-3:]) and os.path.isfile(path):
-                yield path, how
+            paths = (os.path.join(folder or ".", name) for name in names)
+            if not set(search.avoid) & set(folder.split("/")[-3:]):
+                yield from ((path, how) for path in paths if os.path.isfile(path))
 
     if library_path := os.environ.get(LIBRARY_PATH):
         yield from files(library_path.replace(";", ":").split(":"), LIBRARY_PATH)
     for variable, subfolders in search.variables.items():
         if root := os.environ.get(variable):
-            yield from files([os.path.join(root, sub) for sub in subfolders], variable)
+            yield from files(_below(root, subfolders), variable)
     wheels = files([f"{entry}/{sub}" for entry in sys.path for sub in search.wheels], "a wheel")
     if not search.wheels_last:
         yield from wheels
-    yield search.name, LOADER
+    yield from ((name, LOADER) for name in names)
     for pattern in search.folders:
         yield from files(sorted(glob.glob(os.path.expanduser(pattern)), reverse=True), USUAL)
     if search.wheels_last:
@@ -122,7 +130,7 @@ def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
             handle = open_file(ffi, path, search.monitoring)
         except OSError as error:
             reason = str(error).partition(f"'{path}': ")[2] or str(error)
-            absent = reason.startswith(f"{search.name}: {_ABSENT}")
+            absent = reason.startswith(f"{os.path.basename(path)}: {_ABSENT}")
             # Like the loader, skip a library that was built for another architecture.
             if not absent and "wrong ELF class" not in reason:
                 yield NotLoaded(f"{path} cannot be loaded: {reason}")
@@ -134,10 +142,21 @@ def attempts(ffi: Any, search: Search) -> Iterator[Library | NotLoaded]:
 
 def load(ffi: Any, search: Search) -> Library:
     """Load the first copy, which is the one that the job would get. Raises `NotLoaded`."""
-    first = next(attempts(ffi, search), NotLoaded(f"no {search.name} in {search.places()}"))
+    names = text.listed((search.name, *search.other_names), "or")
+    first = next(attempts(ffi, search), NotLoaded(f"no {names} in {search.places()}"))
     if isinstance(first, NotLoaded):
         raise first
     return first
+
+
+def load_from(ffi: Any, folder: str, patterns: Sequence[str]) -> Library:
+    """Load the first file that matches one of the patterns in a folder. Raises `NotLoaded`."""
+    if not (paths := _below(folder, patterns)):
+        raise NotLoaded(f"no {patterns[0].rstrip('*')} in {folder}")
+    try:
+        return Library(ffi, open_file(ffi, paths[0]), paths[0], "the runtime's folder")
+    except OSError as error:
+        raise NotLoaded(str(error)) from None
 
 
 def damage(ffi: Any, search: Search) -> str | None:

@@ -20,7 +20,7 @@ from preflight.backends.base.pattern import MemoryErrors, Pattern
 from preflight.backends.base.sensors import Sensors
 from preflight.backends.base.types import Driver, Identity, Occupancy, PresenceHints
 from preflight.backends.base.units import Units
-from preflight.core.errors import Unavailable
+from preflight.core.errors import DeviceError, Unavailable
 
 if TYPE_CHECKING:
     from preflight.backends.base.gemm import Products
@@ -138,6 +138,19 @@ class Backend(abc.ABC):
     """The entry point of a back end: it starts the driver and finds the devices."""
 
     installation = Installation()
+
+    def __init__(self) -> None:
+        # What `compile` has returned or raised in another worker, by target.
+        self.compiled: dict[str, dict[str, bytes] | DeviceError] = {}
+
+    def compile(self, target: str, for_all_levels: bool) -> dict[str, bytes]:
+        """Compile the kernels for an identity's `compile_target`. The driver is not started."""
+        raise NotImplementedError
+
+    def compiled_for(self, target: str) -> dict[str, bytes]:
+        if isinstance(modules := self.compiled[target], DeviceError):
+            raise modules
+        return modules
 
     def hints(self) -> PresenceHints:
         """Look for hints of the hardware. Only the back ends in `--device all` need to."""

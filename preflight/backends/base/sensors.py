@@ -38,6 +38,7 @@ class Ecc(NamedTuple):
     correctable: int | None = None  # also since the driver started
     lifetime_uncorrectable: int | None = None
     worn_out: bool = False  # by the vendor's own limit on lifetime errors
+    outlasts_reset: bool = False  # only a reload of the driver sets the counts to zero
 
 
 class Repairs(NamedTuple):
@@ -47,6 +48,7 @@ class Repairs(NamedTuple):
     done: int | None  # None where it cannot be counted
     pending: tuple[str, ...] = ()  # the kinds of part that wait for a reset, such as "row"
     failed: bool = False
+    has_spares: bool = True  # if False, the driver has its own limit, and logs when it is near
 
 
 class Thermals(NamedTuple):
@@ -129,6 +131,13 @@ class Fabric(NamedTuple):
     domain: str | None = None  # the same on all hosts that NVLink joins, as in one GB200 rack
 
 
+class ChipOverride(NamedTuple):
+    """A setting that makes the runtime take the device for another chip."""
+
+    summary: str
+    can_work: bool
+
+
 class Modes(NamedTuple):
     """The settings that an administrator controls: compute mode, MIG and licence."""
 
@@ -137,7 +146,9 @@ class Modes(NamedTuple):
     is_partition: bool
     partitioning_changes: bool  # at the next reset
     unlicensed: bool = False  # a virtual device that has no licence
-    is_virtual: bool = False  # it may be time-sliced with virtual machines that it cannot see
+    # Its speed depends on users of the card that it cannot see, such as other virtual machines.
+    is_virtual: bool = False
+    chip_override: ChipOverride | None = None
 
 
 # `hardware` fails the device, `suspect` warns, and the other two do not count.

@@ -14,6 +14,9 @@ class PresenceHints(NamedTuple):
     named: bool  # one of them names a device
     hidden: bool  # one of them hides every device
     withheld: bool = False  # the scheduler manages these devices, and gave the job none
+    # Why `--device all` has no device of this vendor, if the back end can tell without its driver.
+    why_absent: str | None = None
+    is_data_centre: bool = False  # the devices are no desktop cards, so the host is meant for them
 
 
 class Driver(NamedTuple):
@@ -35,8 +38,8 @@ class Identity(NamedTuple):
     key: str | None = None
     # The visibility variable, and the entry in it that stands for this device.
     visible_as: tuple[str, str] | None = None
-    # A compute GPU that has no back end of its own, so `--device auto` checks it through this one.
-    for_auto: bool = False
+    # The maker of a compute GPU that `--device auto` checks here, unless its own back end has it.
+    for_auto: str | None = None
     physical_id: int | None = None  # the number in the name of its device node
     # A further lock, for a device whose key depends on whether a monitoring library answers.
     node_lock: str | None = None
@@ -44,6 +47,9 @@ class Identity(NamedTuple):
     has_unique_key: bool = False  # no device of another host has this key, as with a UUID
     chip: int = 0  # the chips of one card share its serial number, and this tells them apart
     is_partition: bool = False  # it is a part of a card, and an administrator may change the parts
+    is_integrated_graphics: bool = False  # it is selected only if `--device` names its back end
+    compile_target: str | None = None  # devices with the same target run the same compiled kernels
+    doubt: str | None = None  # why a failed probe may be the fault of a setting
 
     @property
     def lock_names(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from preflight.backends.opencl.device import OpenClDevice
 from preflight.core import text
 from preflight.core.errors import DeviceError
 
-_NVIDIA = 0x10DE
+_NVIDIA, _AMD = 0x10DE, 0x1002
 
 
 class OpenClBackend(Backend):
@@ -59,8 +59,10 @@ class OpenClBackend(Backend):
         pci = "{:04x}:{:02x}:{:02x}.{:x}".format(*bus) if bus else None
         key = None if cl.is_cpu(device) else f"opencl/{ordinal}/{pci or ''}"
         name = cl.text("clGetDeviceInfo", device, what="DEVICE_NAME")
-        is_discrete = not cl.uses_host_memory(device)
-        for_auto = is_discrete and cl.of_device(device, "cl_uint[1]", "VENDOR_ID")[0] != _NVIDIA
+        maker = cl.of_device(device, "cl_uint[1]", "VENDOR_ID")[0]
+        for_auto = None
+        if maker != _NVIDIA and not cl.uses_host_memory(device):
+            for_auto = "amd" if maker == _AMD else "other"
         return Identity(name, device_uuid, pci, key, for_auto=for_auto)
 
     def device(self, ordinal: int, identity: Identity) -> Device:

@@ -2,15 +2,4 @@
 #include "dialect.cl"
 
 #include "native/grid.h"
-#include "native/philox.h"
-
-PF_KERNEL(pf_uniform) {
-    PF_EACH_ITEM(block) pf_philox(args.seed, block, PF_AT(float, out) + 4 * block);
-}
-
-PF_KERNEL(pf_normal) {
-    PF_EACH_ITEM(block) {
-        pf_philox(args.seed, block, PF_AT(float, out) + 4 * block);
-        pf_box_muller(PF_AT(float, out) + 4 * block);
-    }
-}
+#include "native/grid_random.h"

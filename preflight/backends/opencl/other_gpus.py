@@ -1,35 +1,22 @@
 """Looks for AMD and Intel compute GPUs, without their drivers. Integrated graphics do not count."""
 
-import glob
 import os
 
+from preflight.backends.amd import topology
 from preflight.backends.base import detection
 from preflight.backends.base.sensors import optional
 from preflight.core.values import slot_of
-from preflight.host import pci, processes, procfs
-
-_KFD = "/dev/kfd"
-_KFD_NODES = "/sys/class/kfd/kfd/topology/nodes/*/properties"
-# The targets of AMD's desktop and laptop processors, as KFD writes them: gfx1103 is 110003.
-_INTEGRATED_TARGETS = (
-    *(70000, 80001, 90002, 90012, 100103, 100303, 100305, 100306, 100307, 110003),
-    *range(110500, 110600),
-)
+from preflight.host import pci, processes
 
 
 def _amd() -> list[str]:
-    if not detection.nodes(_KFD):
-        is_hidden = processes.may_be_in_container()
-        functions = [] if is_hidden else optional(pci.functions, ("0x1002",), ("0x1200",)) or []
-        return [f"an AMD accelerator at {function.address}" for function in functions]
-    nodes = [procfs.fields(path, None) for path in glob.glob(_KFD_NODES)]
-    gpus = [node for node in nodes if node.get("simd_count", "0") != "0"]
-    is_known = bool(nodes) and all(nodes)
-    if is_known and all(
-        int(gpu.get("gfx_target_version", 0)) in _INTEGRATED_TARGETS for gpu in gpus
-    ):
+    """The AMD back end finds the GPUs that KFD lists. These are the ones that it cannot."""
+    if detection.nodes(topology.KFD):
+        return [] if topology.is_listed() else [f"an AMD GPU ({topology.KFD})"]
+    if processes.may_be_in_container():
         return []
-    return [f"an AMD GPU ({_KFD})"]
+    functions = optional(pci.functions, ("0x1002",), (topology.ACCELERATOR_CLASS,)) or []
+    return [f"an AMD accelerator at {function.address}" for function in functions]
 
 
 def _intel() -> list[str]:

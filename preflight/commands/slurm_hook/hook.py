@@ -57,7 +57,7 @@ def _with_host_ids(report: Report) -> Report:
 
     def on_host(device: DeviceReport) -> DeviceReport:
         backend, _, index = device.id.partition(":")
-        lists = (os.environ.get(name, "") for name in BACKENDS[backend].variables)
+        lists = (os.environ[name] for name in BACKENDS[backend].variables if name in os.environ)
         entry = "".join(next(lists, "").split(",")[int(index) :][:1]).strip()
         return replace(device, id=f"{backend}:{entry}" if entry.isdecimal() else entry or device.id)
 

@@ -62,7 +62,8 @@ class Tensor(np.ndarray):
 
 
 def _visible():
-    return os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+    values = (os.environ.get(f"{name}_VISIBLE_DEVICES") for name in ("HIP", "CUDA", "ASCEND_RT"))
+    return next(filter(None, values), None)
 
 
 def _init():

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from preflight.backends.amd import errors as amd
+from preflight.backends.amd._ffi import ffi as amd_ffi
+from preflight.backends.amd.runtime import Hip
 from preflight.backends.ascend import errors as ascend
 from preflight.backends.cuda import errors as nvidia
 from preflight.backends.cuda import nvml
@@ -57,6 +60,25 @@ def test_cuda_declarations_match_the_headers():
     # cuBLAS includes two headers that need the toolkit's C++ library, and that C can do without.
     source = "#define __CUDA_FP16_H__\n#define __CUDA_BF16_H__\n"
     source += restate(["cuda.h", "curand.h", "cublas_v2.h"], prototypes, constants)
+    assert compile_c(source).stderr == ""
+    assert "conflicting types" in compile_c(source.replace("size_t size", "int size")).stderr
+
+
+def test_amd_declarations_and_errors_match_the_headers():
+    prototypes, constants = declared("amd")
+    assert len(prototypes) > 35
+    for table in (amd.HIP, amd.HIPRTC, amd.ROCBLAS):
+        constants.update({code.name: number for number, code in table.items()})
+    properties = "hipDeviceProp_tR0600"
+    constants[f"sizeof({properties})"] = amd_ffi.sizeof(properties)
+    for field in ("name", "gcnArchName"):
+        constants[f"offsetof({properties}, {field})"] = amd_ffi.offsetof(properties, field)
+    for name, key in zip(("BUFFER_POINTER", "BUFFER_SIZE", "END"), Hip.launch_keys):
+        constants[f"(size_t)HIP_LAUNCH_PARAM_{name}"] = key
+    headers = ["stddef.h", "hip/hip_runtime_api.h", "hip/hiprtc.h", "rocblas/rocblas.h"]
+    source = "#define __HIP_PLATFORM_AMD__\n"
+    source += restate([*headers, "hsa/hsa_ext_amd.h"], prototypes, constants)
+    source = source.replace("void *use_", "#undef rocblas_gemm_ex\nvoid *use_", 1)
     assert compile_c(source).stderr == ""
     assert "conflicting types" in compile_c(source.replace("size_t size", "int size")).stderr
 

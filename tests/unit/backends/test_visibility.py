@@ -17,4 +17,4 @@ def test_what_is_read_of_a_visibility_variable_reads_the_same_again(setup, value
     with mock.patch.dict(os.environ, {setup.VARIABLE: value}):
         entries = setup.read_visibility().entries
         os.environ[setup.VARIABLE] = ",".join(entries)
-        assert setup.read_visibility()[2:] == (entries, None)
+        assert setup.read_visibility()[2:4] == (entries, None)
