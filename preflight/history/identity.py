@@ -127,11 +127,11 @@ def _join_unidentified(
 
 
 def other_layouts(record: DeviceState, state: State) -> dict[str, DeviceState]:
-    """Return the partitions of a whole card, or the whole card of a partition."""
+    """Return the records of the same card from when it was divided in another way, or was whole."""
     return {
         name: other
         for name, other in state.devices.items()
-        if other.is_partition != record.is_partition
+        if (other.is_partition, other.layout) != (record.is_partition, record.layout)
         and (other.pci, other.serial) == (record.pci, record.serial)
         and (other.host == record.host or _serial(record))
     }

@@ -157,7 +157,7 @@ class Comparison:
         if device.pci or not past.pci:
             past.key, past.uuid, past.pci = device.key, device.uuid, device.pci
             known = self._identities[device.id]
-            past.chip, past.is_partition = known.chip, known.is_partition
+            past.chip, past.is_partition, past.layout = known.chip, known.is_partition, known.layout
 
     def _device(self, device: DeviceReport, record: str) -> DeviceReport:
         past, options = self._state.devices[record], self._options
@@ -221,6 +221,10 @@ class Comparison:
         known, before = self._state.devices, self._view.devices
         present = [record for device, record in zip(devices, records) if device.key]
         unidentified = sum(not d.key and self._identities[d.id] == UNIDENTIFIED for d in devices)
+        # The devices of a vendor that this run has left out on purpose are not missing.
+        unsearched = {check.name for check in self._report.checks if check.expected_skip}
+        prefixes = tuple(f"{b}:" for b, row in checks.DISCOVERY.items() if row.name in unsearched)
+        present += [record for record in before if known[record].id.startswith(prefixes)]
         gone = [record for record in before if record not in present]
         # Each new device stands for one that is gone, and first for the one whose slot it has.
         gone.sort(key=lambda record: known[record].outcome != REPLACED)

@@ -89,6 +89,7 @@ class DeviceState(Subject):
     serial: Optional[str] = None
     chip: int = 0
     is_partition: bool = False
+    layout: int = 0
     last_seen: str = ""
     last_probed: Optional[str] = None
     faults: list[Fault] = field(default_factory=list)  # the latest is last

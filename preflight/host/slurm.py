@@ -54,13 +54,17 @@ def _registered_with_gpus(node: str) -> bool:
     return bool(_GPU_GRES.search(shown.decode(errors="replace")))
 
 
+def is_in_hook() -> bool:
+    return os.environ.get("SLURM_SCRIPT_CONTEXT", "").startswith(("prolog", "epilog"))
+
+
 def gave_no_gpus() -> bool:
     """Tell whether this is a Slurm job that was given none of the node's managed GPUs.
 
     For such a job Slurm sets no visibility variable, so a driver would list other jobs' GPUs. A
     cluster that allocates whole nodes has no GPU GRES, and there the GPUs are the job's.
     """
-    in_hook = os.environ.get("SLURM_SCRIPT_CONTEXT", "").startswith(("prolog", "epilog"))
+    in_hook = is_in_hook()
     in_job = in_hook or "SLURM_JOB_ID" in os.environ
     if not in_job or any(os.environ.get(name) for name in _GRANTS):
         return False

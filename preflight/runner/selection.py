@@ -107,7 +107,9 @@ def _vendor_finding(vendor: Vendor, is_named: bool, others_work: bool) -> Findin
 def _is_meant(want: Want, target: Target) -> bool:
     identity = target.identity
     is_match = want.matches(target.backend, target.ordinal, identity.uuid, identity.pci)
-    return is_match and bool(want.backend or not identity.is_integrated_graphics)
+    return is_match and bool(
+        want.backend or want.is_one_device or not identity.is_integrated_graphics
+    )
 
 
 def select(pool: WorkerPool, options: Options, judge: bool = True) -> Selection:

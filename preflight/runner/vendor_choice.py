@@ -49,7 +49,10 @@ def _is_optional(vendor: Vendor) -> bool:
 
 def _cannot_be_used(vendor: Vendor) -> bool:
     """Whether an optional vendor has no device for this job, for a reason that is no fault."""
-    return _is_optional(vendor) and not vendor.targets and vendor.finding.verdict() == "environment"
+    is_no_fault = (
+        vendor.finding.verdict() == "environment" and vendor.finding.cause != "init-failed"
+    )
+    return _is_optional(vendor) and not vendor.targets and is_no_fault
 
 
 def _discover(pool: WorkerPool, options: Options) -> tuple[list[Vendor], tuple[Want, ...], bool]:
@@ -58,7 +61,7 @@ def _discover(pool: WorkerPool, options: Options) -> tuple[list[Vendor], tuple[W
     second = tuple(name for name in selector.backends() if BACKENDS[name].second_choice_node)
     vendors = discovery.discover(pool, [b for b in selector.backends() if b not in second], options)
     if has_first_choice := any(map(_has_hardware, vendors)):
-        is_for_job = options.is_for_job or options.spans_hosts
+        is_for_job = options.is_for_job or options.spans_hosts or options.framework
         wants = (
             want._replace(without=second)
             if want.ordinal is not None or (is_for_job and not want.is_one_device)
@@ -69,6 +72,9 @@ def _discover(pool: WorkerPool, options: Options) -> tuple[list[Vendor], tuple[W
     # If the run fails anyway, it has the time to find out why a device node is missing.
     rest = selector.likely_backends() if has_first_choice or selector.auto else selector.backends()
     vendors += discovery.discover(pool, [name for name in rest if name in second], options)
+    if any(_has_hardware(vendor) for vendor in vendors if vendor.backend in second):
+        for vendor in vendors:  # CUDA_VISIBLE_DEVICES may be meant for AMD's GPUs
+            vendor.hints = vendor.hints and vendor.hints._replace(named=False)
     return vendors, selector.wants, has_first_choice
 
 
@@ -118,7 +124,7 @@ def _note_unusable(vendors: list[Vendor], findings: dict[str, Finding]) -> None:
         if _has_hardware(vendor):
             name = DISCOVERY[vendor.backend].name
             note = f"this host's AMD GPUs are not checked: {vendor.finding.summary}"
-            findings[name] = replace(findings[name], note=note)
+            findings[name] = replace(findings[name], note=note, expected_skip=True)
 
 
 def _with_cpu(
@@ -143,6 +149,12 @@ def choose(pool: WorkerPool, options: Options) -> Choice:
         others = _other_gpus(pool, vendors, findings, has_first_choice)
     if has_first_choice:
         _note_unusable(vendors, findings)
+    for backend in options.device.likely_backends():
+        if not any(want.applies_to(backend) for want in wants):
+            reason = (
+                "next to another vendor's devices, this run uses them only if --device names them"
+            )
+            findings[DISCOVERY[backend].name] = skipped(reason, expected=True)
     if options.device.auto:
         own = (vendor for vendor in vendors if BACKENDS[vendor.backend].accelerator)
         wants = (*(wants if any(map(has_sign, own)) else ()), *others)

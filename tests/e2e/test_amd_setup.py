@@ -34,6 +34,7 @@ def on_host(machine, run):
         ({ROCR: "1,1,2"}, [1], "it stops at the second 1"),
         ({"HIP_VISIBLE_DEVICE": "1"}, [0, 1, 2, 3], f"Rename it to {HIP}"),
         ({HIP: ""}, [], f"{HIP}='' hides every AMD GPU"),
+        ({CUDA: "NoDevFiles"}, [], "hides every AMD GPU"),
     ],
 )
 def test_the_layers_of_visibility_variables(bare, env, seen, words):
@@ -238,9 +239,9 @@ def test_the_selection_on_a_mixed_host(machine, arguments, env, devices):
     assert (run.code or " ".join(run.verdicts)) == devices, run
 
 
-def test_a_variable_for_nvidias_gpus_is_no_mistake_for_amds(machine):
-    machine.nvidia(4).amd(1, "7900XTX")
-    for value in ("0,1,2", "3", "GPU-" + machine.get("cuda:1", "uuid")):
+def test_cudas_variable_on_a_mixed_host_is_no_mistake_for_amd(machine, vendor):
+    machine.add(vendor, 4).amd(1, "7900XTX")
+    for value in ("0,1,2", "3", "GPU-" + machine.get(f"{vendor}:1", "uuid")):
         assert machine.run(*PASSIVE, "--strict", env={CUDA: value}).code == 0
 
 
@@ -260,6 +261,7 @@ def test_integrated_graphics_next_to_a_card_are_left_out(machine):
     machine.amd(1, "780M").amd(1, "7900XTX")
     assert machine.run(*INIT, "--strict").verdicts == {"amd:1": "healthy"}
     assert machine.command("pick", 1, *INIT).out == f"export {HIP}=1\n"
+    assert machine.run(*INIT, "-d", "local").verdicts == {"amd:0": "healthy"}  # as the job would
 
 
 @pytest.mark.parametrize(
@@ -271,3 +273,41 @@ def test_amd_gpus_with_no_runtime(bare, model, device, code):
     assert (run.code, list(run.verdicts)) == (code, [] if code else ["cpu:0"]), run
     assert bool(run.warnings) == (code == 0)
     assert "no libamdhip64.so.7, libamdhip64.so.6 or libamdhip64.so" in run.words
+
+
+@pytest.mark.parametrize(
+    ("model", "is_logged", "code"),
+    [("MI300X", True, 5), ("MI300X", False, 4), ("7900XTX", True, 5), ("7900XTX", False, 0)],
+)
+def test_a_runtime_that_offers_none_of_the_gpus_of_a_mixed_host(machine, model, is_logged, code):
+    machine.nvidia().amd(1, model, unlisted=1).kernel_says("Linux version 6.8")
+    if is_logged:
+        machine.kernel_says("amdgpu {amd:0}: amdgpu: GPU reset(1) failed")
+    assert machine.run(*PASSIVE, "--strict").code == code
+
+
+def test_a_framework_on_a_mixed_host_is_for_the_other_vendor(machine):
+    env = {"PYTHONPATH": str(HERE / "frameworks")}
+    run = machine.nvidia().amd().run("--framework", "torch", "--only", "torch", env=env)
+    assert (run.code, run.verdicts) == (0, {"cuda:0": "healthy"}), run
+
+
+def test_the_history_of_a_mixed_host_misses_only_gpus_that_are_gone(machine):
+    options = (*PASSIVE, "--history", machine.folder / "history.db")
+    assert machine.nvidia().amd(2).run(*options).code == 0
+    machine.path.remove(machine.libraries / "rocm")
+    assert machine.run(*options).code == 0
+    machine.remove("/dev/kfd")
+    assert machine.run(*options).failures == {("host", "history-devices", "no-device")}
+
+
+def test_a_fault_stays_when_a_card_is_partitioned_in_another_way(machine):
+    history = ("--history", machine.folder / "history.db")
+    assert machine.amd(1, partitions=4).set("amd:0", wrong="pf_add").run(*INIT, *history).code == 5
+    nodes = machine.folder / f"root{amdgpu.NODES}"
+    for node in ("3", "4"):
+        shutil.rmtree(nodes / node)
+    for link in [*nodes.glob("*/io_links/[23]")]:
+        shutil.rmtree(link)
+    run = machine.set("amd", count=2).run(*PASSIVE, *history)
+    assert run.verdicts == {"amd:0": "faulty", "amd:1": "faulty"}, run

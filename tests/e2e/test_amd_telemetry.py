@@ -130,3 +130,17 @@ def test_the_kernel_log(machine, lines, status, words):
     run = machine.run(*PASSIVE)
     assert [run.check("xid", each)["status"] for each in run.verdicts] == ["pass", status]
     assert words in run.words
+
+
+def test_a_counter_that_cannot_be_read_clears_no_fault(machine):
+    options = (*PASSIVE, "--history", machine.folder / "history.db")
+    counter = amdgpu.card_file(machine.amd(), 0, "ras/umc_err_count", "ue: 2\nce: 0")
+    assert machine.run(*options).code == 5
+    counter.unlink(), counter.mkdir()
+    run = machine.run(*options)
+    assert (run.code, run.check("ecc", "amd:0")["status"]) == (5, "skip")
+
+
+def test_memory_with_no_owner_on_a_partitioned_card(machine):
+    amdgpu.use_memory(machine.amd(1, partitions=4), 0, 140 * GIB)
+    assert list(machine.run(*PASSIVE).verdicts.values()) == ["busy"] * 4

@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from tests.fakes import amdgpu
 from tests.fakes.machine import GIB
 from tests.fakes.slurm import Slurm
 from tests.netns import script
@@ -337,3 +338,18 @@ def test_a_container_with_one_card_does_not_rename_it(node, given, name):
     line = ("pick", "1", "--host-name=n1", "--history", node.history)
     assert node.machine.command(*line, env={"NVIDIA_VISIBLE_DEVICES": given}).code == 5
     assert f"{name} is faulty" in node.machine.command("history", node.history).words
+
+
+@pytest.mark.parametrize(("nvidia", "variables"), [(0, "ROCR CUDA"), (1, "ROCR")])
+def test_a_prolog_checks_the_jobs_amd_gpus(machine, nvidia, variables):
+    """By default, Slurm sets both variables to the indices of the host."""
+    node = Node(machine.nvidia(nvidia).amd(4) if nvidia else machine.amd(4))
+    amdgpu.card_file(machine, 3, "ras/umc_err_count", "ue: 2\nce: 0")
+
+    def prolog(gpus):
+        env = {f"{name}_VISIBLE_DEVICES": gpus for name in variables.split()}
+        return node.hook(stage="prolog", SLURM_JOB_GPUS=gpus, **env)
+
+    assert not prolog("1"), node.log
+    assert prolog("1,2,3")
+    assert node.slurm.reason("n1").startswith("preflight: amd:3 memory-fault in ecc")

@@ -6,13 +6,14 @@ import functools
 import os
 import re
 
-from preflight.backends.amd import compiler, topology, visibility
+from preflight.backends.amd import compiler, events, topology, visibility
 from preflight.backends.amd.chips import Chip
 from preflight.backends.amd.device import AmdDevice
 from preflight.backends.amd.installation import AmdInstallation
 from preflight.backends.amd.runtime import Hip
 from preflight.backends.base import detection
 from preflight.backends.base.protocol import Backend, Device
+from preflight.backends.base.sensors import optional
 from preflight.backends.base.types import Driver, Identity, PresenceHints
 from preflight.core import text
 from preflight.core.errors import DeviceError
@@ -61,6 +62,10 @@ class AmdBackend(Backend):
 
     installation = AmdInstallation()
 
+    def __init__(self) -> None:
+        super().__init__()
+        visibility.drop_slurms_copy()
+
     @functools.cached_property
     def _hip(self) -> Hip:
         return Hip()
@@ -78,6 +83,12 @@ class AmdBackend(Backend):
             is_data_centre=any(gpu.is_data_centre for gpu in gpus),
         )
 
+    def _should_have_started(self) -> bool:
+        """HIP omits a desktop card that it does not support, so that alone is no failure."""
+        lost = {loss.pci for loss in optional(events.losses) or () if not loss.cleared}
+        is_open = os.access(topology.KFD, os.R_OK | os.W_OK)
+        return is_open and any(gpu.is_data_centre or gpu.pci in lost for gpu in self._expected.gpus)
+
     def start(self) -> Driver:
         hip = self._hip
         hip.load_compiler()
@@ -88,6 +99,8 @@ class AmdBackend(Backend):
         except DeviceError as error:
             error.text = f"{_why_no_nodes() or ''} (in {hip.library.path})".lstrip()
             error.data.update(hip.library.data())
+            if error.cause == "no-device" and self._should_have_started():
+                error.cause, error.fix = "init-failed", None
             raise
         release = f"{version // 10**7}.{version // 10**5 % 100}"
         summary = f"{text.pluralize(count, 'GPU')}, through {hip.library.path} (HIP {release})"
@@ -119,6 +132,7 @@ class AmdBackend(Backend):
             (visibility.HIP, self._expected.visibility.entry(ordinal)[1]),
             has_unique_key=bool(uuid),
             is_partition=bool(gpu and gpu.is_partition),
+            layout=len(gpu.nodes_of_card) if gpu and gpu.is_partition else 0,
             is_integrated_graphics=bool(gpu and gpu.is_integrated_graphics),
             compile_target=target,
             doubt=f"{_OVERRIDE} makes it run another chip's code" if is_overridden else None,

@@ -42,7 +42,7 @@ class Card:
         except FileNotFoundError:
             raise Unavailable(f"the driver has no {name} for this GPU") from None
         except OSError as error:
-            if isinstance(error, PermissionError) or error.errno == errno.EBUSY:  # during a reset
+            if error.errno != errno.EOPNOTSUPP:  # a fault may hide behind it, as during a reset
                 codes.failed_queries.add(call)
             raise Unavailable(f"{call}: {error.strerror}") from None
 

@@ -13,6 +13,7 @@ from preflight.core.errors import Unavailable
 from preflight.host import pci, procfs
 
 _AMD = ("0x1002",)
+_OTHER_VENDORS = ("/dev/nvidia[0-9]*", "/dev/davinci[0-9]*")
 
 
 def module_version() -> str | None:
@@ -54,8 +55,8 @@ class AmdInstallation(installation.Installation):
 
     def visibility(self) -> installation.Visibility:
         found = visibility.combined()
-        if found.variable == visibility.CUDA and detection.nodes("/dev/nvidia[0-9]*"):
-            raise Unavailable(f"{visibility.CUDA} is meant for this host's NVIDIA GPUs")
+        if found.variable == visibility.CUDA and detection.nodes(*_OTHER_VENDORS):
+            raise Unavailable(f"{visibility.CUDA} is meant for another vendor's devices")
         return found
 
     def inventory(self, status: DriverStatus, compare: bool) -> Inventory:

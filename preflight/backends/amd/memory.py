@@ -43,6 +43,20 @@ def _drives_a_display(card: Card) -> bool:
     return optional(card.text, "boot_vga") == "1" or "enabled" in connectors
 
 
+def _unowned(gpu: topology.Gpu, used: int, partition_bytes: int) -> int:
+    """Return the memory of a partitioned card that no process on any of its partitions holds.
+
+    A job that has just ended gives its memory back slowly, so up to one partition's is ignored.
+    """
+    if used <= partition_bytes:
+        return 0
+    lists = [holders(each) for each in topology.gpus() if each.node in gpu.nodes_of_card]
+    if len(lists) < len(gpu.nodes_of_card) or None in lists:
+        return 0
+    rest = used - sum(holder.held_bytes or 0 for each in lists for holder in each or ())
+    return rest if rest > partition_bytes + _IDLE_BYTES else 0
+
+
 def occupancy(gpu: topology.Gpu, card: Card) -> Occupancy:
     """Raises `Unavailable` if the GPU has no memory of its own, or if the files are hidden."""
     total, used = card.number("mem_info_vram_total"), card.number("mem_info_vram_used")
@@ -50,7 +64,7 @@ def occupancy(gpu: topology.Gpu, card: Card) -> Occupancy:
     held = sum(holder.held_bytes or 0 for holder in users or ())
     if gpu.is_partition:  # those files describe the whole card
         total = gpu.memory_bytes() or total // len(gpu.nodes_of_card)
-        free = min(free, total - held)
+        free = min(free, total - held - _unowned(gpu, used, total) // len(gpu.nodes_of_card))
     elif _drives_a_display(card):
         idle = max(idle, min(used - held, _MAX_DESKTOP_BYTES))
     return Occupancy(max(free, 0), total, "the amdgpu driver", idle, users, topology.KFD)

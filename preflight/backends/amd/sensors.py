@@ -42,7 +42,11 @@ class AmdSensors(sensors.Sensors):
         found = {}
         for name in (*self._card.names("ras/*_err_count"), *self._card.names("ras/aca_*")):
             block = name.removeprefix("ras/").removeprefix("aca_").removesuffix("_err_count")
-            if (block in _LINK_BLOCKS) == links and (content := optional(self._card.text, name)):
+            if (block in _LINK_BLOCKS) != links:
+                continue
+            # A healthy chip may refuse the query for a minor block, but not for its memory.
+            content = self._card.text(name) if block == "umc" else optional(self._card.text, name)
+            if content:
                 counts = {kind: int(n) for kind, n in re.findall(r"(ue|ce): (\d+)", content)}
                 if len(counts) < 2:
                     codes.failed_queries.add(name)

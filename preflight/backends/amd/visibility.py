@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 from preflight.backends.amd import topology
 from preflight.backends.amd.topology import Gpu
+from preflight.backends.base.detection import NO_DEVICE_VALUES
 from preflight.backends.base.installation import Visibility
+from preflight.host import slurm
 
 ROCR, HIP, CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 _ENTRY = re.compile(r"0|[1-9][0-9]{0,8}|GPU-[0-9a-fA-F]{1,16}")
@@ -27,7 +29,8 @@ class Layer(NamedTuple):
     @property
     def hides_all(self) -> bool:
         """Whether the variable is meant to hide every GPU."""
-        return self.visibility.value is not None and self.visibility.value.strip() in ("", "-1")
+        value = self.visibility.value
+        return value is not None and value.strip().lower() in NO_DEVICE_VALUES
 
 
 def _find(entry: str, gpus: list[Gpu], is_rocr: bool) -> Gpu | None:
@@ -62,6 +65,12 @@ def _layer(variable: str, gpus: list[Gpu]) -> Layer:
         if is_rocr:
             break
     return Layer(Visibility(variable, value, tuple(entries), flaw), visible)
+
+
+def drop_slurms_copy() -> None:
+    """In a prolog or an epilog, Slurm gives the host's indices in both layers. Apply them once."""
+    if slurm.is_in_hook() and os.environ.get(CUDA, "") == os.environ.get(ROCR):
+        os.environ.pop(CUDA, None)
 
 
 def layers() -> tuple[Layer, Layer]:

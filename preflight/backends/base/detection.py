@@ -11,7 +11,7 @@ from preflight.backends.base.types import PresenceHints
 from preflight.core.vendors import BACKENDS
 from preflight.host import slurm
 
-_NO_DEVICE_VALUES = ("", "-1", "none", "void", "nodevfiles")
+NO_DEVICE_VALUES = ("", "-1", "none", "void", "nodevfiles")
 
 
 def nodes(*patterns: str) -> list[str]:
@@ -31,12 +31,12 @@ def from_variables(backend: str) -> PresenceHints:
     variables = {name: os.environ[name] for name in names if name in os.environ}
     normalized = {key: value.strip().lower() for key, value in variables.items()}
     # Vendors' container images always set `all`, so that value is no hint of a device.
-    named = any(value not in (*_NO_DEVICE_VALUES, "all") for value in normalized.values())
+    named = any(value not in (*NO_DEVICE_VALUES, "all") for value in normalized.values())
     return PresenceHints(
         nodes=[],
         driver=False,
         variables=variables,
         named=named,
-        hidden=any(normalized.get(name) in _NO_DEVICE_VALUES for name in vendor.variables),
+        hidden=any(normalized.get(name) in NO_DEVICE_VALUES for name in vendor.variables),
         withheld=not named and slurm.gave_no_gpus(),
     )

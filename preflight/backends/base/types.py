@@ -47,7 +47,8 @@ class Identity(NamedTuple):
     has_unique_key: bool = False  # no device of another host has this key, as with a UUID
     chip: int = 0  # the chips of one card share its serial number, and this tells them apart
     is_partition: bool = False  # it is a part of a card, and an administrator may change the parts
-    is_integrated_graphics: bool = False  # it is selected only if `--device` names its back end
+    layout: int = 0  # the number of partitions, if a card can only be divided into equal ones
+    is_integrated_graphics: bool = False  # it is not part of `--device all`
     compile_target: str | None = None  # devices with the same target run the same compiled kernels
     doubt: str | None = None  # why a failed probe may be the fault of a setting
 

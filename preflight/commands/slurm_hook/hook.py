@@ -17,7 +17,8 @@ from preflight.core import limits, text
 from preflight.core.errors import HistoryError
 from preflight.core.options import Options
 from preflight.core.report import DeviceReport, Report, host_name
-from preflight.core.vendors import BACKENDS, VARIABLES
+from preflight.core.selector import Selector, Want
+from preflight.core.vendors import ACCELERATORS, BACKENDS, VARIABLES
 from preflight.formats import summary
 from preflight.history import repairs, store
 from preflight.history.recorder import Recorder
@@ -64,6 +65,14 @@ def _with_host_ids(report: Report) -> Report:
     return replace(report, devices=tuple(map(on_host, report.devices)))
 
 
+def _for_job(options: Options) -> Options:
+    """If Slurm has set the variable of only a second-choice vendor, the job has its devices."""
+    given = [name for name in ACCELERATORS if BACKENDS[name].variables[0] in os.environ]
+    if len(given) == 1 and BACKENDS[given[0]].second_choice_node and "device" not in options.given:
+        options = replace(options, device=Selector((Want(given[0]),)))
+    return replace(options, expect=1, is_for_job=True)
+
+
 class Hook:
     """One call by Slurm. `log` gets one line at a time."""
 
@@ -72,7 +81,7 @@ class Hook:
         self._name = host_name() if "SLURMD_NODENAME" in os.environ else host_name().split(".")[0]
         self._is_for_job = self._stage in ("prolog", "epilog")
         # A job has only some of the node's devices, so the node's own number does not apply.
-        options = replace(options, expect=1, is_for_job=True) if self._is_for_job else options
+        options = _for_job(options) if self._is_for_job else options
         self._options, self._policy, self._log = replace(options, on_busy="skip"), policy, log
         self._history = Recorder(options, RunContext())
 
