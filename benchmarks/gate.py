@@ -1,9 +1,12 @@
 """The quick level: start-up, parallelism, memory, and how soon a hang is reported."""
 
+import statistics
+import subprocess
 import sys
 
 from benchmarks import timing
 from preflight.host import procfs
+from tests.fakes.build import REAL_ROCM
 from tests.fakes.machine import COMMAND
 from tests.support import BRIEF, CONTEXT, SYNC
 
@@ -74,4 +77,22 @@ def hang():
             )
 
 
-BENCHMARKS = {work.__name__: work for work in (startup, parallel, memory, hang)}
+COMPILE = """
+import os, sys
+from preflight.backends.amd import backend
+backend.create().compile(sys.argv[1], sys.argv[2] == "standard")
+print(sum(os.times()[2:4]))
+"""
+
+
+def hiprtc():
+    """The CPU time of the real compiler, which a run spends once for each model of AMD GPU."""
+    env = {**timing.ENVIRONMENT, "LD_LIBRARY_PATH": str(REAL_ROCM / "lib")}
+    for chip in ("gfx90a", "gfx942", "gfx1100", "gfx1201"):
+        for level in ("quick", "standard"):
+            line = [sys.executable, "-c", COMPILE, chip, level]
+            seconds = [float(subprocess.check_output(line, env=env)) for _ in range(5)]
+            timing.show(f"compiling for {chip} at {level}", f"{statistics.median(seconds):.2f} s")
+
+
+BENCHMARKS = {work.__name__: work for work in (startup, parallel, memory, hang, hiprtc)}

@@ -10,7 +10,7 @@ from preflight.cli import help_text, typer_app
 from preflight.cli.commands import COMMANDS, MAIN
 from scripts import generated_pages
 from tests.fakes.build import ROOT
-from tests.recordings import store
+from tests.recordings import amd_sysfs, store
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
@@ -39,6 +39,7 @@ def test_the_readme_counts_the_recorded_machines():
     readme = (ROOT / "README.md").read_text()
     assert f"readings of {vendors.count('cuda')} real machines" in readme
     assert f"figures of {vendors.count('ascend')} real models" in readme
+    assert f"figures of {len(list(amd_sysfs.FOLDER.iterdir()))} real hosts" in readme
 
 
 def test_links_lead_somewhere():
