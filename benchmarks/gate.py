@@ -78,9 +78,10 @@ def hang():
 
 
 COMPILE = """
-import os, sys
+import os, sys, tempfile
 from preflight.backends.amd import backend
-backend.create().compile(sys.argv[1], sys.argv[2] == "standard")
+with tempfile.TemporaryDirectory() as folder:
+    backend.create().compile(sys.argv[1], sys.argv[2] == "standard", folder)
 print(sum(os.times()[2:4]))
 """
 

@@ -33,7 +33,9 @@ def complaint(run, machine, options, call, fault):
     # A job can do without NVML and DCMI, so a crash in them only has to warn.
     may_warn = fault.startswith("hang") or call.startswith(("nvml", "dcmi"))
     is_reported = fault.startswith("error") or (may_warn and run.warnings)
-    if run.code == 0 and not (is_reported and call.startswith(OPTIONAL)):
+    # If rocBLAS cannot start, `gemm` warns and uses our own kernels.
+    is_replaced = call.startswith("rocblas") and fault.startswith("error") and run.warnings
+    if run.code == 0 and not (is_replaced or (is_reported and call.startswith(OPTIONAL))):
         return "falsely green"
     probes = [name for name in CORE if name not in options]
     if run.code == 0 and any(

@@ -33,9 +33,18 @@ class CompiledKernels:
     def _compile(
         self, backend: str, target: str, for_all_levels: bool
     ) -> dict[str, bytes] | DeviceError:
+        import tempfile
+
         try:
-            with contextlib.closing(self._pool.spawn("compiler", backend)) as worker:
-                return worker.service.compile(target, for_all_levels)
+            # This process owns the folder, because a worker that is killed cannot remove it.
+            temporary = tempfile.TemporaryDirectory(prefix="preflight-")
+        except OSError as error:
+            summary = f"the compiler needs a temporary folder: {error}"
+            fix = "Set TMPDIR to a folder that this user can write to."
+            return DeviceError("compile", "resource-limit", summary, fix=fix)
+        try:
+            with temporary, contextlib.closing(self._pool.spawn("compiler", backend)) as worker:
+                return worker.service.compile(target, for_all_levels, temporary.name)
         except DeviceError as error:
             return error
         except failures.FAILURES as error:

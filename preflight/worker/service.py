@@ -58,8 +58,8 @@ class Service:
         self.start()
         self._device = self._devices[ordinal] = self._backend.device(ordinal, identity)
 
-    def compile(self, target: str, for_all_levels: bool) -> dict[str, bytes]:
-        return self._backend.compile(target, for_all_levels)
+    def compile(self, target: str, for_all_levels: bool, folder: str) -> dict[str, bytes]:
+        return self._backend.compile(target, for_all_levels, folder)
 
     def accept_compiled(self, target: str, modules: dict[str, bytes] | DeviceError) -> None:
         self._backend.compiled[target] = modules

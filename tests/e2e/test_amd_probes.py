@@ -59,6 +59,11 @@ def test_a_chip_that_hiprtc_does_not_know_is_the_environments_fault(machine):
     assert ("hipSetDevice" in machine.called("amd:0"), machine.litter()) == (False, [])
 
 
+def test_a_compiler_that_hangs_blames_no_device_and_leaves_no_folder(machine):
+    run = machine.amd(on={"hiprtcCompileProgram": "hang"}).run(*BRIEF, short_deadlines=True)
+    assert (run.code, run.failures, machine.litter()) == (1, {("amd:0", "init", "timeout")}, [])
+
+
 def test_the_occupied_card(machine, holder):
     amdgpu.process(machine.amd(4), 3, holder, 190 * GIB)
     run = machine.run(*BRIEF)

@@ -18,9 +18,11 @@ pytestmark = [pytest.mark.integration, pytest.mark.engine]
 # This build also needs its own libstdc++, so ROCM_PATH would not be enough.
 WITH_ROCM = {"LD_LIBRARY_PATH": str(REAL_ROCM / "lib")}
 COMPILE = """
-import pathlib, sys
+import pathlib, sys, tempfile
 from preflight.backends.amd import backend
-for module, code in backend.create().compile(sys.argv[1], for_all_levels=True).items():
+with tempfile.TemporaryDirectory() as folder:
+    modules = backend.create().compile(sys.argv[1], for_all_levels=True, folder=folder)
+for module, code in modules.items():
     pathlib.Path(module).write_bytes(code)
 """
 

@@ -153,10 +153,12 @@ class AmdBackend(Backend):
                 return AmdDevice(self._hip, candidate, Chip.named(target), gpu, modules)
         raise DeviceError("hipGetDeviceCount", "device-lost", "the driver no longer lists this GPU")
 
-    def compile(self, target: str, for_all_levels: bool) -> dict[str, bytes]:
+    def compile(self, target: str, for_all_levels: bool, folder: str) -> dict[str, bytes]:
         hiprtc = self._hip.load_compiler()
         modules = (compiler.QUICK, compiler.STANDARD) if for_all_levels else (compiler.QUICK,)
-        return {module: compiler.compile_module(hiprtc, module, target) for module in modules}
+        return {
+            module: compiler.compile_module(hiprtc, module, target, folder) for module in modules
+        }
 
 
 create = AmdBackend

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import pickle
 import signal
-import tempfile
 from pathlib import Path
 
 from preflight.backends.amd import errors
@@ -63,7 +62,7 @@ def _run_hiprtc(hiprtc: Library, module: str, target: str) -> bytes:
 
 def _in_child(hiprtc: Library, module: str, target: str, folder: str) -> bytes | DeviceError:
     """hiprtc crashes on a chip that it does not know, so it gets a process of its own."""
-    answer = Path(folder, "answer")
+    answer = Path(folder, f"{module}.answer")
     if (child := os.fork()) == 0:
         try:
             os.environ["TMPDIR"] = folder  # a crash leaves its files there
@@ -85,16 +84,14 @@ def _in_child(hiprtc: Library, module: str, target: str, folder: str) -> bytes |
     return DeviceError(_COMPILE, "arch-unsupported", summary, fix=errors.NEWER_ROCM)
 
 
-def compile_module(hiprtc: Library, module: str, target: str) -> bytes:
+def compile_module(hiprtc: Library, module: str, target: str, folder: str) -> bytes:
     """Return a code object. Call this in a process that has not started the HIP runtime."""
     with watchdog.guard(_COMPILE, slow=True, on_device=False):
         try:
-            with tempfile.TemporaryDirectory(prefix="preflight-") as folder:
-                result = _in_child(hiprtc, module, target, folder)
+            result = _in_child(hiprtc, module, target, folder)
         except OSError as error:
-            fix = "Set TMPDIR to a folder that can be written to, and check `ulimit -u`."
-            summary = f"hiprtc needs a temporary folder and a process: {error}"
-            result = DeviceError(_COMPILE, "resource-limit", summary, fix=fix)
+            summary = f"hiprtc needs a process of its own: {error}"
+            result = DeviceError(_COMPILE, "resource-limit", summary, fix="Raise `ulimit -u`.")
     if isinstance(result, DeviceError):
         result.data.update(hiprtc.data())
         raise result

@@ -143,7 +143,7 @@ class Backend(abc.ABC):
         # What `compile` has returned or raised in another worker, by target.
         self.compiled: dict[str, dict[str, bytes] | DeviceError] = {}
 
-    def compile(self, target: str, for_all_levels: bool) -> dict[str, bytes]:
+    def compile(self, target: str, for_all_levels: bool, folder: str) -> dict[str, bytes]:
         """Compile the kernels for an identity's `compile_target`. The driver is not started."""
         raise NotImplementedError
 
