@@ -1,5 +1,5 @@
 #!/bin/sh
-# Slurm's prolog, epilog and health check. docs/slurm.md describes it. In slurm.conf:
+# Slurm's prolog, epilog and health check. docs/guides/slurm.md describes it. In slurm.conf:
 #   Prolog=/etc/slurm/slurm-hook.sh
 #   Epilog=/etc/slurm/slurm-hook.sh
 #   HealthCheckProgram=/etc/slurm/slurm-hook.sh

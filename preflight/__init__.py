@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from preflight.logs.result import Explanation
     from preflight.results import PreflightError, Report
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CheckResult",
     "DeviceReport",

@@ -1,4 +1,4 @@
-"""Writes the manual's pages of causes, limits and metrics from their declarations."""
+"""Writes the manual's pages of commands, causes, limits and metrics from their declarations."""
 
 from __future__ import annotations
 
@@ -6,22 +6,30 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from preflight.checks import CHECKS, REGISTRY
+from preflight.cli import help_text, typer_app
+from preflight.cli.commands import COMMANDS, MAIN
 from preflight.core.causes import CAUSES, EXIT_CODES
 from preflight.core.limits import LIMITS, Limit
 from preflight.core.metrics import METRICS, Metric
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+DOCS = Path(__file__).resolve().parent.parent / "docs/reference"
+_COMMANDS = """# Commands
+
+This page has the `--help` of every command. [Options](options.md) says more about the options that
+the commands share. `scripts/generated_pages.py` writes this page.
+"""
 _CAUSES = """# Causes
 
-Each finding has one cause, which decides its verdict. A vendor's error code often brings a more
-exact fix than the usual one here. `scripts/generated_pages.py` writes this page.
+Each warning and each failure has one cause. The cause of a failure decides the verdict and the
+[exit code](exit-codes.md). If a vendor's error code says more, the report has a more exact fix than
+the usual one in this table. `scripts/generated_pages.py` writes this page.
 
 """
 _OTHER_NAMES = """
 ## Other names in a report
 
-A finding is named after its [check](checks.md), or it has one of these names. Each row says what is
-true if there is no problem.
+A finding usually has the name of its [check](checks.md). The following names can also appear in a
+report. Each row says what a pass means.
 
 """
 _LIMITS = """# Limits and metrics
@@ -40,19 +48,21 @@ _METRICS = """
 
 A check's `metrics` in the JSON report are numbers that programs may read.
 
-A *rate* or a *count* is compared with the usual value among comparable ones: those of the `peers`
-in the same run, of other hosts in a `fleet`, of the device's own `history`, or of a
-[`baseline`](speed.md#a-baseline).
+preflight compares a *rate* (a speed) or a *count* (such as the number of links) with its usual
+value. There are four sources of the usual value: the `peers` in the same run, the other hosts in a
+`fleet`, the device's own `history`, and a [`baseline`](speed.md#a-baseline).
 
-- Values are comparable if they come from the same model, and have the same settings.
-- The usual value is the median of the others. For `links_up`, and for every count in a history, it
-  is the highest.
-- A history needs three earlier rates. In a fleet, a rate other than GEMM's needs four devices, and
-  a modified z-score above 3.5.
+- Two values are compared only if they come from the same model, and were measured with the same
+  settings.
+- The usual value is the median of the other values. For `links_up`, and for every count in a
+  history, the usual value is the highest one.
+- A history needs three earlier rates.
+- In a fleet, a rate other than GEMM's needs four devices. It must also be an outlier, with a
+  modified z-score above 3.5.
 - Rates are not compared on a device that another process uses.
 
-A *counter* is judged by its growth, during a run and from run to run. Any growth warns, unless the
-counter has limits.
+A *counter* counts errors. preflight looks at how much it grows, during a run and from one run to
+the next. Any growth gives a warning, unless the table lists limits for that counter.
 
 """
 _SOURCES = {"vendor": "the vendor", "published": "published", "estimate": "our estimate"}
@@ -62,6 +72,25 @@ def _table(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     heads = list(heads)
     lines = (f"| {' | '.join(row)} |\n" for row in rows)
     return f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|\n{''.join(lines)}"
+
+
+def _command_section(name: str, main_blocks: list[str]) -> str:
+    """Replace each group of options that is the same as in the main command by its title."""
+    blocks = help_text.render(name, typer_app.build(name)).strip().split("\n\n")
+    shared = [block.partition(":")[0] for block in blocks if block in main_blocks]
+    own = "\n\n".join(block for block in blocks if block not in main_blocks)
+    title = "preflight" if name == MAIN else f"preflight {name}"
+    section = f"\n## `{title}`\n\n```text\n{own}\n```\n"
+    if shared:
+        groups = ", ".join(f'"{each}"' for each in shared)
+        section += f"\nIt also takes these options of [`preflight`](#preflight): {groups}.\n"
+    return section
+
+
+def _commands_page() -> str:
+    main_blocks = help_text.render(MAIN, typer_app.build(MAIN)).strip().split("\n\n")
+    sections = (_command_section(name, [] if name == MAIN else main_blocks) for name in COMMANDS)
+    return _COMMANDS + "".join(sections)
 
 
 def _causes_page() -> str:
@@ -95,7 +124,11 @@ def _limits_page() -> str:
 
 
 def pages() -> dict[Path, str]:
-    return {DOCS / "causes.md": _causes_page(), DOCS / "limits.md": _limits_page()}
+    return {
+        DOCS / "commands.md": _commands_page(),
+        DOCS / "causes.md": _causes_page(),
+        DOCS / "limits.md": _limits_page(),
+    }
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def need(*things):
     """Skip unless these programs and files are here."""
     for thing in things:
         if not (thing.exists() if isinstance(thing, Path) else shutil.which(thing)):
-            pytest.skip(f"needs {thing}; docs/development.md says how to get it")
+            pytest.skip(f"needs {thing}; docs/project/development.md says how to get it")
 
 
 def has_nvidia_gpu():

@@ -1,4 +1,4 @@
-"""What a message in a log means. docs/explain.md says how to add one."""
+"""What a message in a log means. docs/project/development.md says how to add one."""
 
 from __future__ import annotations
 

@@ -1,20 +1,21 @@
-"""The manual's commands, as they are written. Slurm's and the installs' are tested elsewhere."""
+"""The manual's commands. tests/integration/test_guides.py has the guides that need servers."""
 
 import os
 import subprocess
-import sys
 
 import pytest
 
+from tests.fakes.build import ROOT
 from tests.fakes.machine import COMMAND
-from tests.manual import CLUSTER_RECIPE, RECIPES, blocks
+from tests.manual.pages import assert_shown, blocks, follow
+from tests.manual.server_sites import SITES
+from tests.manual.simulated_site import SimulatedSite
 from tests.support import need
 
 pytestmark = pytest.mark.thorough
 
-SHELL = [each for each in RECIPES if each != CLUSTER_RECIPE]
-SHELL += blocks("docs/usage.md")
-PYTHON = blocks("README.md", "python") + blocks("docs/usage.md", "python")
+GUIDES = sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/guides/*.md"))
+PAGES = ["README.md", "README.zh-CN.md", "docs/first-steps.md", *GUIDES]
 
 
 def run(machine, *command):
@@ -25,19 +26,22 @@ def run(machine, *command):
     return done.stdout
 
 
-@pytest.mark.parametrize(
-    ("program", "block"),
-    [*((("sh", "-ec"), each) for each in SHELL), *(((sys.executable, "-c"), p) for p in PYTHON)],
-)
-def test_a_block_runs(machine, program, block):
-    (machine.cwd / "test_job.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
-    (machine.cwd / "job.log").write_text("RuntimeError: No CUDA GPUs are available\n")
-    if "--level standard --report" in block:  # a simulated GPU's 80 GB would be this machine's
-        machine.env["PREFLIGHT_MEMORY"] = "2MiB"
-    said = run(machine.nvidia(2, sms=4), *program, block)
-    without_devices = {"preflight explain": "no-device", "preflight config": "[limits]"}
-    expected = next((words for start, words in without_devices.items() if start in block), None)
-    assert expected in said if expected else machine.calls()
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in SITES])
+def test_a_page_can_be_followed(page, tmp_path, libraries):
+    with SimulatedSite(page, tmp_path, libraries) as site:
+        follow(page, site)
+
+
+@pytest.mark.parametrize("real", ["cuda:1 is healthy in 3 s", "cuda:0 is faulty in 3 s"])
+def test_outdated_output_is_noticed(real):
+    assert_shown("cuda:1 is faulty in 0.2 s", "a warning\ncuda:1 is faulty in 3 s")
+    with pytest.raises(AssertionError, match="is missing"):
+        assert_shown("cuda:1 is faulty in 0.2 s", real)
+
+
+@pytest.mark.parametrize("block", blocks("docs/reference/python.md", "python")[:1])
+def test_the_example_of_the_python_api_runs(machine, block):
+    assert "HEALTHY" in machine.nvidia(2, sms=4).python(block).out
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_quiet_hides_a_busy_card_but_not_a_faulty_one(machine):
 
 def test_the_documented_form_stops_if_pick_is_killed(machine):
     form = 'devices=$(preflight pick 2) && eval "$devices" || exit'
-    for page in ("docs/usage.md", "docs/integrations.md"):
+    for page in ("docs/guides/shared-runner.md", "docs/reference/reservations.md"):
         assert form in (ROOT / page).read_text()
     script = form.replace("preflight pick 2", '"$@"') + '; echo "went on $CUDA_VISIBLE_DEVICES"'
     arguments, shell = ("pick", 2, "--only", "init"), ("sh", "-c", script, "-")

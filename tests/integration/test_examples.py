@@ -10,7 +10,7 @@ import pytest
 
 from preflight import formats
 from tests.fakes.build import ROOT, VENDOR
-from tests.manual import blocks
+from tests.manual.pages import blocks
 from tests.netns import preflight_on, script
 from tests.samples import sample
 from tests.support import need

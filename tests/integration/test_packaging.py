@@ -13,7 +13,7 @@ import pytest
 from tests.fakes import machine as machine_module
 from tests.fakes.build import ROOT
 from tests.installs import TOOLS, WITH_TOOLS, conda_python, run
-from tests.manual import INSTALL
+from tests.manual.pages import blocks
 from tests.support import CORE
 
 pytestmark = pytest.mark.packaging
@@ -96,7 +96,8 @@ def test_the_oldest_build_tools_make_a_working_wheel(repository, machine, monkey
 
 def test_the_readmes_first_command_works_in_a_clone(repository, tmp_path):
     run("git", "clone", repository, tmp_path)
-    [command] = (line for line in INSTALL.splitlines() if "--device auto" in line)
+    [command] = (line for line in blocks("README.md")[0].splitlines() if "--device auto" in line)
+    assert blocks("README.zh-CN.md")[0].strip() == command
     assert HEALTHY in run("sh", "-ec", command, cwd=tmp_path)
 
 

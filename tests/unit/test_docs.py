@@ -12,7 +12,7 @@ from scripts import generated_pages
 from tests.fakes.build import ROOT
 from tests.recordings import amd_sysfs, store
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_generated_pages_are_current():
@@ -21,7 +21,7 @@ def test_the_generated_pages_are_current():
 
 
 def test_every_check_has_a_row():
-    rows = [line for line in (ROOT / "docs/checks.md").read_text().splitlines() if line[:1] == "|"]
+    rows = re.findall(r"(?m)^\|.*", (ROOT / "docs/reference/checks.md").read_text())
     assert set(CHECKS) <= {
         name for row in rows for name in re.findall("`(.+?)`", row.split("|")[1])
     }
@@ -40,6 +40,12 @@ def test_the_readme_counts_the_recorded_machines():
     assert f"readings of {vendors.count('cuda')} real machines" in readme
     assert f"figures of {vendors.count('ascend')} real models" in readme
     assert f"figures of {len(list(amd_sysfs.FOLDER.iterdir()))} real hosts" in readme
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    names = [str(page.relative_to(ROOT)) for page in PAGES]
+    assert [name for name in names if f"]({name})" not in readme] == ["README.md"]
 
 
 def test_links_lead_somewhere():

@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these values.
+# docs/reference/helm-chart.md explains these values.
 
 # Required: an image that was built from the Containerfile. For Ascend it must contain CANN.
 image: ""

@@ -1,0 +1,1 @@
+"""Runs the commands in the README and the guides. docs/project/development.md has the notation."""
