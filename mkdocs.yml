@@ -10,6 +10,9 @@ theme:
   name: material
   font: false # the site loads nothing from other hosts
   features: [content.code.copy, navigation.sections, search.highlight]
+extra_css: [site.css]
+plugins:
+  - search: {separator: '[\s\-,:()"]+'}
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks.timing import pretend_machine
 from preflight.core.vendors import ACCELERATORS
 
-SHARES = {"cpu": 0.4, "opencl": 0.2, "cuda": 0.2, "ascend": 0.2}
+SHARES = dict.fromkeys(("cpu", "opencl", "cuda", "ascend", "amd"), 0.2)
 CONDITIONS = {"alone": 0.6, "loaded": 0.1, "eight at once": 0.3}
 STANDARD = ("--level", "standard", "--memory", "8M")
 
@@ -30,7 +30,7 @@ def false_alarms(runs=3000, conditions=CONDITIONS):
     """One run in ten is at the standard level. Runs at once share their device."""
     tally, wrong = Counter(), []
     with pretend_machine() as machine:
-        machine.nvidia(sms=8).ascend().opencl()
+        machine.nvidia(sms=8).ascend().amd().opencl()
         for device, share in SHARES.items():
             for condition, part in conditions.items():
                 count = round(runs * share * part)
@@ -48,7 +48,7 @@ def under_load(runs=60):
     """Every core is loaded, and each run compares the speed and the bits of three peers."""
     tally, wrong = Counter(), []
     with pretend_machine() as machine, loaded(True):
-        machine.nvidia(3, sms=2).ascend(3).opencl()
+        machine.nvidia(3, sms=2).ascend(3).amd(3, sms=2).opencl()
         for index in range(runs):
             device = list(SHARES)[index % len(SHARES)]
             checks = "free-memory,memory-sweep,gemm,burn-in" + ",peer-copy" * (
