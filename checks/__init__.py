@@ -37,7 +37,9 @@ def _framework(name: str) -> CheckSpec:
 
 # The runner reports under these two what goes wrong outside any check: a device that cannot be
 # identified, and a failure to find out who uses it.
-INIT = _quick("init", "a context can be made, and a kernel runs in it", column="init", halts=True)
+INIT = _quick(
+    "init", "a context can be created, and a kernel runs in it", column="init", halts=True
+)
 FREE_MEMORY = _telemetry(
     "free-memory",
     "enough memory is free",
@@ -71,7 +73,7 @@ PCIE = _telemetry(
 )
 PCIE_ERRORS = _telemetry(
     "pcie-errors",
-    "no PCIe errors arise on the path to the device",
+    "no PCIe errors occur on the path to the device",
     again="quick",
     only_warns=True,
     is_evidence=False,
@@ -79,7 +81,7 @@ PCIE_ERRORS = _telemetry(
 FABRIC = _telemetry("fabric", "the GPU is registered with the NVSwitch fabric", backends=_CUDA)
 ALL_REDUCE = _copies(
     "all-reduce",
-    "the devices sum correctly together, through the job's torch",
+    "an all-reduce among the devices, through the job's torch, gives the right sums",
     scope="group",
     backends=_framework("torch").backends,
     framework="torch",
@@ -87,7 +89,7 @@ ALL_REDUCE = _copies(
 )
 WORKLOAD = _framework("torch")._replace(
     name="workload",
-    about="training steps in torch give the same bits each time, and on the peers",
+    about="training steps in torch give identical results in each repeat, and on each peer",
     level="standard",
 )
 
@@ -95,23 +97,23 @@ _ROWS = (
     _host("workdir", "the working directory exists and is readable"),
     _host("disk", "the working, temporary and cache folders can be written to"),
     _host("shm", "/dev/shm is large enough"),
-    _host("host-memory", "the host and the cgroup leave memory for the job"),
+    _host("host-memory", "the host and the cgroup have enough free memory for the job"),
     _host("dimms", "the host's memory has had no uncorrected error", again="standard"),
     RDMA,
-    _host("paths", "the folders in --path answer"),
+    _host("paths", "the folders in --path exist and respond"),
     _driver(
         "pci-driver",
-        "each accelerator on the PCI bus has its driver",
+        "each device on the PCI bus has its driver",
         scope="bus",
         about_other_devices=True,
     ),
     _driver("device-nodes", "this user can open the device nodes"),
     _driver("driver-version", "the kernel module matches its library", backends=_GPUS),
     _driver("stub-library", "no link-time stub hides a real library"),
-    _driver("visibility", "the driver reads the visibility variable as it was meant"),
+    _driver("visibility", "the visibility variable is valid, and names devices that exist"),
     _driver("debug-variables", "no variable attaches a debugger or a profiler", backends=_CUDA),
     _driver("operators", "the toolkit has operator binaries for this chip", backends=_ASCEND),
-    _driver("lost-devices", "the driver offers every device of the host", about_other_devices=True),
+    _driver("lost-devices", "the driver lists every device of the host", about_other_devices=True),
     INIT,
     FREE_MEMORY,
     _quick("malloc", "a small memory test passes, and copies are exact", column="malloc"),
@@ -124,7 +126,7 @@ _ROWS = (
         column="reduce",
         backends=_GPUS,
     ),
-    _large("memory-sweep", "a test of most of the free memory passes"),
+    _large("memory-sweep", "a memory test that covers most of the free memory passes"),
     _depth("compute-units", "every SM, CU or core computes correctly in every datatype"),
     _depth("matmul", "every matrix unit multiplies exactly"),
     GEMM,
@@ -134,7 +136,7 @@ _ROWS = (
     XID,
     _telemetry(
         "health",
-        "the driver reports no loss, alarm or needed reset",
+        "the driver reports no lost device, no alarm, and no need for a reset",
         again="standard",
         shows_skip=ACCELERATORS,
     ),
@@ -171,19 +173,23 @@ LABELS = _step("labels", "the serial number and the firmware version can be read
 USERS = _step("users", "the processes on the device can be listed, for `--on-busy skip`")
 MONITORING = _step("monitoring", "the monitoring library (NVML or DCMI) does not crash")
 RELEASE = _step("release", "the context can be released, and the worker ends", level="quick")
-EVIDENCE = _step("evidence", "something could be read from the device")
+EVIDENCE = _step("evidence", "at least one check could read the device's state")
 SOAK = _added("soak", "the deep level ran for all of `--duration`", column="depth")
 RUN = _added("run", "the run could start, and it finished")
-CONFIG = _added("config", "the configuration files answer")
+CONFIG = _added("config", "the configuration files can be read in time")
 PICK = _added("pick", "enough healthy devices were found for the job")
-COMPARE = _added("compare", "a command's outcome does not follow one device", column="compare")
+COMPARE = _added(
+    "compare",
+    "a command does not fail, or give a different result, on only one device",
+    column="compare",
+)
 _baseline = partial(_added, column="baseline")
-BASELINE = _baseline("baseline", "no rate is far below that in `--baseline`")
+BASELINE = _baseline("baseline", "no rate is far below the same rate in `--baseline`")
 BASELINE_COUNTS = _baseline(
     "baseline-counts", "there are as many devices, links and ports as in `--baseline`"
 )
 _history = partial(_added, column="history")
-REMEMBERED_FAULT = _history("history", "the device has no remembered fault")
+REMEMBERED_FAULT = _history("history", "the history has no unrepaired fault of the device")
 GROWN_COUNTERS = _history("history-counters", "no error counter has grown since the last run")
 LOWER_RATES = _history("history-rates", "no rate is far below its usual value")
 FEWER_LINKS = _history("history-links", "as many links and RDMA ports are up as before")
@@ -192,13 +198,15 @@ CHANGED_DRIVER = _added("history-driver", "the driver's version has not changed"
 HISTORY_FILE = _added("history-file", "the history file can be read and written")
 CLUSTER = _added("cluster", "the host can all-reduce with the other hosts")
 NCCL_NETWORK = _selection("nccl-network", "NCCL uses the host's RDMA ports, and not TCP")
-FLEET = _added("fleet", "the host gave a report")
+FLEET = _added("fleet", "the host returned a report")
 ODD_DRIVER = _added("odd-driver", "the host has the same driver as most hosts")
 ODD_COUNT = _added("odd-count", "the host has as many devices as most hosts")
 ODD_FIRMWARE = _added("odd-firmware", "the host has the same firmware as most hosts")
 ODD_PORTS = _added("odd-ports", "the host has as many active RDMA ports as most hosts")
 ODD_LINKS = _added("odd-links", "the device has as many links up as those of other hosts")
-ODD_RESULT = _added("odd-result", "the device's `workload` gives the same bits as on other hosts")
+ODD_RESULT = _added(
+    "odd-result", "the device's `workload` gives the same results as on other hosts"
+)
 SLOW = _added("slow", "the device is not much slower than those of other hosts")
 STALE = _added("stale", "the host's report is recent")
 COMPARISONS_OF_HOSTS = (

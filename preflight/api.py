@@ -70,10 +70,12 @@ def check(
 ) -> Report:
     """Check devices, as the `preflight` command does, and return the report.
 
-    The arguments are the command's options; numbers are bytes and seconds. A bad one
-    raises `ValueError`. One that is omitted comes from the configuration files, or else has
-    the command's default. Every driver call runs in a child process, so the caller's device
-    state, environment, signal handlers and output do not change.
+    The arguments are the command's options. A number means bytes for a size, and seconds for a
+    time. An invalid argument raises `ValueError`. If you omit an argument, its value comes from
+    the configuration files, or else is the command's default.
+
+    Every driver call runs in a child process, so the caller's device state, environment, signal
+    handlers and output do not change.
     """
     given = {**locals(), "device": str(device) if device is None else device}
     given = {name: value for name, value in given.items() if not isinstance(value, _Default)}
@@ -86,7 +88,7 @@ def check_with(options: Options) -> Report:
 
 
 class Devices(tuple[DeviceReport, ...]):
-    """The devices of a `reserve()` block. Their `id`s are valid in this process as they are."""
+    """The devices of a `reserve()` block. This process can use each `id` without conversion."""
 
     report: Report
     env: dict[str, str]  # add these to a child process's environment, to give it only the devices
@@ -95,13 +97,13 @@ class Devices(tuple[DeviceReport, ...]):
 _open: set[Reservation] = set()
 
 
-def _leave_to_parent() -> None:
+def _forget_reservations() -> None:
     """A forked child, such as a data loader, must not keep a reservation alive."""
     for reservation in _open:
         reservation.claims.forget()
 
 
-os.register_at_fork(after_in_child=_leave_to_parent)
+os.register_at_fork(after_in_child=_forget_reservations)
 
 
 @contextlib.contextmanager

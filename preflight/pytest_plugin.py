@@ -1,4 +1,4 @@
-"""The pytest plug-in's options. pytest always imports this, so the rest waits to be asked."""
+"""The pytest plug-in's options. pytest always imports this, so it imports the rest lazily."""
 
 from __future__ import annotations
 
@@ -20,19 +20,25 @@ _ONLY_SHOWS = ("help", "version", "collectonly", "markers", "showfixtures", "set
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("preflight", "a health gate for accelerators")
     switches = {
-        "preflight": "Check the devices before the tests, and exit 70 plus its code if it fails.",
-        "preflight_recheck": "Also probe again after a test fails with a device error.",
+        "preflight": "Check the devices before the tests. If the check does not pass, exit with "
+        "71 (error), 73 (busy), 74 (environment) or 75 (faulty).",
+        "preflight_recheck": "Also check the devices again after a test fails with a device error.",
     }
     for name, about in switches.items():
         group.addoption(f"--{name.replace('_', '-')}", action="store_true", help=about)
         parser.addini(name, about, type="bool", default=False)
-    group.addoption("--preflight-device", metavar="DEVICES", help="Check these; all by default.")
-    parser.addini("preflight_device", "The devices to check; all by default.")
-    about = "Give each xdist worker, or the only process, N healthy devices of its own."
+    group.addoption(
+        "--preflight-device", metavar="DEVICES", help="Check only these devices. Default: all."
+    )
+    parser.addini("preflight_device", "Check only these devices. Default: all.")
+    about = (
+        "Reserve N healthy devices for each xdist worker. Without xdist, reserve them for the "
+        "pytest process."
+    )
     group.addoption("--preflight-reserve", metavar="N", help=about)
     parser.addini("preflight_reserve", about)
-    parser.addini("preflight_marker", "Check only if a selected test has this marker.")
-    about = "Other options of the check, one a line, as in: min_free = 20GiB"
+    parser.addini("preflight_marker", "Check the devices only if a selected test has this marker.")
+    about = "Set other options of preflight, one on each line, as in: min_free = 20GiB"
     parser.addini("preflight_options", about, type="linelist")
     group.addoption("--no-preflight", action="store_true", help="Turn the plug-in off.")
 
@@ -70,7 +76,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture(scope="session")
 def preflight_devices(pytestconfig: pytest.Config) -> Devices:
-    """The devices that preflight has reserved for this process, or else has checked."""
+    """The devices reserved for this process. Without a reservation, the checked devices."""
     gate: Gate | None = pytestconfig.pluginmanager.get_plugin(_GATE)
     if gate is None or gate.devices is None:
         fix = "turn the plug-in on, and give this test the marker in preflight_marker if one is set"

@@ -8,7 +8,7 @@ from preflight.core import report
 
 
 class Report(report.Report):
-    """One run. Its own `checks` are about the host and discovery."""
+    """The result of one run. `checks` has the findings about the host and device discovery."""
 
     def raise_for_status(self) -> None:
         """Raise `PreflightError` unless the verdict is healthy."""

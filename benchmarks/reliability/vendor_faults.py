@@ -26,7 +26,7 @@ def calls_of(vendor, devices, options):
 
 
 def complaint(run, machine, options, call, fault):
-    if run.report is None or run.report["exit_code"] != run.code or "ran out in" in run.words:
+    if run.report is None or run.report["exit_code"] != run.code or "expired in" in run.words:
         return "no report in time"
     if "internal" in {cause for *_, cause in run.failures}:
         return "an exception of ours"

@@ -24,7 +24,9 @@ _DEEPER, _BYTES_FOR_DEEPER = 4, 4 << 30  # longer sums let the host stay ahead o
 _FAST_BATCHES, _OTHER_BATCHES = 24, 8  # in the fastest format, and then in another
 # Every process of the host has the same monotonic clock, so all devices pause and resume together.
 _STEP_PERIOD, _STEP_PAUSE = 10.0, 0.1
-_FIX_UNREPEATABLE = "Rely on `gemm`, whose answers are exact in any order of summation."
+_FIX_UNREPEATABLE = (
+    "Use the result of the check `gemm` instead. Its answers are exact in any order of summation."
+)
 
 
 def _prepare(device: Device, arena: Arena, options: Options) -> list[RandomGemm]:
@@ -54,7 +56,7 @@ def _failure(device: Device, work: RandomGemm, errors: LoadErrors) -> Finding | 
     data = {"format": form, "row": row}
     if device.products.is_repeatable:
         return failed("wrong-result", summary, data=data, signature=f"repeats in {form}")
-    summary += f", but {device.products.library} does not promise equal results"
+    summary += f", but {device.products.library} does not guarantee identical results"
     return warned("wrong-result", summary, _FIX_UNREPEATABLE, data=data)
 
 

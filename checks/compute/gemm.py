@@ -18,7 +18,10 @@ from preflight.core.options import Options
 
 _CLOCK_TRIES, _CLOCK_PAUSE = 10, 0.05
 _JUDGED_FORMATS = ("fp16", "bf16")  # in fp32, healthy cards reach as little as 38% of their peak
-_FIX_SLOW = "Check its clock settings, power and cooling. Results are correct, but jobs run slower."
+_FIX_SLOW = (
+    "Check the device's clock settings, power and cooling. Results are correct, but jobs run "
+    "slower."
+)
 
 
 def _with_clock(
@@ -47,7 +50,7 @@ def _peaks(
         peaks = {form: device.products.peak(form, mhz or 0) for form in forms}
     except Unavailable as reason:
         return {}, str(reason)
-    return (peaks, None) if mhz else ({}, "the driver does not report its highest clock")
+    return (peaks, None) if mhz else ({}, "the driver does not report the maximum clock")
 
 
 def _too_far_from_peak(rates: dict[Format, float], peaks: dict[Format, Peak]) -> Iterator[str]:
@@ -65,7 +68,7 @@ def _slow_units(device: Device, timed: units.UnitSpeeds | None) -> Iterator[str]
 
 def _why_not_judged(device: Device, size: int, is_shared: bool) -> str | None:
     if not (is_shared or device.products.is_tuned):
-        return f"the share that {device.products.library} should reach is not known"
+        return f"the share of the peak that {device.products.library} should reach is not known"
     settings = {metrics.SHARED: is_shared, metrics.TOO_SMALL: size < matrices.LARGEST}
     return slowness.why_not_judged(settings)
 
@@ -112,7 +115,7 @@ def _judge(device: Device, options: Options) -> Finding:
     )
     notes = [] if finding.note else list(_too_far_from_peak(rates, peaks))
     if state.has_low_clock() and not is_shared:
-        notes.append(f"its clock is {mhz} MHz, where the highest is {state.clocks.max_mhz} MHz")
+        notes.append(f"its clock is {mhz} MHz, but the maximum is {state.clocks.max_mhz} MHz")
     if notes := [*notes, *_slow_units(device, timed)]:
         summary = comparison.with_reason("; ".join(notes), finding.slowed_by)
         return replace(finding, status="warn", summary=summary, cause="degraded", fix=_FIX_SLOW)

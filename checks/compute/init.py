@@ -18,4 +18,4 @@ def run(device: Device, options: Options) -> Finding:
     if wrong:
         summary = f"the first kernel, an addition: {wrong}"
         return failed("wrong-result", summary, data=wrong._asdict(), signature=wrong.signature)
-    return passed("made a context and ran a kernel")
+    return passed("created a context and ran a kernel")

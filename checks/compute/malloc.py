@@ -76,7 +76,7 @@ def _past_the_cache(device: Device, options: Options) -> tuple[int, Finding | No
         device.sweep(chunks, None, first)
         errors = device.sweep(chunks, first, first.inverse())
         errors = errors.plus(device.sweep(chunks, first.inverse(), None))
-    what = f"in {text.size(nbytes)}, past the cache"
+    what = f"in {text.size(nbytes)}, bypassing the cache"
     return nbytes, large_memory.error_finding("memory-fault", what, errors) if errors else None
 
 

@@ -103,7 +103,7 @@ def _judge(device: Device, options: Options) -> Finding:
     finding = finding.with_metrics(**large_memory.rate_settings(device, covered))
     finding = replace(finding, expected={metrics.TRANSFER: large_memory.rated_gb_per_s(device)})
     if covered < limits.MIN_MEMORY_COVERAGE.value * asked - large_memory.MIB:
-        summary = f"{finding.summary}, but {text.size(asked)} was wanted"
+        summary = f"{finding.summary}, but {text.size(asked)} was requested"
         fix = "Free some of the device's memory, or lower --memory."
         return replace(finding, status="warn", cause="out-of-memory", summary=summary, fix=fix)
     return finding

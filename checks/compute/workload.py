@@ -48,7 +48,10 @@ def _diagnose(
         return skipped(f"{title} cannot be made deterministic on this device: {failure.one_line}")
     finding = framework_failure.diagnose("torch", backend, title, failure, data, options)
     if finding.cause == "framework-failed" and failure.step in _DTYPES:
-        fix = "This build may lack an operator that the check uses. The job may not need it."
+        fix = (
+            "This build of torch may lack an operator that the check uses. The job may not need "
+            "that operator."
+        )
         return replace(finding, status="warn", fix=fix, ran=False)
     return finding
 
@@ -68,7 +71,7 @@ def run(name: str, backend: str, identity: Identity, options: Options) -> Findin
         finding = _diagnose(failure, backend, title, data, options)
         if not trained or (finding.is_failure and finding.cause != "arch-unsupported"):
             return finding
-        note = f"{failure.step} was left out: {failure.one_line}"  # as on a chip that lacks it
+        note = f"{failure.step} was skipped: {failure.one_line}"  # as on a chip that lacks it
     digests = {
         _operator(dtype, index, description): str(value)
         for dtype, runs in trained.items()

@@ -10,6 +10,9 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     if names := installation.debug_variables():
         summary = f"{text.listed(names)} can slow a job down, or make it wait after a fault"
         return warned(
-            "degraded", summary, "Unset it, unless you are debugging.", data={"set": names}
+            "degraded",
+            summary,
+            "Unset each of these variables with `unset NAME`, unless you are debugging.",
+            data={"set": names},
         )
     return passed("none is set")

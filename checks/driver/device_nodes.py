@@ -19,7 +19,9 @@ from preflight.host.access import node_error
 
 def _fix(path: str, error: OSError) -> str:
     if error.errno == errno.EPERM:
-        return "A device cgroup forbids it. Ask the scheduler or container runtime for the device."
+        return (
+            "A device cgroup denies access. Ask the scheduler or container runtime for the device."
+        )
     status = os.stat(path)
     group = str(status.st_gid)
     with contextlib.suppress(KeyError):
@@ -28,7 +30,10 @@ def _fix(path: str, error: OSError) -> str:
     if mode & 0o060 == 0o060 and status.st_gid not in (os.getegid(), *os.getgroups()):
         return f"Add this user to the group {group}; in Docker, pass --group-add {status.st_gid}."
     owners = f"uid {status.st_uid} and the group {group}"
-    return f"Its mode is {mode:04o}, for {owners}. Give this user access."
+    return (
+        f"The device node has the mode {mode:04o}, and belongs to {owners}. Give this user read "
+        "and write access."
+    )
 
 
 def run(installation: Installation, status: DriverStatus, options: Options) -> Finding:
@@ -48,7 +53,9 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
         return warned("no-permission", summary, fix, data=data, applies_to=OTHER_DEVICES)
     absent = [path for path in nodes.shared if isinstance(refusals.get(path), FileNotFoundError)]
     if absent and status.failure_cause:  # some platforms work without these nodes
-        fix = "Load all of the driver's kernel modules. In a container, pass these nodes too."
+        fix = (
+            "Load all of the driver's kernel modules. In a container, also pass these device nodes."
+        )
         return failed("driver-missing", f"there is no {text.listed(absent, 'or')}", fix, data=data)
     opened = len(nodes.shared) + len(nodes.own) - len(refusals)
     return passed(f"opened {text.pluralize(opened, 'device node')}", **data)

@@ -14,14 +14,17 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     if versions.module is None:
         if status.failure_cause not in ("no-device", "init-failed"):
             raise Unavailable("the kernel module's version cannot be read")
-        fix = "Load it. After a kernel upgrade, build it again for the running kernel (DKMS)."
+        fix = (
+            "Load the module with `sudo modprobe NAME`. After a kernel upgrade, first rebuild it "
+            "for the running kernel, for example with `sudo dkms autoinstall`."
+        )
         return failed("driver-missing", "the driver's kernel module is not loaded", fix, **fields)
     summary = f"the kernel module is {versions.module}"
     differs = versions.library not in (None, versions.module)
     if differs:
         summary += f", but the library is {versions.library} ({versions.path})"
     if versions.monitor_differs:
-        summary += "; the monitoring library is of another release, and gives no readings"
+        summary += "; the monitoring library is from another release, so it gives no readings"
     # A newer library that works is a compatibility package, which is meant to differ.
     if status.failure_cause and (differs or versions.monitor_differs):
         return failed("driver-mismatch", summary, **fields)

@@ -15,8 +15,8 @@ from preflight.host import access, pci, processes
 _WHOLE_DRIVER = ("init-failed", "timeout", "hang", "driver-error")
 _LOST = "device-lost"
 _FIX_REMOVED = (
-    "If it was taken out on purpose, reboot the host, which clears the kernel log. "
-    "In a container, also remove its device node from the container's settings."
+    "If the device was removed on purpose, reboot the host, which clears the kernel log. In a "
+    "container, also remove its device node from the container's settings."
 )
 
 
@@ -45,7 +45,9 @@ def _from_bus(
     functions = optional(installation.functions) or []
     working_models = {function.model for function in functions if function.usable}
     found = [
-        Unlisted("it has no driver, though others of its model work", function.address)
+        Unlisted(
+            "it has no driver, although other devices of the same model work", function.address
+        )
         for function in functions
         if not function.driver and function.model in working_models
     ]
@@ -53,7 +55,7 @@ def _from_bus(
     slots = set(map(slot_of, bound))
     if not all(device.pci for device in status.devices):
         if len(slots) > len(status.devices):
-            reason = f"the PCI bus has {len(slots)}, and the driver offers {len(status.devices)}"
+            reason = f"the PCI bus has {len(slots)}, but the driver lists {len(status.devices)}"
             found.append(Unlisted(reason, name="a device"))
     elif len(slots) > len(present):  # otherwise only the format of an address differs
         reason = "it is on the PCI bus, but did not start"
@@ -106,7 +108,10 @@ def _search_among_working(
     may_hide = visibility.value is not None and visibility.entries[listed:][:1] != (str(listed),)
     inventory = optional(installation.inventory, status, can_compare and not may_hide)
     if inventory is None and may_hide:
-        raise Unavailable("cannot tell a missing device from one that a variable hides")
+        raise Unavailable(
+            "preflight cannot distinguish a missing device from one that a visibility variable "
+            "hides"
+        )
     inventory = inventory or Inventory([], [])
     present = status.slots | set(map(slot_of, inventory.answering))
     logged = _from_log(installation, status, options) if nodes and can_compare else []
@@ -124,7 +129,7 @@ def _search_among_working(
         return _merged([*inventory.unlisted, *logged, *on_bus])
     if not can_compare or len(permitted) <= max(len(present), len(inventory.answering)):
         return _merged([*inventory.unlisted, *(each for each in logged if _slot(each) in present)])
-    reason = f"the job has {len(permitted)} device nodes, and the driver offers {listed}"
+    reason = f"the job has {len(permitted)} device nodes, but the driver lists {listed}"
     unexplained = Unlisted(reason, name="a device", cause="no-device")
     return _merged([*inventory.unlisted, *logged]) or [unexplained]
 

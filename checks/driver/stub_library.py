@@ -20,6 +20,9 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
             return warned("library-missing", damage, _FIX_DAMAGED)
         return passed("LD_LIBRARY_PATH contains no stub")
     summary = f"{stubs[0].path} is a link-time stub, and it hides the real library from the job"
-    fix = f"Take {os.path.dirname(stubs[0].path)} out of LD_LIBRARY_PATH. It is for linking only."
+    fix = (
+        f"Remove {os.path.dirname(stubs[0].path)} from LD_LIBRARY_PATH. That folder is only for "
+        "linking."
+    )
     report = failed if stubs[0].essential else warned
     return report("driver-missing", summary, fix, data={"stubs": [stub.path for stub in stubs]})

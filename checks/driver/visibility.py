@@ -8,7 +8,10 @@ from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
-_FIX = "List existing devices once each, in ascending order, with commas and nothing else: 0,1,2"
+_FIX = (
+    "List only devices that exist, once each and in ascending order. Separate them only with "
+    "commas, as in 0,1,2"
+)
 _FIX_ABSENT = (
     "Name only devices that exist. Indices start at 0, and a container counts only its own "
     "devices. To see them, unset {} and run `preflight list`."
@@ -39,9 +42,9 @@ def run(installation: Installation, status: DriverStatus, options: Options) -> F
     if absent := entries[len(seen) :]:
         why = f"there is no device {absent[0]} here"
         if outer:
-            why += f", since its indices count only the devices that {outer} leaves"
+            why += f", since its indices count only the devices that {outer} makes visible"
         elif absent[1:]:
-            why += ", and the driver stops there"
+            why += ", and the driver ignores the rest of the list"
         summary = f"{variable} is {value!r}, but {why}; {sees}"
         return report("no-device", summary, _FIX_ABSENT.format(variable), data=data)
     if flaw:

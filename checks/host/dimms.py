@@ -9,7 +9,7 @@ from preflight.core.options import Options
 from preflight.host.procfs import read
 
 _CONTROLLERS = "/sys/devices/system/edac/mc"
-_FIX = "Have that memory module replaced. A job that touches the bad cell is killed."
+_FIX = "Replace that memory module (DIMM). The kernel kills a job that uses the bad memory."
 
 
 def _counts(pattern: str) -> dict[str, int]:

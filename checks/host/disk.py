@@ -15,9 +15,12 @@ def _judge(path: str, role: str, options: Options) -> Finding:
     what = "the working folder" if path == "." else f"the {role} folder {path}"
     report = failed if options.min_disk else warned
     if error := access.write_error(path):
-        summary = f"{what} refuses a write: {error.strerror}"
+        summary = f"{what} cannot be written to: {error.strerror}"
         if error.errno not in _FULL:
-            fix = "If the job writes there, make it writable, or point the job elsewhere."
+            fix = (
+                "If the job writes there, make it writable, or configure the job to use another "
+                "folder."
+            )
             return report("no-permission", summary, fix)
         # Almost every job fails if the working or temporary folder is full.
         return (report if role == "kernel cache" else failed)("disk-full", summary)

@@ -19,12 +19,12 @@ def _look(path: str, results: dict[str, Finding]) -> None:
             next(entries, None)
         os.statvfs(path)  # a listing can come from a cache, but this asks the server
     except PermissionError as error:
-        fix = "Give this user the right to read it."
+        fix = "Give this user permission to read the folder."
         results[path] = failed("no-permission", f"{path}: {error.strerror}", fix, subject=path)
     except OSError as error:
         results[path] = failed("path-unavailable", f"{path}: {error.strerror}", subject=path)
     else:
-        results[path] = passed(f"{path} answers")
+        results[path] = passed(f"{path} responds")
 
 
 def run(options: Options) -> Finding:
@@ -45,7 +45,7 @@ def run(options: Options) -> Finding:
     while len(results) < len(options.path) and watch.counted < limits.PATH_DEADLINE.value:
         time.sleep(_POLL)
         watch.advance()
-    late = f"did not answer within {text.duration(limits.PATH_DEADLINE.value)}"
+    late = f"did not respond within {text.duration(limits.PATH_DEADLINE.value)}"
     return most_severe(
         [
             results.get(p) or failed("path-unavailable", f"{p} {late}", subject=p)

@@ -22,8 +22,11 @@ _SWITCHED_OFF = ("Disabled", "Sleep")
 _WAITING = ("INIT", "ARMED")
 _NOT_EFA = ("InfiniBand", "Ethernet")  # link layers
 _CAP_IPC_LOCK = 1 << 14
-_FIX_LIST = f"Correct {HCA}. An entry is a prefix, unless the list starts with `=`."
-_FIX_NODE = "Give the job that device node, with the right to read and write it."
+_FIX_LIST = (
+    f"Correct {HCA}. Each entry matches all ports whose name starts with it, unless the list "
+    "starts with `=`."
+)
+_FIX_NODE = "Give the job that device node, with read and write permission."
 _FIX_LOCKED = "Run `ulimit -l unlimited` before the job. In Docker, pass --ulimit memlock=-1."
 
 
@@ -36,7 +39,7 @@ def _outliers_among(same_kind: list[Port]) -> Iterator[tuple[Port, str]]:
     """Name the ports that differ from most of their kind. Without a majority, name none."""
     active = [port for port in same_kind if port.is_active]
     if 2 * len(active) > len(same_kind):
-        others = f"where {len(active)} of the same kind are active"
+        others = f"while {len(active)} of the same kind are active"
         yield from ((p, f"{_state(p)}, {others}") for p in same_kind if not p.is_active)
     # Several ports at one lower rate are another network, such as that of the storage.
     rates = [port.gbit_per_s for port in active if port.gbit_per_s]
@@ -45,7 +48,7 @@ def _outliers_among(same_kind: list[Port]) -> Iterator[tuple[Port, str]]:
         return
     for port in active:
         if (rate := port.gbit_per_s) and rate < usual and rates.count(rate) == 1:
-            others = f"where {rates.count(usual)} of the same kind run at {usual:g}"
+            others = f"while {rates.count(usual)} of the same kind run at {usual:g}"
             yield port, f"{port.name} runs at {rate:g} Gb/s, {others}"
 
 

@@ -22,7 +22,11 @@ def run(options: Options) -> Finding:
     needed = options.min_shm.of(total) if options.min_shm else limits.MIN_SHM.value
     if free < needed:
         why = f"{options.min_shm} is needed" if options.min_shm else "many jobs need more"
-        fix = None if total < needed else f"Delete what ended jobs left in {_PATH}, or enlarge it."
+        fix = (
+            None
+            if total < needed
+            else f"Delete the files that finished jobs left in {_PATH}, or enlarge it."
+        )
         return report("shm-too-small", f"{summary}; {why}", fix, data=data)
     if options.min_shm and available < needed:
         summary += f", but it counts as memory, of which the job has {text.size(available)} left"

@@ -20,11 +20,11 @@ from preflight.frameworks.script import Failure
 
 
 def _fix(group: Group, options: Options) -> str:
-    fix = "All devices take part in each sum, so none is blamed."
+    fix = "All devices take part in each sum, so no single device is blamed."
     if PEER_COPY.name in options.only:
         fix += f" The result of {PEER_COPY.name} shows each path."
     else:
-        fix += f" --only {PEER_COPY.name} tries each path."
+        fix += f" --only {PEER_COPY.name} tests each path."
     setting = BACKENDS[group.backend].without_peer_access
     return f"{fix} If this passes with {setting}, suspect PCIe ACS." if setting else fix
 

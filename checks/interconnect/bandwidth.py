@@ -25,7 +25,9 @@ _SYSTEM_BYTES = 256 * MIB
 _HOST_BYTES = 32 * MIB
 _TRIES = 3
 _TIMED_COPIES = 3  # in each try, after one that is not timed
-_FIX_MEMORY = "Check its clock settings, power and cooling. Copies are correct, but are slower."
+_FIX_MEMORY = (
+    "Check the device's clock settings, power and cooling. Copies are correct, but are slower."
+)
 _FIX_LINK = "Reseat the card and its riser, and check the slot. Copies are correct, but are slower."
 
 
@@ -45,7 +47,7 @@ class _Path(NamedTuple):
         return self.gb_per_s < limit.value * (self.rated or 0)
 
     def __str__(self) -> str:
-        of = f" ({self.gb_per_s / self.rated:.0%} of its rating)" if self.rated else ""
+        of = f" ({self.gb_per_s / self.rated:.0%} of its theoretical peak)" if self.rated else ""
         return f"{self.name} {self.gb_per_s:.1f} GB/s{of}"
 
 
@@ -160,7 +162,7 @@ def run(device: Device, options: Options) -> Finding:
     values: dict[str, float | None] = {path.metric: round(path.gb_per_s, 2) for path in paths}
     values.update(large_memory.rate_settings(device, nbytes))
     values[metrics.PATH_KNOWN] = None if link.is_path_known is None else int(link.is_path_known)
-    unrated = "preflight knows none for this kind of device"
+    unrated = "preflight knows no peak for this kind of device"
     finding = Finding(
         "pass",
         f"copies are exact: {', '.join(map(str, paths))}",

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 # Stop after three pairs have hung or crashed. A hang costs two call time-outs, and three are
 # enough to tell one bad device from a host-wide fault.
 _MAX_LOST_PAIRS = 3
-_FIX_TOGETHER = "Run it again. If this recurs, read the kernel log (dmesg) for link errors."
+_FIX_TOGETHER = (
+    "Run the check again. If this happens again, look for link errors in the kernel log (`sudo "
+    "dmesg`)."
+)
 
 
 def _copy(ends: Sequence[Device], options: Options) -> list[Finding]:
@@ -61,7 +64,7 @@ class _Trial:
         cause = self._group.context.stop_cause()
         if cause or sum(self._losses.values()) >= 2 * _MAX_LOST_PAIRS:
             why = "the run was stopped" if cause else "other paths hung"
-            summary = f"its path to another device was not tried, since {why}"
+            summary = f"its path to another device was not tested, since {why}"
             self.unclear.update(dict.fromkeys(path, failed(cause or "timeout", summary, ran=False)))
             return False
         return True
@@ -113,7 +116,10 @@ def _culprits(tried: dict[Path, Finding]) -> set[str]:
 
 
 def _host_fix(backend: str) -> str:
-    fix = "No copy between devices works, so suspect the host: turn PCIe ACS and the IOMMU off"
+    fix = (
+        "No copy between devices works, so the host is the likely cause. Turn off PCIe ACS and "
+        "the IOMMU"
+    )
     setting = BACKENDS[backend].without_peer_access
     return f"{fix}, or run the job without peer access ({setting})." if setting else f"{fix}."
 
@@ -130,12 +136,16 @@ def _judge(device: str, tried: dict[Path, Finding], culprits: set[str], rates: R
         path = max(bad, key=lambda path: severity(bad[path]))
         summary = f"from {path[0]} to {path[1]}, {bad[path].summary}"
         summary += f". {len(bad)} of its {len(ours)} paths failed" if len(bad) > 1 else ""
-        summary += "" if device in culprits else ". Either end, or the link, may be at fault"
+        summary += (
+            ""
+            if device in culprits
+            else ". Either of the two devices, or the link between them, may be faulty"
+        )
         return replace(bad[path], summary=summary, subject=" to ".join(path), signature=None)
     good = {path: finding for path, finding in ours.items() if finding.status == "pass"}
     if not good:
         reasons = (finding.summary for finding in ours.values() if not finding.ran)
-        return skipped(next(reasons, "no path to a healthy device could be tried"))
+        return skipped(next(reasons, "no path to a healthy device could be tested"))
     peers = sorted({end for path in good for end in path} - {device})
     direct = sum(finding.metrics["direct"] or 0 for finding in good.values())
     summary = f"copies with {text.truncated_list(peers)} are exact"

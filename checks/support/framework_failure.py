@@ -25,7 +25,10 @@ def diagnose(
         fix = install.for_missing_module(name, backend, data["version"], options.python, message)
         return failed("library-missing", summary, fix, data=data)
     if step.startswith("fused") and not failure.crashed:
-        fix = "Jobs that compile nothing will run. Otherwise install what its compiler needs."
+        fix = (
+            "Jobs that do not compile code will run. For other jobs, install what the framework's "
+            "compiler needs."
+        )
         return warned("framework-failed", summary, fix, data=data)
     if message.startswith("WrongDeviceError"):
         fix = install.for_wrong_build(name, backend, data["version"], options.python)

@@ -47,7 +47,7 @@ class LoadSensors:
         """Return a failure if the latest readings all show the hardware protecting itself."""
         latest = [set(now.forced) for now, _ in self._readings[-thermal.READINGS :]]
         if len(latest) == thermal.READINGS and (forced := set.intersection(*latest)):
-            summary = f"a lasting {text.listed(sorted(forced))} under load"
+            summary = f"a sustained {text.listed(sorted(forced))} under load"
             return failed("hardware-alarm", summary, thermal.FIX_FORCED)
         return None
 

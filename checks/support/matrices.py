@@ -26,8 +26,8 @@ _LONGEST_SECONDS = 0.25  # for one GEMM in the slowest format
 _RUNS, _MIN_RUNS, _ENOUGH_SECONDS = 5, 3, 0.1
 _BYTES_PER_VALUE = 16  # two inputs and two results
 _FIX_LIBRARY = (
-    "A job that loads this copy of the library will probably fail. Install one that suits the "
-    "driver and the device. If the error stays, read the kernel log (dmesg)."
+    "A job that loads this copy of the library will probably fail. Install a version that "
+    "supports the driver and the device. If the error remains, read the kernel log (`sudo dmesg`)."
 )
 _Result = TypeVar("_Result")
 # For each format, (the bits that are random, those that are set): values from 1/8 to 1/2, signed.

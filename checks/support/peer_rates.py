@@ -13,7 +13,10 @@ Path = tuple[str, str]  # (sender, receiver)
 
 _MIN_OTHERS = 3  # two may be a pair on one board
 _DIRECTIONS = ("sends", "receives")  # by a device's place in a path
-_FIX = "Restart the fabric manager or reset the device. If it stays slow, have its links checked."
+_FIX = (
+    "Stop the host's jobs. Then restart the fabric manager (`sudo systemctl restart "
+    "nvidia-fabricmanager`), or reset the device. If the device stays slow, check its links."
+)
 
 
 class Rates:
@@ -82,7 +85,7 @@ class Rates:
                 (rate for path, rate in links.items() if path[place] == device), default=None
             )
             if best and best < limits.MIN_PEER_LINK.value * worst:
-                yield f"it {verb} at up to {best:.1f} GB/s, where all other links reach {worst:.1f}"
+                yield f"it {verb} at up to {best:.1f} GB/s, while all other links reach {worst:.1f}"
 
     def _why_not_judged(self, device: str) -> str | None:
         if device in self._shared:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from preflight.backends.base.sensors import Clocks, Pcie, PowerLimit, Sensors, Thermals, optional
 from preflight.core import limits, metrics, text
 
-SHARED = "another process may be using the device, or its users cannot be listed"
+SHARED = "another process may be using the device, or the processes on it cannot be listed"
 TOO_SMALL = "the work was too small to reach full speed"
 _LOW_MEMORY_CLOCK = 0.8  # of the highest. A GeForce card computes at slightly less than that.
 
@@ -47,15 +47,15 @@ class State(NamedTuple):
             yield "a locked clock (an administrator's clock setting)"
         if self.power and (self.power_percent() or 100) < 100:
             limit, default = (milliwatts / 1000 for milliwatts in self.power)
-            yield f"a power cap of {limit:.0f} W, where the default is {default:.0f} W"
+            yield f"a power cap of {limit:.0f} W, while the default is {default:.0f} W"
         elif clocks.is_at_power_limit and self.has_low_clock():
-            yield "its power limit holds the clock down"
+            yield "its power limit reduces the clock"
         if thermals and (slowdowns := [*thermals.forced, *thermals.slowdowns]):
             heat = "" if thermals.celsius is None else f" at {thermals.celsius} C"
             yield f"{text.listed(slowdowns)}{heat}"
         now, highest = clocks.memory_mhz, clocks.max_memory_mhz
         if now and highest and now < _LOW_MEMORY_CLOCK * highest:
-            yield f"a memory clock of {now} MHz, where the highest is {highest} MHz"
+            yield f"a memory clock of {now} MHz, while the maximum is {highest} MHz"
 
     def reason(self) -> str | None:
         if reasons := list(self._reasons()):

@@ -21,10 +21,10 @@ _LOAD_SECONDS = 0.1  # at the deep level, the repeats grow until a launch takes 
 _GROWTH = 4
 _MAX_UNITS_NAMED = 4
 _NO_UNIT = {NEVER_RAN: "work that never ran", MOVED: "work that moved between units"}
-_FIX_UNREACHED = "See whether MPS, a CU mask or another process keeps part of the device to itself."
+_FIX_UNREACHED = "Check whether MPS, a CU mask or another process has reserved part of the device."
 _FIX = (
-    "Suspect the driver or preflight's own kernel before the hardware. Please report it with the "
-    "JSON report, and try another device of the same model."
+    "A bug in the driver or in preflight's own kernel is more likely than a hardware fault. "
+    "Please send a bug report with the JSON report, and try another device of the same model."
 )
 _TIMED_LAUNCHES = 3
 _SHORTEST_NANOSECONDS = 50_000  # the timer is too coarse for less

@@ -3,24 +3,35 @@
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Ecc
 from preflight.core import limits, text
+from preflight.core.causes import HOW_TO_RESET
 from preflight.core.errors import Unavailable
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
-_WATCH = "The device works for now. Plan to have its memory tested."
+_WATCH = (
+    "The device works for now. When it is idle, test its memory with `preflight --level standard`."
+)
 
 
 def _judge(ecc: Ecc) -> Finding:
     data = ecc._asdict()
     if ecc.uncorrectable:
         errors = text.pluralize(ecc.uncorrectable, "uncorrectable ECC error")
-        fix = "Reset the device, which retires the bad memory. If errors return, replace it."
+        fix = (
+            "Reset the device, which retires the bad memory. If errors return, replace the card. "
+            f"{HOW_TO_RESET}"
+        )
         if ecc.outlasts_reset:
-            fix = "Reboot, which also clears this count. If errors return, replace the device."
+            fix = (
+                "Reboot the host, which also clears this count. If errors return, replace the card."
+            )
         return failed("memory-fault", f"{errors} since the driver started", fix, data=data)
     if ecc.worn_out:
-        summary = "its lifetime count of SRAM errors is past the vendor's limit"
-        fix = "Take the device out of service, and ask the vendor to replace it."
+        summary = "its lifetime count of SRAM errors is above the vendor's limit"
+        fix = (
+            "Take the device out of service, and ask the vendor to replace the card (RMA). "
+            "`preflight --bundle ticket.zip` collects the evidence."
+        )
         return failed("memory-fault", summary, fix, data=data)
     if (ecc.correctable or 0) > limits.MAX_CORRECTED_ECC.value:
         summary = f"{ecc.correctable} corrected ECC errors since the driver started"

@@ -4,7 +4,10 @@ from preflight.backends.base.protocol import Device
 from preflight.core.finding import Finding, failed, warned
 from preflight.core.options import Options
 
-_UNHEALTHY = "Read the fabric manager's log, and have the links and switch trays checked."
+_UNHEALTHY = (
+    "Read the fabric manager's log (`sudo journalctl -u nvidia-fabricmanager`), and check the "
+    "links and the switch trays."
+)
 
 
 def run(device: Device, options: Options) -> Finding:

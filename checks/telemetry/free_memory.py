@@ -33,10 +33,12 @@ def _describe(user: occupancy.User) -> dict[str, Any]:
 
 
 def _name(holder: dict[str, Any]) -> str:
-    who = "not visible from here, so in another container or on the host"
+    who = "not visible from here, so it is in another container or on the host"
     if holder["command"] is not None:
         who = f"{holder['user']}, {holder['command']}, {text.duration(holder['age_seconds'])}"
-    held = "is on it" if holder["bytes"] is None else f"holds {text.size(holder['bytes'])}"
+    held = (
+        "is using the device" if holder["bytes"] is None else f"holds {text.size(holder['bytes'])}"
+    )
     return f"pid {holder['pid']} ({who}) {held}"
 
 
@@ -46,7 +48,7 @@ def _who(now: Occupancy, holders: list[dict[str, Any]], used: int) -> list[str]:
     if len(holders) > _HOLDERS_NAMED:
         sentences.append(f"{len(holders) - _HOLDERS_NAMED} more processes use the device")
     if used and now.holders is None:
-        sentences.append(f"{now.source} cannot list who holds the rest")
+        sentences.append(f"{now.source} cannot list the processes that hold the rest")
     elif used and not holders:
         hidden = "; a container sees only its own processes" if processes.in_container() else ""
         sentences.append(f"{now.source} lists no process that holds the rest{hidden}")
@@ -58,7 +60,10 @@ def _fix(holders: list[dict[str, Any]], used: int) -> str:
         pid = holders[0]["pid"]
         return f"Stop pid {pid} if it is left over from an earlier job, or pass --wait 2m."
     if holders or used:
-        return "Find the holder from the host, choose another device, or pass --wait 2m."
+        return (
+            "Find the process from the host (outside any container), choose another device, or "
+            "pass --wait 2m."
+        )
     return "Lower --min-free, or choose a device with more memory."
 
 
@@ -88,7 +93,9 @@ def run(device: Device, options: Options) -> Finding:
         free += f", and this job holds {text.size(own_bytes)}"
     who, fix = _who(now, holders, used), _fix(holders, used)
     if is_unsure:
-        who = ["The rest may be this job's own, but in a container the driver does not tell"]
+        who = [
+            "The rest may belong to this job, but the driver does not report that in a container"
+        ]
         fix = _CHECK_FIRST
         if minimum and minimum.of(now.total):
             fix += " If the memory is the job's own, pass --min-free 0."
@@ -99,19 +106,20 @@ def run(device: Device, options: Options) -> Finding:
     if is_short:
         if minimum and minimum.of(now.total) > now.total:
             fix = (
-                "This device is too small, so waiting does not help. Ask for less, or use another."
+                "This device is too small, so waiting does not help. Ask for less memory, or use "
+                "another device."
             )
         summary = ". ".join([f"{free}; {minimum} is needed", *who])
         return failed("device-occupied", summary, fix, **shared)
     if now.exclusive and holders:
-        summary = ". ".join([f"{free}, but the device admits one process at a time", *who])
+        summary = ". ".join([f"{free}, but the device allows only one process at a time", *who])
         return failed("device-occupied", summary, fix, **shared)
     if now.exclusive and own:
-        summary = f"{free}, but the device admits one process at a time"
+        summary = f"{free}, but the device allows only one process at a time"
         return failed("device-occupied", summary, _CHECK_FIRST, **shared)
     if who:
         if not is_unsure:
-            fix = "If the job should have the device to itself, stop the other process."
+            fix = "If the job needs exclusive use of the device, stop the other process."
         summary = ". ".join([f"{free}, and the device is shared", *who])
         return warned("device-occupied", summary, fix, **shared)
     return Finding("pass", free, **shared)

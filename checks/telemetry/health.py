@@ -18,6 +18,6 @@ def run(device: Device, options: Options) -> Finding:
         fix = "Monitor the device, and look up the alarm in the vendor's manual."
         return warned("hardware-alarm", summary, fix, data=data)
     if health.level in ("absent", "needs-reset"):
-        summary = "; ".join(health.alarms) or "the driver no longer finds it"
+        summary = "; ".join(health.alarms) or "the driver no longer finds the device"
         return failed("device-lost", summary, data=data, halts=True)
     return failed("hardware-alarm", summary, data=data)

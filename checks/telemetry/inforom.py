@@ -9,4 +9,4 @@ def run(device: Device, options: Options) -> Finding:
     if device.sensors.inforom_is_valid():
         return passed("the InfoROM's checksum is right")
     summary = "the InfoROM is corrupted, so its error counts cannot be trusted"
-    return warned("degraded", summary, "Ask the board's maker to flash it again.")
+    return warned("degraded", summary, "Ask the card's manufacturer to flash the InfoROM again.")

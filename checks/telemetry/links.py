@@ -10,15 +10,20 @@ from preflight.core.finding import Finding, passed, skipped, warned
 from preflight.core.metrics import HAS_LINKS
 from preflight.core.options import Options
 
-_FIX = "Only jobs that span devices need it. Have its bridge, cable and switch port checked."
+_FIX = "Only jobs with several devices need the link. Check its bridge, cable and switch port."
 _FIX_NONE_UP = (
-    "A job with several devices cannot use it. Reset it or reboot, then have its baseboard checked."
+    "A job with several devices cannot use this device. Reset the device or reboot the host. Then "
+    "check its baseboard."
 )
 _FIX_ALL_DOWN = (
-    "Check that the fabric manager runs, and that NVLink is not turned off in the driver."
+    "Check that the fabric manager is running (`systemctl status nvidia-fabricmanager`), and that "
+    "NVLink is not turned off in the driver."
 )
-_FIX_PEER_ACCESS = "Restart the fabric manager, or reboot. Until then, NCCL may refuse to start."
-_FIX_PORT = "Check its cable and its switch port."
+_FIX_PEER_ACCESS = (
+    "Stop the host's jobs. Then restart the fabric manager (`sudo systemctl restart "
+    "nvidia-fabricmanager`), or reboot the host. Until then, NCCL may refuse to start."
+)
+_FIX_PORT = "Check the port's cable and its switch port."
 
 
 def _errors(links: Links) -> str | None:
@@ -44,12 +49,12 @@ def _judge(links: Links, spans_hosts: bool) -> Finding:
     if links.total:
         notes.append(f"{links.up} of {links.total} {links.kind} links are up")
     if most := max(links.up_on_others, default=0):
-        summary = f"{notes[0]}, where another device of its model has {most}"
+        summary = f"{notes[0]}, while a peer has {most}"
         return warned(
             "link-fault", summary, _FIX_NONE_UP, data=data, fails_with_several_devices=True
         )
     if links.up_on_others:
-        summary = f"{notes[0]}, and none is up on the other devices of its model"
+        summary = f"{notes[0]}, and none is up on its peers"
         return warned("link-fault", summary, _FIX_ALL_DOWN, data=data)
     if links.lacks_peer_access:
         summary = f"{notes[0]}, but it has no peer access to the other devices on its switch"

@@ -3,6 +3,7 @@
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Repairs
 from preflight.core import limits, text
+from preflight.core.causes import HOW_TO_RESET
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
@@ -16,11 +17,11 @@ def _judge(repairs: Repairs) -> Finding:
         return failed("memory-fault", f"bad memory could not be retired{done}", data=data)
     if repairs.pending:
         summary = f"a bad {text.listed(repairs.pending)} is waiting for a reset to be retired{done}"
-        fix = "Reset the device or reboot, and check again."
+        fix = f"Reset the device or reboot the host, and check again. {HOW_TO_RESET}"
         return failed("memory-fault", summary, fix, data=data)
     if repairs.has_spares and (repairs.done or 0) >= _FEW_SPARES_AT[repairs.unit].value:
-        fix = "The device works for now. Plan to replace it."
-        return warned("memory-fault", f"few spares are left{done}", fix, data=data)
+        fix = "The device works for now. Plan to replace the card."
+        return warned("memory-fault", f"little spare memory is left{done}", fix, data=data)
     return passed(f"no repair is waiting{done}", **data)
 
 

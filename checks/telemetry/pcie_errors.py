@@ -11,7 +11,10 @@ from preflight.core.metrics import declaration
 from preflight.core.options import Options
 from preflight.host import pci
 
-_FIX = "Reseat the card and its riser. If a bridge reports them, check all the cards below it."
+_FIX = (
+    "Reseat the card and its riser. If a PCIe bridge reports the errors, check all the cards that "
+    "are connected to it."
+)
 
 
 def run(device: Device, options: Options) -> Finding:

@@ -9,10 +9,10 @@ from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.options import Options
 
 READINGS, _PAUSE = 5, 0.2  # a slowdown has to show in all of them to count as lasting
-FIX = "Check its airflow, fans and power cables. Results are correct, but jobs run slower."
+FIX = "Check the card's airflow, fans and power cables. Results are correct, but jobs run slower."
 FIX_FORCED = (
-    "Take the device out of service. For a power brake check the host's power supplies and "
-    "cables, and for heat check its cooling."
+    "Take the device out of service. For a power brake, check the host's power supplies and "
+    "cables. For overheating, check the cooling."
 )
 
 
@@ -36,7 +36,7 @@ def run(device: Device, options: Options) -> Finding:
     metrics = {"celsius": now.celsius}
     heat = "no temperature" if now.celsius is None else f"{now.celsius} C"
     if forced := [name for name in now.forced if name in lasting]:
-        summary = f"a lasting {text.listed(forced)}"
+        summary = f"a sustained {text.listed(forced)}"
         return failed("hardware-alarm", summary, FIX_FORCED, data=data, metrics=metrics)
     if slowdowns or (now.celsius is not None and now.celsius >= limit):
         summary = f"{text.listed(slowdowns or ['too hot'])}, at {heat}; {limit} C is the limit"

@@ -3,6 +3,7 @@
 from preflight.backends.base.protocol import Device
 from preflight.backends.base.sensors import Event
 from preflight.core import text
+from preflight.core.causes import HOW_TO_RESET
 from preflight.core.finding import Finding, failed, passed, warned
 from preflight.core.metrics import EVENT_AGE, RESET_LOGGED
 from preflight.core.options import Options
@@ -29,10 +30,17 @@ def _judge(events: list[Event], options: Options) -> Finding:
     window = text.duration(options.xid_window)
     end = f"An event is reported until the host reboots, or until it is {window} old."
     if fatal:
-        fix = f"Take the device out of service, and reset it or reboot. {end}"
+        fix = (
+            f"Take the device out of service, and reset it or reboot the host. {end} {HOW_TO_RESET}"
+        )
         return failed(first.cause, summary, fix, data=data)
     summary += f". {first.cleared}" if first.cleared else ""
-    return warned(first.cause, summary, f"Watch for it to recur. {end}", data=data)
+    return warned(
+        first.cause,
+        summary,
+        f"Check the kernel log (`sudo dmesg`) later, to see whether the event happens again. {end}",
+        data=data,
+    )
 
 
 def run(device: Device, options: Options) -> Finding:

@@ -30,20 +30,35 @@ def option(name: str, metavar: Text, about: str, *spellings: str, **more: Any) -
 
 def format_option(kind: str) -> Any:
     """Make `--format`. Its variable is ignored if it names a format of another command."""
-    about = f"What goes to stdout: {text.listed(FORMATS[kind], 'or')}."
+    about = f"Write this format to standard output: {text.listed(FORMATS[kind], 'or')}."
     if kind == "report" or os.environ.get(variable_of("format")) in FORMATS[kind]:
         return option("format", "FORMAT", about)
     return option("format", "FORMAT", about, envvar=None)
 
 
 # Of `run` and `pick`. PREFLIGHT_FORMAT chooses what goes to stdout, so it does not apply to them.
-_JOB_FORMAT_HELP = f"What goes to stderr: {text.listed(outputs.JOB_FORMATS, 'or')}."
+_JOB_FORMAT_HELP = f"Write this format to standard error: {text.listed(outputs.JOB_FORMATS, 'or')}."
 JobFormat = Annotated[str, option("format", "FORMAT", _JOB_FORMAT_HELP, envvar=None)]
-Report = Annotated[Texts, option("report", "FORMAT=FILE", "Also write a report; repeatable.")]
-Verbose = Annotated[bool, option("verbose", None, "Show every check.", "--verbose", "-v")]
-Quiet = Annotated[bool, option("quiet", None, "Print nothing when healthy.", "--quiet", "-q")]
-Debug = Annotated[bool, option("debug", None, "Trace every vendor call, on stderr.")]
-LogFile = Annotated[Text, option("log_file", "FILE", "Write that trace to a file.")]
+Report = Annotated[
+    Texts,
+    option(
+        "report",
+        "FORMAT=FILE",
+        "Also write a report in this format to this file, as in json=out.json. You can repeat "
+        "this option.",
+    ),
+]
+Verbose = Annotated[
+    bool,
+    option("verbose", None, "Show all details, including what passed.", "--verbose", "-v"),
+]
+Quiet = Annotated[
+    bool, option("quiet", None, "Print nothing if the verdict is healthy.", "--quiet", "-q")
+]
+Debug = Annotated[
+    bool, option("debug", None, "Log every call to a vendor's library on standard error.")
+]
+LogFile = Annotated[Text, option("log_file", "FILE", "Write the log of --debug to this file.")]
 
 
 def _parameter(name: str, row: Row) -> Parameter:

@@ -76,14 +76,14 @@ class Outputs:
             path = path_for_host(path, host_name)
             path = next((other for other in self.files if _is_same(other, path)), path)
             if self.files.setdefault(path, name) != name:
-                raise values.usage_error("--report", request, "give each format a file of its own")
+                raise values.usage_error("--report", request, "give each format a separate file")
         self._main = formats.load(self.format, kind)
 
     def attach(self, flag: str, path: str, make: Callable[[Any], bytes]) -> None:
         """Ask for a further file, which is made from the finished result."""
         path = path_for_host(path, self._host_name)
         if not path or os.path.isdir(path) or any(_is_same(path, other) for other in self.files):
-            raise values.usage_error(flag, path, "give it a file of its own")
+            raise values.usage_error(flag, path, "give it a separate file")
         self._attachments[path] = flag, make
 
     def protect(self, path: str | None, what: str) -> None:

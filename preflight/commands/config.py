@@ -16,7 +16,7 @@ def listing(given: Mapping[str, object], origins: Mapping[str, str]) -> ConfigLi
     """`origins` has the flag or the variable of each option in `given`."""
     sources = merge.read(given)
     if sources.unread_file:
-        raise UsageError(f"{sources.unread_file}: it did not answer")
+        raise UsageError(f"{sources.unread_file}: its file system did not respond")
     merged, policy = merge.apply(sources, given)
     plan.options_of(merged, policy)  # it refuses what a run would refuse
     options = []

@@ -32,7 +32,7 @@ class Pick(NamedTuple):
 
     @property
     def is_bad(self) -> bool:
-        """Whether it failed, or passed over a bad device. A busy device is normal."""
+        """Whether it failed, or skipped a bad device. A busy device is normal."""
         verdicts = {verdict_of(check) for _, check in all_checks(self.report)}
         return not self.report.ok or not verdicts <= {"healthy", "busy"}
 
@@ -43,7 +43,7 @@ def validate_options(options: Options, chooses: bool = True, also: tuple[str, ..
         raise UsageError(f"it can choose only among {text.listed(ACCELERATORS)}", "--device")
     planned = (c for backend in options.device.backends() for c in plan.planned(options, backend))
     if all(check.on_host for check in planned):
-        raise UsageError("it needs a check that looks at the devices; name one", "--only")
+        raise UsageError("at least one check of the devices is needed; name one", "--only")
 
 
 def of_one_vendor(targets: Iterable[Target]) -> list[Target]:

@@ -13,8 +13,9 @@ from preflight.formats import summary
 from preflight.runner import plan
 
 _NEXT_STEPS = (
-    "That does not rule out a fault that only this job shows. `preflight explain` reads its log, "
-    "and `preflight compare -- COMMAND` tells whether the failure follows one device"
+    "A device may still have a fault that only this job triggers. `preflight explain LOG` finds "
+    "the cause in the job's log, and `preflight compare -- COMMAND` shows whether the job fails "
+    "on only one device"
 )
 
 

@@ -114,7 +114,9 @@ def named_file(path: str) -> File:
     try:
         content, _ = side_thread.run(lambda: _read_whole(path), lambda: READ_SECONDS)
     except side_thread.Overdue:
-        raise UsageError(f"{path}: it did not answer in {text.duration(READ_SECONDS)}") from None
+        raise UsageError(
+            f"{path}: its file system did not respond within {text.duration(READ_SECONDS)}"
+        ) from None
     except UsageError as error:
         raise UsageError(str(error), "--config") from None
     return File("named", _absolute(path), content)

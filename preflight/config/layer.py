@@ -171,7 +171,7 @@ def _override(table: Mapping[str, object], file: File) -> Override:
     entry = _converted(table, _Override)
     status: Any = values.choice("status", entry.status, ("ignore", "warn", "fail"))
     if status == "ignore" and not entry.reason.strip():
-        raise UsageError('"ignore" needs one, such as the number of a ticket', "reason")
+        raise UsageError('"ignore" needs a reason, such as the number of a ticket', "reason")
     devices = [entry.device] if isinstance(entry.device, str) else entry.device
     # An empty filter must not widen the override to every device.
     if devices is not None and not (devices and all(map(str.strip, devices))):
@@ -214,7 +214,7 @@ def _script(table: Mapping[str, object], file: File, folder: str) -> Script:
         raise UsageError('only a device can be faulty; add scope = "device"', "failure")
     program, *arguments = entry.command
     if "/" in program and not os.path.isabs(program := _resolved(program, folder)):
-        raise values.usage_error("command", program, "give the program's whole path")
+        raise values.usage_error("command", program, "give the program's absolute path")
     return Script(
         name,
         [program, *arguments],
@@ -263,7 +263,7 @@ def _add(layer: Layer, key: str, value: object, file: File) -> None:
     folder = "" if file.kind == "inline" else os.path.dirname(file.path)
     if file.kind == "project" and key not in PROJECT_OPTIONS:
         allowed = text.listed(PROJECT_OPTIONS)
-        raise UsageError(f"a checkout is not trusted, so it may set only {allowed}", key)
+        raise UsageError(f"a project's file is not trusted, so it may set only {allowed}", key)
     if key == "limits":
         with _within(key):
             layer.limits.update(_limits(value))
@@ -275,7 +275,9 @@ def _add(layer: Layer, key: str, value: object, file: File) -> None:
                     continue
                 script = _script(table, file, folder)
                 if any(each.name == script.name for each in layer.scripts):
-                    raise values.usage_error("name", script.name, "an earlier script has it")
+                    raise values.usage_error(
+                        "name", script.name, "an earlier script already has this name"
+                    )
                 layer.scripts.append(script)
     else:
         layer.options[key] = _option(key, value, folder)

@@ -42,7 +42,9 @@ def read(given: Mapping[str, object]) -> Sources:
     chosen = parse_rows(CONFIG_ROWS, {k: v for k, v in given.items() if v is not None})
     found, unread = list[files.File](), None
     if chosen["no_config"] and chosen["config"]:
-        raise UsageError("--no-config says to read no file; drop one of the two", "--config")
+        raise UsageError(
+            "--no-config means that no file is read; remove one of the two options", "--config"
+        )
     if not chosen["no_config"]:
         found, unread = files.standard_files(with_project=not chosen["no_project_config"])
     if chosen["config"]:
@@ -118,7 +120,10 @@ def refuse_unknown_checks(sources: Sources, scripts: Collection[str]) -> None:
                 fix = f"did you mean {close}?" if close else "`preflight list` names the checks"
                 raise UsageError(f"{place}: {values.usage_error('check', entry.check, fix)}")
             if entry.device and row_of(entry.check).on_host:
-                raise UsageError(f"{place}: device: {entry.check} is about the host; use hosts")
+                raise UsageError(
+                    f"{place}: device: {entry.check} checks the host, not a device; use the key "
+                    "`hosts`"
+                )
             if entry.cause == "wrong-result" and entry.status != "fail":
                 raise UsageError(f"{place}: cause: wrong data cannot be waived; remove this entry")
 

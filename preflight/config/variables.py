@@ -1,4 +1,4 @@
-"""Finds `PREFLIGHT_` variables that seem to be misspelt, since they would be ignored in silence."""
+"""Finds `PREFLIGHT_` variables that seem to be misspelt, since they would be silently ignored."""
 
 from __future__ import annotations
 

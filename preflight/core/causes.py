@@ -26,14 +26,19 @@ class Cause(NamedTuple):
     blames_host: bool = True  # if False, it is no reason to keep jobs off the host that has it
 
 
+HOW_TO_RESET = (
+    "To reset an NVIDIA GPU, stop its processes and run `sudo nvidia-smi --gpu-reset -i N`, "
+    "where N is its index in nvidia-smi."
+)
+_TICKET = "`preflight --level standard --bundle ticket.zip` collects the evidence."
 _RETIRE = "Take the device out of service"
-_KERNEL_LOG = "the kernel log (dmesg)"
+_KERNEL_LOG = "the kernel log (`sudo dmesg`)"
 
 CAUSES: dict[str, Cause] = {
     "timeout": Cause(
         "error",
         "A call or the whole run took too long, and no hang was confirmed.",
-        f"Run again. If it recurs, look at the host's load and at {_KERNEL_LOG}.",
+        f"Run again. If this happens again, check the host's load (`uptime`) and {_KERNEL_LOG}.",
     ),
     "interrupted": Cause(
         "error",
@@ -43,28 +48,31 @@ CAUSES: dict[str, Cause] = {
     ),
     "internal": Cause(
         "error",
-        "An exception in preflight's own code.",
-        "This is probably a bug in preflight. Please report it with the JSON report.",
+        "preflight's own code raised an exception.",
+        "This is probably a bug in preflight. Please report it, and attach the file that "
+        "`preflight --bundle bug.zip` writes.",
     ),
     "no-interpreter": Cause(
         "error",
-        "There is no Python to run the probes in, as in a frozen application.",
+        "There is no Python interpreter that can run the probes, for example in a frozen "
+        "application.",
         "Install preflight in an ordinary Python, and run the `preflight` command from there.",
     ),
     "unreachable": Cause(
         "error",
         "A host could not be reached, gave no report, or stopped answering.",
-        "Check that the host is up, that it can be reached, and that it has preflight.",
+        "Check that the host is up, that it can be reached, and that preflight is installed on it.",
     ),
     "node-drained": Cause(
         "error",
         "Slurm has drained the node, so `fleet --slurm` cannot run on it.",
-        "To test it before it is resumed, reach it over ssh: leave out --slurm, and pass --nodes.",
+        "To test the node before you resume it, use ssh instead of Slurm: `preflight fleet "
+        "--nodes NAME`.",
     ),
     "bad-report": Cause(
         "error",
-        "A file given to `fleet` is not a whole report.",
-        "Write it again on its host, with --report json=FILE.",
+        "A file given to `fleet` is not a complete report.",
+        "Write the report again on its host, with `preflight --report json=FILE`.",
         blames_host=False,
     ),
     "inconclusive": Cause(
@@ -92,8 +100,9 @@ CAUSES: dict[str, Cause] = {
     ),
     "driver-error": Cause(
         "error",
-        "The driver gave an error that does not say what is wrong.",
-        f"The driver did not say whose fault this is. Read {_KERNEL_LOG}, and run again.",
+        "The driver returned an error that does not identify the problem.",
+        "The error does not show whether the hardware or the software is the cause. Read "
+        f"{_KERNEL_LOG}, and run again.",
     ),
     "script-error": Cause(
         "error",
@@ -103,24 +112,24 @@ CAUSES: dict[str, Cause] = {
     "device-occupied": Cause(
         "busy",
         "Another process holds the device or its memory.",
-        "Stop what holds the device, choose another device, or pass --wait 2m.",
+        "Stop the process that is using the device, choose another device, or pass --wait 2m.",
         temporary=True,
     ),
     "node-allocated": Cause(
         "busy",
         "Slurm has given the node to other jobs, so `fleet --slurm` cannot run on it.",
-        "Run again when the node is idle, or pass --on-busy skip to leave such nodes out.",
+        "Run again when the node is idle, or pass --on-busy skip to skip such nodes.",
         blames_host=False,
     ),
     "out-of-memory": Cause(
         "busy",
-        "An allocation was refused.",
+        "A memory allocation failed.",
         "Free some memory on the device, choose another device, or pass --wait 2m.",
         temporary=True,
     ),
     "no-device": Cause(
         "environment",
-        "A device that was asked for is not visible.",
+        "A requested device is not visible.",
         "Give the job its devices (container flags, scheduler request, visibility variables), "
         "or pass --device cpu to check the CPU.",
     ),
@@ -131,20 +140,20 @@ CAUSES: dict[str, Cause] = {
     ),
     "driver-missing": Cause(
         "environment",
-        "No driver is loaded, or its library is absent.",
-        "Install and load the driver; in a container, mount it from the host. "
-        "With no accelerator, pass --device cpu.",
+        "No driver is loaded, or its library is missing.",
+        "Install and load the driver. In a container, mount the driver from the host. If the "
+        "host has no GPU or NPU, pass --device cpu.",
     ),
     "driver-mismatch": Cause(
         "environment",
         "The driver, its libraries and the toolkit are not compatible.",
-        "Match the driver's libraries to its kernel module: reboot after an upgrade, "
-        "or use an image that is not newer than the host's driver.",
+        "The driver's libraries must match its kernel module. After a driver upgrade, reboot the "
+        "host. In a container, use an image that is not newer than the host's driver.",
     ),
     "library-missing": Cause(
         "environment",
-        "A library or an operator package is absent.",
-        "Install the library, or add it to LD_LIBRARY_PATH.",
+        "A library or an operator package is missing.",
+        "Install the library, or add its folder to LD_LIBRARY_PATH.",
     ),
     "arch-unsupported": Cause(
         "environment",
@@ -154,7 +163,8 @@ CAUSES: dict[str, Cause] = {
     "fabric-not-ready": Cause(
         "environment",
         "The NVSwitch fabric has not been set up.",
-        "Start nvidia-fabricmanager, of exactly the driver's version, and let it finish.",
+        "Run `sudo systemctl start nvidia-fabricmanager`, and wait until it has set up the "
+        "fabric. Its version must be exactly the driver's version.",
         temporary=True,
     ),
     "init-failed": Cause(
@@ -164,65 +174,71 @@ CAUSES: dict[str, Cause] = {
     ),
     "forked-after-init": Cause(
         "environment",
-        "A forked process used its parent's driver.",
+        "A forked process used the driver that its parent had already initialised.",
         "Start child processes with `spawn`, or before the first device call.",
     ),
     "crash": Cause(
         "environment",
         "A native library crashed its process.",
-        "Check that the driver and its libraries come from one release, "
-        f"and read {_KERNEL_LOG} for out-of-memory kills.",
+        "Check that the driver and its libraries come from the same release. Look for "
+        f"out-of-memory kills in {_KERNEL_LOG}.",
     ),
     "workdir-missing": Cause(
         "environment",
-        "The working directory is gone.",
+        "The working directory no longer exists.",
         "Change to a directory that exists. Something deleted this one while it was in use.",
     ),
     "disk-full": Cause(
         "environment",
-        "A folder that the job writes to has no room.",
-        "Free some space, or point the job at a larger volume.",
+        "A folder that the job writes to has too little free space.",
+        "Free some space, or configure the job to use a larger volume. `df -h` shows the free "
+        "space.",
     ),
     "path-unavailable": Cause(
         "environment",
-        "A folder that the job needs is missing, or its mount does not answer.",
-        "Mount it again, and check its file server and the network to it.",
+        "A folder that the job needs is missing, or its file system does not respond.",
+        "Mount the file system again. Check its file server, and the network connection to that "
+        "server.",
     ),
     "network-port": Cause(
         "environment",
         "An RDMA port is down, slow or missing, so a job runs without it, or over TCP.",
-        "Check its cable, its switch port and the subnet manager.",
+        "Check the port's cable, its switch port and the subnet manager. `ibstat` shows the "
+        "state of each port.",
     ),
     "network-fault": Cause(
         "environment",
-        "One host cannot all-reduce, or only slowly, with partners that work with others.",
+        "The all-reduce fails or is slow on one host, although its partners work well with other "
+        "hosts.",
         "Check this host's network: its cables and switch ports, their MTU, and its firewall.",
     ),
     "network-setup": Cause(
         "environment",
-        "No hosts can all-reduce together, or none fast enough, so no single host is at fault.",
+        "The all-reduce fails or is slow between all hosts, so no single host is the cause.",
         "Check what all hosts share: the choice of network interface, the firewall and the MTU.",
         blames_host=False,
     ),
     "shm-too-small": Cause(
         "environment",
         "Shared memory is too small for the job.",
-        "Enlarge /dev/shm: --shm-size in Docker, a Memory emptyDir in Kubernetes.",
+        "Enlarge /dev/shm. In Docker, pass --shm-size. In Kubernetes, mount an emptyDir with "
+        "`medium: Memory`.",
     ),
     "resource-limit": Cause(
         "environment",
         "A limit on open files, processes or virtual memory is too low.",
-        "Raise that limit, with ulimit or in the settings of the service, container or job.",
+        "Raise that limit, with ulimit or in the settings of the service, container or job. "
+        "`ulimit -a` shows the limits.",
     ),
     "check-unavailable": Cause(
         "environment",
-        "A check that had to run could not.",
-        "Leave this check out, or run it on a device that supports it.",
+        "A required check could not run.",
+        "Do not request this check, or run it on a device that supports it.",
     ),
     "framework-failed": Cause(
         "environment",
         "The job's framework cannot use the device.",
-        "Install a build of the framework that suits this device and its driver.",
+        "Install a build of the framework that supports this device and its driver.",
     ),
     "script-failed": Cause(
         "environment",
@@ -231,53 +247,54 @@ CAUSES: dict[str, Cause] = {
     ),
     "degraded": Cause(
         "environment",
-        "The device works, but not as well as it should. This only ever warns.",
-        "Compare it with its peers, and check its cooling, power and links.",
+        "The device works, but not as well as it should. This is only a warning.",
+        "Compare the device with its peers, and check its cooling, power and links.",
     ),
     "changed": Cause(
         "environment",
-        "Something differs from the last run in the history. This only ever warns.",
+        "Something differs from the last run in the history. This is only a warning.",
         "Nothing needs to be done if the change was planned.",
     ),
     "bad-history": Cause(
         "environment",
-        "The history file cannot be read or written. This only ever warns.",
+        "The history file cannot be read or written. This is only a warning.",
         "Repair the file's folder, or move a damaged file away to start a new history.",
     ),
     "hardware-alarm": Cause(
         "faulty",
         "The device's own monitor has raised an alarm.",
-        f"{_RETIRE}, and look the alarm's code up in the vendor's manual.",
+        f"{_RETIRE}, and look up the alarm's code in the vendor's manual.",
     ),
     "device-lost": Cause(
         "faulty",
-        "The device has stopped answering its driver.",
-        f"{_RETIRE}. Reset it or reboot the host, and check again.",
+        "The device has stopped responding to its driver.",
+        f"{_RETIRE}. Reset it or reboot the host, and check again. {HOW_TO_RESET}",
     ),
     "memory-fault": Cause(
         "faulty",
         "The device's memory lost or changed data.",
-        f"{_RETIRE}, and have its memory tested or replaced.",
+        f"{_RETIRE}, and ask the vendor to test or replace the card. {_TICKET}",
     ),
     "link-fault": Cause(
         "faulty",
         "A link between devices failed.",
-        f"{_RETIRE}, and have its links, cables and switches checked.",
+        f"{_RETIRE}, and check its links, cables and switches.",
     ),
     "kernel-fault": Cause(
         "faulty",
         "A kernel raised a hardware exception.",
-        f"{_RETIRE}, and read {_KERNEL_LOG} for the fault's source.",
+        f"{_RETIRE}, and read {_KERNEL_LOG} to find the source of the fault.",
     ),
     "wrong-result": Cause(
         "faulty",
         "A computation gave the wrong answer.",
-        f"{_RETIRE}, and have it tested or replaced.",
+        f"{_RETIRE}, and ask the vendor to test or replace the card. {_TICKET}",
     ),
     "job-fails": Cause(
         "faulty",
-        "A command fails on this device and passes on its peers, too often for chance.",
-        f"{_RETIRE}, and have it tested or replaced.",
+        "A command fails on this device and passes on its peers. This happens too often to be "
+        "chance.",
+        f"{_RETIRE}, and ask the vendor to test or replace the card. {_TICKET}",
     ),
     "script-found-fault": Cause(
         "faulty",
@@ -286,8 +303,8 @@ CAUSES: dict[str, Cause] = {
     ),
     "hang": Cause(
         "faulty",
-        "A call never returned, twice on an idle device, or could not be killed. Or a command of "
-        "`compare` does not end on this device alone.",
-        f"{_RETIRE}. Reset it or reboot the host, and check again.",
+        "A driver call hung twice on an idle device, or its process could not be killed. Or the "
+        "command of `compare` hangs on only this device.",
+        f"{_RETIRE}. Reset it or reboot the host, and check again. {HOW_TO_RESET}",
     ),
 }

@@ -111,7 +111,7 @@ def waived_of(report: Report) -> list[tuple[str, CheckResult]]:
 
 
 def why_not_checked(report: Report) -> str | None:
-    """Return what Slurm said of a node that `--on-busy skip` has left alone."""
+    """Return Slurm's reason for a node that was not checked because of `--on-busy skip`."""
     skips = (c for c in report.checks if (c.status, c.cause) == ("skip", NODE_ALLOCATED))
     return next((check.summary for check in skips), None)
 

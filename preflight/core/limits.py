@@ -103,7 +103,7 @@ RETIRED_ROWS = _limit(
     "memory-repair.retired_rows",
     512,
     "count",
-    "With this many retired rows, few spare rows are left.",
+    "The number of retired rows at which few spare rows are left.",
     "vendor",
     "NVIDIA DCGM",
 )
@@ -111,7 +111,7 @@ RETIRED_PAGES = _limit(
     "memory-repair.retired_pages",
     60,
     "count",
-    "With this many retired pages, few spare pages are left.",
+    "The number of retired pages at which few spare pages are left.",
     origin="NVIDIA DCGM fails a device at 63",
 )
 HOT = _limit(
@@ -124,7 +124,7 @@ MAX_NEW_REPLAYS = _limit(
     "pcie.max_new_replays",
     80,
     "count",
-    "New PCIe replays. They warn only if they are also above the next limit.",
+    "New PCIe replays. The check warns only if their rate is also above the next limit.",
     "vendor",
     "NVIDIA DCGM, for one test run",
 )
@@ -140,8 +140,8 @@ MAX_NEW_PCIE_ERRORS = _limit(
     "pcie-errors.max_new_corrected",
     80,
     "count",
-    "New corrected PCIe errors. They warn only if they are also above the next limit.",
-    origin="a healthy link corrects an error now and then",
+    "New corrected PCIe errors. The check warns only if their rate is also above the next limit.",
+    origin="a healthy link occasionally corrects an error",
 )
 MAX_PCIE_ERROR_RATE = _limit(
     "pcie-errors.max_corrected_per_minute", 1, "per minute", "The rate of new corrected errors."
@@ -159,8 +159,9 @@ MIN_LANES = _limit(
     "pcie.min_share_of_lanes",
     0.25,
     "share",
-    "The lanes of an active link, compared with the card's own, if the slot's width is hidden.",
-    origin="healthy recorded hosts give a card half of its lanes",
+    "The lanes of an active link, compared with the card's maximum, if the slot's width is "
+    "unknown.",
+    origin="some recorded healthy hosts give a card only half of its lanes",
 )
 MIN_MEMORY_COVERAGE = _limit(
     "memory-sweep.min_coverage", 0.8, "share", "Tested memory, compared with what was requested."
@@ -193,14 +194,15 @@ MIN_POWER_LIMIT = _limit(
     "gemm.min_power_share_of_peers",
     0.95,
     "share",
-    "The power limit as a part of the board's default, compared with that of the peers.",
+    "The power limit as a share of the card's default, compared with that of the peers.",
     origin="a site that lowers the limit on purpose does so on every device",
 )
 MIN_MEMORY_COPY_OF_RATING = _limit(
     "bandwidth.memory_min_share_of_rating",
     0.4,
     "share",
-    "The better of the driver's copy and our kernel, compared with the memory's theoretical rate.",
+    "The faster of the driver's copy and preflight's own kernel, compared with the memory's "
+    "theoretical rate.",
     origin="in DCGM's figures, the driver's copy reaches 43% or more on healthy GPUs",
 )
 MIN_MEMORY_COPY = _limit(
@@ -219,7 +221,8 @@ MIN_HIDDEN_HOST_COPY_OF_RATING = _limit(
     "bandwidth.hidden_host_min_share_of_rating",
     0.1,
     "share",
-    "The same, if the PCIe path or the NUMA node is hidden, as in most virtual machines.",
+    "Copies to and from the host, if the PCIe path or the NUMA node is unknown, as in most "
+    "virtual machines.",
     origin="healthy hosts reach as little as 16% with memory on another socket",
 )
 MIN_HOST_COPY = _limit(
@@ -241,23 +244,27 @@ MIN_PEER_LINK = _limit(
     0.4,
     "share",
     "A device's best link in one direction, compared with the worst among three or more others.",
-    origin="healthy hosts mix paths of one link and of two",
+    origin="in a healthy host, some paths have one link and others have two",
 )
 MIN_CLOCK = _limit(
     "burn-in.min_clock_share_of_peers",
     0.8,
     "share",
     "The median clock under load, compared with that of the peers.",
-    origin="at one power limit, healthy chips differ by a tenth",
+    origin="at one power limit, healthy chips differ by 10%",
 )
 MAX_THROTTLED = _limit(
-    "burn-in.max_throttled_share", 0.1, "share", "The part of the load in which it is throttled."
+    "burn-in.max_throttled_share",
+    0.1,
+    "share",
+    "The share of the burn-in during which the device is throttled.",
 )
 MIN_POWER_UNDER_LOAD = _limit(
     "burn-in.min_share_of_power_limit",
     0.8,
     "share",
-    "The highest power, compared with the power limit. Below it, the report calls the load weak.",
+    "The highest power, compared with the power limit. Below this share, the report says that "
+    "the load may be too weak.",
 )
 MIN_RATE_OF_BASELINE = _limit(
     "baseline.min_share",
@@ -285,14 +292,15 @@ MIN_GLOO_PAIR_RATE = _limit(
     "cluster.gloo_min_share_of_other_pairs",
     0.25,
     "share",
-    "The same through gloo.",
+    "The all-reduce of two hosts through gloo, compared with other pairs.",
     origin="its rate depends on the CPU load as much as on the network",
 )
 CLEARLY_SLOWER_PAIR = _limit(
     "cluster.clearly_slower_share",
     0.8,
     "share",
-    "A host is blamed for missing `--min-bandwidth` only below this share of other pairs.",
+    "A host that misses `--min-bandwidth` is blamed only if its rate is below this share of the "
+    "rate of other pairs.",
     origin="otherwise noise would decide which hosts are blamed",
 )
 MAX_REPORT_AGE = _limit(
@@ -310,42 +318,50 @@ def _deadline(name: str, seconds: float, meaning: str, origin: str = "") -> Limi
 CALL_DEADLINE = _deadline(
     "call",
     12,
-    "One call of a driver. A device that exceeds it twice while idle has hung, and is faulty.",
-    "two overruns fit in 30 s",
+    "The time for one driver call. An idle device that exceeds it twice has hung, and is faulty.",
+    "two time-outs must fit in 30 s",
 )
 START_DEADLINE = _deadline(
     "start",
     90,
-    "A call that starts a driver or a context, and preflight's own work between calls.",
+    "The time for a call that starts a driver or a context, and for preflight's own work between "
+    "calls.",
     "a healthy cold start can take a minute",
 )
 MONITORING_DEADLINE = _deadline(
     "monitoring",
     75,
-    "The start of NVML or DCMI. `deadline.start` applies if that is shorter.",
+    "The time for NVML or DCMI to start. `deadline.start` applies if that is shorter.",
     "the probes still have to run afterwards",
 )
 KILL_DEADLINE = _deadline(
     "kill",
     10,
-    "The end of a worker that was killed, with one device. Each further device adds half of it.",
+    "The time for a killed worker with one device to exit. Each further device adds half of this "
+    "time.",
     "a driver can need seconds to destroy a context",
 )
-STALL_DEADLINE = _deadline("stall", 120, "The time in which a worker is stopped or gets no CPU.")
-LOCK_DEADLINE = _deadline("lock", 60, "The wait for a device that another preflight is checking.")
-PATH_DEADLINE = _deadline(
-    "path", 20, "The answer of the folders in `--path`.", "an automounter needs seconds"
+STALL_DEADLINE = _deadline(
+    "stall", 120, "The time for which a worker may be stopped, or may get no CPU."
 )
-HISTORY_DEADLINE = _deadline("history", 20, "The answer of the history file, which may be locked.")
+LOCK_DEADLINE = _deadline(
+    "lock", 60, "The time to wait for a device that another run of preflight is checking."
+)
+PATH_DEADLINE = _deadline(
+    "path", 20, "The time for the folders in `--path` to respond.", "an automounter needs seconds"
+)
+HISTORY_DEADLINE = _deadline(
+    "history", 20, "The time to wait for the history file, which may be locked."
+)
 IMPORT_DEADLINE = _deadline(
     "import",
     180,
-    "The start of PyTorch for an all-reduce.",
+    "The time for PyTorch to start before an all-reduce.",
     "an import from a network file system can take minutes",
 )
 COMPILE_DEADLINE = _deadline(
     "compile",
     300,
-    "A framework's compilation of the fused reduction.",
+    "The time for a framework to compile the fused reduction.",
     "with an empty cache, torch.compile has taken over 90 s on a loaded host",
 )

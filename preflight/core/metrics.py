@@ -111,38 +111,67 @@ METRICS = (
         label="format",
     ),
     _rate("memory-sweep", TRANSFER, "The rate of the memory test."),
-    _rate("bandwidth", f"memory_{TRANSFER}", "Copies in device memory.", limits.MIN_MEMORY_COPY),
     _rate(
-        "bandwidth", f"kernel_{TRANSFER}", "A kernel's reads and writes.", limits.MIN_MEMORY_COPY
+        "bandwidth",
+        f"memory_{TRANSFER}",
+        "The rate of copies within device memory.",
+        limits.MIN_MEMORY_COPY,
     ),
-    _host_copy("to_the_host", "Copies to the host."),
-    _host_copy("from_the_host", "Copies from the host."),
+    _rate(
+        "bandwidth",
+        f"kernel_{TRANSFER}",
+        "The rate at which a kernel reads and writes device memory.",
+        limits.MIN_MEMORY_COPY,
+    ),
+    _host_copy("to_the_host", "The rate of copies to the host."),
+    _host_copy("from_the_host", "The rate of copies from the host."),
     _peer_copy("best", "The fastest copy to or from another device."),
     _peer_copy("slower_direction", "The lower of the fastest send and the fastest receive."),
     _rate("all-reduce", f"bus_{TRANSFER}", "The bus bandwidth among the host's devices."),
     Metric("burn-in", "clock_mhz", "rate", "MHz", "The median clock.", {"peers": limits.MIN_CLOCK}),
-    _count("links", LINKS_UP, "links up", "Links to other devices.", *_EVERY_REFERENCE),
-    _count("links", "roce_ports_up", "RoCE ports up", "Its own ports.", *_EVERY_REFERENCE),
     _count(
-        "links", "pings_answered", "pings answered", "The driver's ping from its port.", "peers"
+        "links", LINKS_UP, "links up", "The links to other devices that are up.", *_EVERY_REFERENCE
     ),
-    _pcie("lanes", "PCIe lanes", "The width, if the link is not saving power.", "max_width"),
+    _count(
+        "links",
+        "roce_ports_up",
+        "RoCE ports up",
+        "The device's own network ports that are up.",
+        *_EVERY_REFERENCE,
+    ),
+    _count(
+        "links",
+        "pings_answered",
+        "pings answered",
+        "The result of the driver's ping from the device's network port.",
+        "peers",
+    ),
+    _pcie(
+        "lanes",
+        "PCIe lanes",
+        "The width of the PCIe link, if the link is not saving power.",
+        "max_width",
+    ),
     _pcie(
         "active_generation",
         "as its PCIe generation",
-        "The generation, if the link is not saving power.",
+        "The generation of the PCIe link, if the link is not saving power.",
         "max_generation",
     ),
     _count(
         "rdma",
         ACTIVE_PORTS,
         "active RDMA ports",
-        "Those that the job can use.",
+        "The active RDMA ports that the job can use.",
         "history",
         "baseline",
     ),
     _counter("ecc", "corrected_errors_total", "Corrected errors since the driver started."),
-    _counter("ecc", "lifetime_uncorrectable_errors_total", "Uncorrectable errors, ever."),
+    _counter(
+        "ecc",
+        "lifetime_uncorrectable_errors_total",
+        "Uncorrectable errors in the device's lifetime.",
+    ),
     _counter("memory-repair", "repairs_total", "Retired rows or pages."),
     _counter("links", "failures_total", "Errors that took a link down."),
     _counter(
@@ -157,10 +186,15 @@ METRICS = (
         "Corrected errors on the path to the device.",
         (limits.MAX_NEW_PCIE_ERRORS, limits.MAX_PCIE_ERROR_RATE),
     ),
-    _counter("pcie-errors", "uncorrected_total", "Uncorrected errors on that path."),
+    _counter("pcie-errors", "uncorrected_total", "Uncorrected errors on the path to the device."),
     _counter("dimms", "uncorrected_total", "Uncorrected errors in the host's memory."),
     _counter("rdma", f"*_{COUNTER}", "One error counter of one port.")._replace(label="counter"),
-    _reading("rdma", "active_ports_of_host", "", "Also counts ports whose node the job lacks."),
+    _reading(
+        "rdma",
+        "active_ports_of_host",
+        "",
+        "The active RDMA ports, including those whose device node the job does not have.",
+    ),
     _reading(
         "links", HAS_LINKS, "", "0 if the driver says that no link is up, or that none exists."
     ),
@@ -174,26 +208,36 @@ METRICS = (
     _reading("pcie", "generation", "", "The generation that the link uses now."),
     _reading("pcie", "max_generation", "", "The highest generation of the card and the host."),
     _reading("gemm", "mhz", "MHz", "The clock at which the compute units ran."),
-    _reading("gemm", "power_limit_watts", "W", "The power limit that is in force."),
+    _reading("gemm", "power_limit_watts", "W", "The current power limit."),
     _reading(
-        "gemm", "power_limit_percent", "%", "The power limit, as a part of the default."
+        "gemm", "power_limit_percent", "%", "The power limit, as a share of the default."
     )._replace(min_share={"peers": limits.MIN_POWER_LIMIT}),
     _reading("gemm", "verified_repeats", "", "Results that the device compared with an exact one."),
-    _reading("peer-copy", f"* {SENT}", "GB/s", "A copy to one device.")._replace(label="peer"),
+    _reading("peer-copy", f"* {SENT}", "GB/s", "The rate of a copy to one other device.")._replace(
+        label="peer"
+    ),
     _reading("peer-copy", "direct", "", "Paths that do not go through the host."),
     _reading("cluster", f"bus_{TRANSFER}", "GB/s", "The bus bandwidth of all hosts together."),
     _reading("cluster", f"best_pair_{TRANSFER}", "GB/s", "The best bus bandwidth with one host."),
     _reading(
-        "compare", RUNS, "", "The runs that count: those made one at a time, if there were any."
+        "compare",
+        RUNS,
+        "",
+        "The runs that decide the result. If some ran on one device at a time, only those count.",
     ),
-    _reading("compare", ODD_RUNS, "", "Those of them that failed, hung or gave another result."),
+    _reading(
+        "compare", ODD_RUNS, "", "The counted runs that failed, hung or gave a different result."
+    ),
     _reading("*", CELSIUS, "C", "The temperature."),
     _reading("*", "peak_watts", "W", "The highest power under load."),
-    _reading("*", "peak_power_percent", "%", "The highest power, as a part of the limit."),
+    _reading("*", "peak_power_percent", "%", "The highest power, as a share of the limit."),
     _reading("*", "lowest_mhz", "MHz", "The lowest clock under load."),
-    _reading("*", "throttled_seconds", "s", "The time in which it was throttled."),
+    _reading("*", "throttled_seconds", "s", "The time during which the device was throttled."),
     _reading("*", "loaded_seconds", "s", "The time under full load."),
-    _setting(SIZE, "The side of the matrices, the bytes of a copy, or the number of ranks."),
+    _setting(
+        SIZE,
+        "The number of rows of the square matrices, the bytes of a copy, or the number of ranks.",
+    ),
     _setting(SIZE_CLASS, "The size that the free memory allowed. If it is absent, `size` is used."),
     _setting(TUNED, "1 if the vendor's library did the work, and 0 if preflight's own code did."),
     _setting(SHARED, "1 if another process may have slowed the work. Rates are then not compared."),

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from preflight.core.baseline import Baseline
 
 _MAX_PATHS = 256
+_LEVEL_HELP = (
+    "Choose how thorough the run is. `passive` only reads the state of the devices. `quick` also "
+    "runs small tests on them. `standard` also tests most of the free memory, every compute unit "
+    "and the speed. `deep` adds a burn-in, which lasts for --duration."
+)
 _FRAMEWORK_ALIASES = {"pytorch": "torch", "torch_npu": "torch", "torch-npu": "torch"}
 
 
@@ -132,41 +137,117 @@ _XIDS, _FRAMEWORKS = _set_of(_int(0, 999999).parse, "XIDS"), _set_of(_framework,
 class Options:
     """The parsed options. `preflight.check` has an argument of the same name for each row."""
 
-    device: selector.Selector = _row(_DEVICES, "all", f"{selector.FORMS}.", "-d")
-    level: str = _row(_choice("LEVEL", *LEVELS), "quick", f"{text.listed(LEVELS, 'or')}.")
-    expect: int = _row(_int(1, 65536), 1, "Fail with fewer than N devices.")
+    device: selector.Selector = _row(
+        _DEVICES, "all", f"Check these devices. Accepted forms: {selector.FORMS}.", "-d"
+    )
+    level: str = _row(_choice("LEVEL", *LEVELS), "quick", _LEVEL_HELP)
+    expect: int = _row(_int(1, 65536), 1, "Fail if preflight finds fewer than N devices.")
     min_free: Amount | Larger | None = _row(
-        _MINIMUM, None, "Minimum free device memory. Default: 50%."
+        _MINIMUM,
+        None,
+        "Report a device as busy if it has less free memory than this, as in 20GiB or 80%. "
+        "Default: 50%.",
     )
-    wait: float = _row(_TIME, 0, "Wait this long for a busy device.")
-    on_busy: str = _row(_choice("ACTION", "fail", "skip"), "fail", "fail, or skip a device in use.")
-    timeout: float | None = _row(_TIME, None, "A limit on the whole run, as in 2m.")
-    only: frozenset[str] = _row(_CHECKS, (), "Run only these checks; `list` names them.")
-    skip: frozenset[str] = _row(_CHECKS, (), "Leave these checks out.")
-    seed: int = _row(_int(0, 2**63 - 1), None, "Repeat a run's inputs; random by default.")
-    strict: bool = _row(_SWITCH, False, "Let a warning give exit 4.")
+    wait: float = _row(
+        _TIME,
+        0,
+        "Wait up to this long for a busy device to become free, as in 2m. By default, preflight "
+        "does not wait.",
+    )
+    on_busy: str = _row(
+        _choice("ACTION", "fail", "skip"),
+        "fail",
+        "Choose what happens to a device that is in use: `fail` reports it as busy if it has too "
+        "little free memory, and `skip` does not check it.",
+    )
+    timeout: float | None = _row(_TIME, None, "Stop the whole run after this time, as in 2m.")
+    only: frozenset[str] = _row(
+        _CHECKS,
+        (),
+        "Run only these checks, separated by commas. `preflight list` shows their names.",
+    )
+    skip: frozenset[str] = _row(_CHECKS, (), "Do not run these checks, separated by commas.")
+    seed: int = _row(
+        _int(0, 2**63 - 1),
+        None,
+        "Generate the random inputs from this seed, to repeat an earlier run. By default, each "
+        "run has a new seed.",
+    )
+    strict: bool = _row(
+        _SWITCH,
+        False,
+        "Treat a warning as a failure, with the verdict `environment` (exit code 4).",
+    )
     min_disk: Amount | Larger | None = _row(
-        _MINIMUM, None, "Fail with less room in the job's folders."
+        _MINIMUM,
+        None,
+        "Fail if the working, temporary or cache folder has less free space than this.",
     )
-    min_shm: Amount | Larger | None = _row(_MINIMUM, None, "Fail with less room in /dev/shm.")
-    min_ports: int | None = _row(_int(1, 4096), None, "Fail with fewer active RDMA ports.")
-    path: tuple[str, ...] = _row(PATHS, (), "Fail if this folder does not answer; repeatable.")
-    xid_window: float = _row(_TIME, "2h", "How far back Xids count.")
-    ignore_xid: frozenset[int] = _row(_XIDS, (), "Leave these Xid numbers out.")
-    framework: frozenset[str] = _row(_FRAMEWORKS, (), f"Also try {text.listed(FRAMEWORKS, 'or')}.")
-    python: str | None = _row(_PYTHON, None, "The job's Python, with its framework.")
-    memory: Amount | None = _row(_AMOUNT, None, "Memory to test. Default: 90% of what is free.")
-    duration: float = _row(_TIME, "10m", "How long --level deep lasts.")
-    lock_dir: str | None = _row(Kind(_path, "DIR"), None, "Share locks with other containers here.")
-    history: str | None = _row(PATH, None, "Record the run, and compare with the past.")
+    min_shm: Amount | Larger | None = _row(
+        _MINIMUM, None, "Fail if /dev/shm has less free space than this."
+    )
+    min_ports: int | None = _row(
+        _int(1, 4096), None, "Fail if the host has fewer than N active RDMA ports."
+    )
+    path: tuple[str, ...] = _row(
+        PATHS,
+        (),
+        "Fail if this folder is missing, or if its file system does not respond. You can repeat "
+        "this option.",
+    )
+    xid_window: float = _row(
+        _TIME,
+        "2h",
+        "Report hardware events in the kernel log, such as NVIDIA's Xid errors, only if they are "
+        "newer than this.",
+    )
+    ignore_xid: frozenset[int] = _row(
+        _XIDS, (), "Ignore the Xid errors with these numbers, separated by commas."
+    )
+    framework: frozenset[str] = _row(
+        _FRAMEWORKS,
+        (),
+        f"Also check that this framework can use the devices: {text.listed(FRAMEWORKS, 'or')}.",
+    )
+    python: str | None = _row(
+        _PYTHON,
+        None,
+        "Run the framework checks in this Python interpreter or virtual environment. It should "
+        "be the job's own Python.",
+    )
+    memory: Amount | None = _row(
+        _AMOUNT,
+        None,
+        "Test this much device memory at the levels standard and deep. Default: 90% of what is "
+        "free.",
+    )
+    duration: float = _row(_TIME, "10m", "Run --level deep for this long.")
+    lock_dir: str | None = _row(
+        Kind(_path, "DIR"),
+        None,
+        "Keep the lock files in this folder. Containers that share the folder respect each "
+        "other's reservations.",
+    )
+    history: str | None = _row(
+        PATH, None, "Record the run in this history file, and compare it with the earlier runs."
+    )
     baseline: Baseline | None = _row(
-        Kind(_baseline, "FILE"), None, "Warn if it is worse than this JSON report."
+        Kind(_baseline, "FILE"),
+        None,
+        "Warn if this host is slower, or has fewer devices or links, than the hosts in this JSON "
+        "report.",
     )
-    host_name: str | None = _row(_NAME, None, "The host's name in the report and the history.")
-    config: str | None = _row(PATH, None, "Read this configuration file too.")
-    setting: tuple[str, ...] = _row(_SETTINGS, (), "One more line of configuration; repeatable.")
-    no_config: bool = _row(_SWITCH, False, "Read no configuration file.")
-    no_project_config: bool = _row(_SWITCH, False, "Do not read pyproject.toml.")
+    host_name: str | None = _row(
+        _NAME, None, "Use this name for the host in the report and in the history."
+    )
+    config: str | None = _row(
+        PATH, None, "Read this configuration file in addition to the usual ones."
+    )
+    setting: tuple[str, ...] = _row(
+        _SETTINGS, (), "Add this line of TOML to the configuration. You can repeat this option."
+    )
+    no_config: bool = _row(_SWITCH, False, "Do not read any configuration file.")
+    no_project_config: bool = _row(_SWITCH, False, "Do not read settings from pyproject.toml.")
     policy: Policy = field(default_factory=no_policy)
     reservations: frozenset[str] = frozenset()  # the tokens of the job's own reservations
     spans_hosts: bool = False  # the job needs the network, as it does under `cluster`

@@ -83,7 +83,7 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class DeviceReport:
-    """One device. `probed` says whether any probe ran on it.
+    """The result for one device. `probed` says whether any probe ran on it.
 
     The fields from `serial` to `key` identify it, and are None if the device does not report them.
     """
@@ -122,7 +122,7 @@ class AllReduce:
 
 @dataclass(frozen=True)
 class Report(HasVerdict):
-    """One run. Its own `checks` are about the host and discovery.
+    """The result of one run. `checks` has the findings about the host and device discovery.
 
     Callers get the subclass `preflight.Report`, which can also show itself.
     """
@@ -292,5 +292,5 @@ def error_report(host: str, check: str, cause: str, summary: str, started: str =
 
 def unfinished() -> Report:
     """Make the report that a report file holds until the run ends."""
-    summary = "this run is still going, or it was killed"
+    summary = "this run is still in progress, or it was killed"
     return error_report(host_name(), "run", "interrupted", summary, time_stamp())

@@ -116,7 +116,7 @@ def _why_not_hccl(devices: Sequence[_Identity], across_hosts: bool) -> str | Non
     is_in_one_half = len({chip // 4 for chip in chips}) == 1
     is_allowed = len(chips) == 8 or (len(chips) != 3 and is_in_one_half)
     if re.fullmatch(_FIRST_GENERATION_910, model) and not is_allowed:
-        return f"on {model}, HCCL takes 8 chips, or 1, 2 or 4 from chips 0-3 or 4-7"
+        return f"on {model}, HCCL needs 8 chips, or 1, 2 or 4 from chips 0-3 or 4-7"
     return None
 
 

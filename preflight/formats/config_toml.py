@@ -11,7 +11,7 @@ from preflight.formats import PLAIN, Style, table
 from preflight.formats.layout import paragraph
 
 _INTRODUCTION = (
-    "The settings in force. A default is commented out, so that a copy of this file follows the "
+    "These settings apply. A default is commented out, so that a copy of this file follows the "
     "defaults of later releases. `false` means that an option is not set."
 )
 

@@ -75,11 +75,11 @@ def _where(finding: LogFinding, ending: Ending) -> str:
             if finding.rank is not None
             else " on ".join(filter(None, (_ranks(ranks.silent), first)))
         )
-        return f"{silent} printed no error, so look there first; {waited}"
+        return f"{silent} printed no error, so start the search there; {waited}"
     same = tuple(number for number in ranks.failed if number != finding.rank)
     parts = (
         first and f"{first} reported it first",
-        same and f"{_ranks(same)} had it too",
+        same and f"{_ranks(same)} had the same error",
         ranks.followed and f"{_ranks(ranks.followed)} had other errors",
         ranks.silent and f"{_ranks(ranks.silent)} printed no error",
     )

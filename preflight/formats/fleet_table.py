@@ -79,7 +79,10 @@ def _left_out(paths: list[str], style: Style) -> list[str]:
         return []
     names = text.listed(paths) if style.verbose else text.truncated_list(paths)
     return paragraph(
-        f"Left out, since they are hidden or not named or written as reports: {names}.", "", "  "
+        "These files were ignored, since they are hidden, or their names or contents are not "
+        f"those of reports: {names}.",
+        "",
+        "  ",
     )
 
 

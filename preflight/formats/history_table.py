@@ -24,7 +24,10 @@ def _jobs(history: History) -> list[str]:
     lines = columns(["device", "failed jobs"], rows) if rows else []
     for label, record in used:
         if record.job_note:
-            advice = "`preflight run` chooses it last. Try `preflight compare`."
+            advice = (
+                "`preflight run` chooses this device last. To test it, run `preflight compare -- "
+                "COMMAND`."
+            )
             lines += paragraph(f"{label}: {record.job_note} {advice}", "", "  ")
     return lines
 
@@ -50,7 +53,9 @@ def notes(record: Record) -> list[str]:
     lines = [] if record.state == "replaced" else record.unrepaired
     lines = [f"No repair was seen: {line}." for line in lines]
     return (
-        [*lines, f"It has not run since {record.silent_since}."] if record.silent_since else lines
+        [*lines, f"preflight has not run on it since {record.silent_since}."]
+        if record.silent_since
+        else lines
     )
 
 

@@ -105,9 +105,9 @@ def render(report: Report, style: Style = PLAIN) -> str:
     codes = ", ".join(f"{code} {verdict}" for verdict, code in EXIT_CODES.items())
     gauges: dict[str, tuple[str, list[Sample]]] = {
         "last_run_timestamp_seconds": ("When the last run started.", [({}, started)]),
-        "duration_seconds": ("How long it took.", [({}, report.seconds)]),
+        "duration_seconds": ("How long the last run took.", [({}, report.seconds)]),
         "exit_code": (f"Its verdict: {codes}.", [({}, report.exit_code)]),
-        "devices": ("The devices that it selected.", [({}, len(cards))]),
+        "devices": ("The number of devices that the last run selected.", [({}, len(cards))]),
         "device_exit_code": (
             f"Each device's verdict: {codes}.",
             [(card, EXIT_CODES[device.verdict]) for card, device in cards],

@@ -20,7 +20,7 @@ def render(test: Selftest, style: Style = PLAIN) -> str:
     caught, missed, control = test.count("caught"), test.count("missed"), test.control
     facts = f"exit {test.exit_code}, {control.seconds:.1f} s, seed {control.seed}"
     outcome = f"{caught} of {caught + missed} injected faults were caught"
-    outcome += ", and time ran out for the rest" if test.count("unfinished") else ""
+    outcome += ", and there was no time left for the rest" if test.count("unfinished") else ""
     outcome += "" if control.ok else ", and the run with no fault did not pass"
     return table.join(
         [

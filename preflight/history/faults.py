@@ -184,7 +184,7 @@ def update(
             )
             summary, replay = text.printable(check.summary), text.printable(report.replay or "")
             if depth.command_key:  # both may hold the command's arguments, which are not stored
-                summary, replay = f"the outcome of a command followed {check.subject}", ""
+                summary, replay = f"a command's problem was specific to {check.subject}", ""
             new = Fault(check.name, str(check.cause), summary, report.started, depth, replay)
             new.boot, new.event_age = repairs.boot_id(), check.metrics.get(metrics.EVENT_AGE, 0)
             for old in [fault for fault in past.faults if _recurs(fault, new)]:

@@ -47,7 +47,10 @@ class Recorder:
         except side_thread.Overdue as overdue:
             is_late.set()
             self._has_stalled = True
-            why = f"it is locked, or did not answer within {text.duration(round(overdue.seconds))}"
+            why = (
+                "it is locked, or its file system did not respond within "
+                f"{text.duration(round(overdue.seconds))}"
+            )
             raise HistoryError(f"cannot use the history {self._path}: {why}") from None
 
     def preview(self, report: Report, identities: Mapping[str, Identity]) -> Report:
@@ -81,7 +84,9 @@ class Recorder:
         try:
             return self._in_time(write)
         except HistoryError as error:
-            problem = warned("bad-history", f"{error}; it is unchanged, and this run is not in it")
+            problem = warned(
+                "bad-history", f"{error}; the file is unchanged, and this run was not recorded"
+            )
         compared = with_checks(self._read(report, identities), problem.result(HISTORY_FILE.name))
         return replace(compared, changes=(*compared.changes, "host: the history cannot be kept"))
 

@@ -1,4 +1,4 @@
-"""Tells a repair from a fault that has merely stopped showing.
+"""Distinguishes a repaired fault from one that is only no longer visible.
 
 A pass clears a remembered fault, so that jobs can run. A node that was taken out of service needs
 more before it returns by itself: a sign that someone did what the fault asked for.

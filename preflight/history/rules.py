@@ -135,13 +135,16 @@ class Comparison:
             return skipped("").result(name)
         remembered = self._counted_faults(record, device) or remembered
         fault = remembered[-1]
-        summary = f"{fault.check} failed at {fault.started}, and has not passed as thoroughly since"
-        proof = f"let {fault.check} pass with --history, at --level {fault.depth.level}"
+        summary = (
+            f"{fault.check} failed at {fault.started}, and has not passed an equally thorough test "
+            "since then"
+        )
+        proof = f"run the check {fault.check} again with --history, at --level {fault.depth.level}"
         if fault.depth.command_key:
             runs = f"--repeat {fault.depth.settings[metrics.RUNS]:.0f}"
-            proof = f"let the same command pass under `preflight compare --history`, with {runs}"
+            proof = f"run the same command again with `preflight compare --history`, with {runs}"
         fix = "Take the device out of service. "
-        fix += f"After its repair, {proof}, or run: {self._clear_command(holder)}"
+        fix += f"After the repair, {proof}, or run: {self._clear_command(holder)}"
         found = failed(
             fault.cause, f"{summary}: {fault.summary}", fix, data={"replay": fault.replay}
         )
@@ -241,7 +244,10 @@ class Comparison:
                 self._note_absence(record, MISSING)
         summary = f"the host had {len(before)} devices, and has {len(present) + unidentified}: "
         summary += "; ".join(_describe(known[record]) for record in gone)
-        fix = "Look for it on the PCI bus and in the kernel log. If it was taken out on purpose, "
+        fix = (
+            "Look for the device on the PCI bus (`lspci`) and in the kernel log (`sudo dmesg`). "
+            "If it was removed on purpose, "
+        )
         return failed("no-device", summary, f"{fix}run: {self._clear_command(gone[0])}")
 
     def _changed_driver(self) -> Finding:

@@ -14,9 +14,17 @@ from preflight.core.finding import Finding, passed, skipped, warned
 from preflight.core.options import Options
 
 _KEPT_RATES = 20
-_FIX_COUNTER = "Watch it with `preflight history`. If it keeps growing, have the hardware checked."
-_FIX_RATE = "Check its cooling, power and links. `history --clear` makes this the usual rate."
-_FIX_COUNT = "Check the cables and the switch ports. `history --clear` makes this the usual number."
+_FIX_COUNTER = (
+    "Monitor the counter with `preflight history FILE`. If it keeps growing, check the hardware."
+)
+_FIX_RATE = (
+    "Check the device's cooling, power and links. To accept this rate as normal, run `preflight "
+    "history FILE --clear DEVICE`."
+)
+_FIX_COUNT = (
+    "Check the cables and the switch ports. To accept this number as normal, run `preflight "
+    "history FILE --clear DEVICE`, or `--clear host` for the host's ports."
+)
 
 
 def _compared(samples: Sequence[Sample], kind: str) -> list[Sample]:
@@ -48,7 +56,7 @@ def rates(samples: Sequence[Sample], past: dict[str, list[float]], options: Opti
         values = [*earlier, sample.value]
         usual, minimum = comparison.usual_and_minimum(sample.metric, "history", values)
         if sample.value < minimum:  # it is not kept, or a slow rate would become the usual one
-            notes.append(f"{sample}, where it used to reach {text.figure(usual)}")
+            notes.append(f"{sample}, but it used to reach {text.figure(usual)}")
         else:
             earlier[:] = values[-_KEPT_RATES:]
     return _finding(found, notes, "degraded", _FIX_RATE)
@@ -65,7 +73,7 @@ def counts(
         values = [highest, sample.value]
         usual, minimum = comparison.usual_and_minimum(sample.metric, "history", values)
         if sample.value < minimum:
-            notes.append(f"{sample}, where it used to have {text.figure(usual)}")
+            notes.append(f"{sample}, but it used to have {text.figure(usual)}")
             has_fallen_again |= sample.value < last < highest
     finding = _finding(found, notes, cause, _FIX_COUNT)
     # A count that this run could not read may still be too low.

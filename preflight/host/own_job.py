@@ -1,4 +1,4 @@
-"""Tells which processes are the caller's own job: itself, its ancestors and its siblings."""
+"""Finds which processes are the caller's own job: itself, its ancestors and its siblings."""
 
 from __future__ import annotations
 

@@ -117,7 +117,10 @@ def xid(meaning: Meaning, _: str, words: str) -> Meaning | None:
     summary = f"Xid {number}{f' on {pci}' if pci else ''}: {known.meaning}."
     fix = None
     if known.kind == "suspect" and role is not Role.VAGUE:
-        fix = "Reset the GPU or reboot the host. If it recurs, take the device out of service."
+        fix = (
+            "Reset the GPU or reboot the host. If the error happens again, take the device out of "
+            "service."
+        )
     return replace(meaning, role=role, cause=known.cause, summary=summary, fix=fix)
 
 
@@ -174,7 +177,7 @@ def full_device(meaning: Meaning, before: str, words: str) -> Meaning:
     return replace(meaning, summary=why, fix=_FIX_FULL, owner="environment")
 
 
-UNREADABLE = "A library is there, but cannot be read."
+UNREADABLE = "A library exists, but cannot be read."
 FIX_UNREADABLE = (
     "Check its permissions and its mount, and that nothing was installing into it while the job "
     "started. If it is damaged, install it again."
@@ -195,7 +198,7 @@ def missing_library(meaning: Meaning, before: str, words: str) -> Meaning | None
     if _UNREADABLE.search(words[:120]):
         return replace(meaning, cause="library-missing", headline=UNREADABLE, fix=FIX_UNREADABLE)
     if meaning.fix == OPERATORS and _CUSTOM.search(before + words[:400]):
-        headline = "A custom operator is absent."
+        headline = "A custom operator is missing."
         return replace(meaning, headline=headline, fix=FIX_CUSTOM, command="")
     is_optional = _OPTIONAL.search(before[-60:]) and not _RAISED.search(before[-200:])
     return None if is_optional else meaning

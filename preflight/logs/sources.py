@@ -66,7 +66,7 @@ def _logs_among(members: Iterable[_Member], name: str, warn: Warn) -> Iterator[L
         raise UsageError(f"{name} has no log in it that can be read, such as a .log or .out file")
     if left_out:
         some = text.truncated_list([text.clip(inner, 60) for inner in left_out])
-        warn(f"left out of {name}, since they do not look like logs: {some}")
+        warn(f"these files in {name} were ignored, since they do not look like logs: {some}")
 
 
 def _within_limit(logs: Iterator[Log], name: str) -> Iterator[Log]:
@@ -161,7 +161,7 @@ def of_stream(file: IO[bytes], name: str, warn: Warn) -> Iterator[Log]:
         elif file.seekable() and _is_zip(file):
             yield from _within_limit(_logs_among(_in_zip(file, name), name, warn), name)
         elif head.startswith(b"PK\3\4"):
-            raise UsageError(f"{name} is a zip that is cut short, or that came through a pipe")
+            raise UsageError(f"{name} is a zip that is truncated, or that came through a pipe")
         elif not head:
             warn(f"{name} is empty")
         else:

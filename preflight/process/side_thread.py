@@ -1,4 +1,4 @@
-"""Does work in a thread that can be left behind, as on a network mount that is dead."""
+"""Does work in a thread that can be abandoned if it hangs, as on a dead network mount."""
 
 from __future__ import annotations
 

@@ -174,7 +174,9 @@ class Gate:
         with _exit_on_bad_usage():
             is_remote = any(not spec.popen or spec.via for spec in specs)
             if is_remote and self._settings.devices_per_process():
-                raise UsageError("it needs workers on this host; use -n", "--preflight-reserve")
+                raise UsageError(
+                    "this option needs workers on this host; use -n", "--preflight-reserve"
+                )
             self._reservation.close()  # a conftest.py may have turned xdist on after we reserved
             self._workers.offer(self._reserve(len(specs)))
         if not self._settings.marker:

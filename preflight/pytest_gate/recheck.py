@@ -64,7 +64,8 @@ class Recheck:
             return f"It is not clear whether the device is healthy.\n\n{report}", code
         if code:
             return (
-                "The device passes, so only this process is broken: later tests would be too.",
+                "The device passes, but this process can no longer use it, so later tests would "
+                "fail too.",
                 code,
             )
         return "The device passes.", code

@@ -14,8 +14,14 @@ from preflight.core.finding import Finding, passed, skipped, warned
 from preflight.core.fleet import metrics_of
 from preflight.core.report import CheckResult, DeviceReport, Report, with_checks
 
-_FIX_RATE = "Check its cooling, power, clock settings and links, and that nothing else was running."
-_FIX_COUNT = "Look for a missing cable or bridge, or a narrow slot, unless it was built like that."
+_FIX_RATE = (
+    "Check the device's cooling, power, clock settings and links. Also check that no other "
+    "process was using it."
+)
+_FIX_COUNT = (
+    "Look for a missing cable or bridge, or a slot with fewer PCIe lanes, unless the host was "
+    "built that way."
+)
 _FIX_HOST = (
     "Look for a missing card or cable. If the job is given only some of the host's devices, "
     "use a baseline from such a job."
@@ -31,7 +37,7 @@ def _too_low(samples: Sequence[Sample], usual: Mapping[Key, float]) -> Iterator[
             if sample.metric.kind == "rate":
                 yield sample, f"{sample}, {sample.value / value:.0%} of the baseline"
             else:
-                yield sample, f"{sample}, where the baseline has {text.figure(value)}"
+                yield sample, f"{sample}, while the baseline has {text.figure(value)}"
 
 
 def _why_not_compared(samples: Sequence[Sample], usual: Usual) -> str | None:
@@ -100,16 +106,16 @@ def _counts(device: DeviceReport, usual: Usual | None) -> Finding:
     counted = {key[0] for key in (usual.of_device if usual else ()) if not baseline.is_rate(key)}
     if not counted or not counted.issubset(c.name for c in device.checks if c.status != "skip"):
         return skipped("its links and lanes were not all counted")
-    return passed("it has no fewer links or lanes than the baseline")
+    return passed("it has at least as many links and lanes as the baseline")
 
 
 def _of_host(report: Report, models: Mapping[str, Usual], is_whole_host: bool) -> Finding:
     counts = Counter(device.name for device in report.devices)
     if not (known := [models[model] for model, _ in counts.most_common() if model in models]):
-        return skipped("no device is of a model that the baseline has")
+        return skipped("the baseline has none of this host's device models")
     needed = {model: count for usual in reversed(known) for model, count in usual.devices.items()}
     notes = [
-        f"{counts[model]} {model}, where the baseline has {count:g}"
+        f"{counts[model]} {model}, while the baseline has {count:g}"
         for model, count in needed.items()
         if is_whole_host and counts[model] < count
     ]
@@ -117,7 +123,7 @@ def _of_host(report: Report, models: Mapping[str, Usual], is_whole_host: bool) -
         return warned("degraded", "; ".join(notes), _FIX_HOST)
     if not is_whole_host or any(c.name == RDMA.name and c.expected_skip for c in report.checks):
         return skipped("its devices and ports were not all counted")
-    return passed("the host has no fewer devices or ports than the baseline")
+    return passed("the host has at least as many devices and ports as the baseline")
 
 
 def compare(report: Report, given: Baseline, is_whole_host: bool = True) -> Report:

@@ -170,8 +170,8 @@ class _DeviceRun:
         if is_locked or self._session.in_use or self._result.skip_reason:
             self._skip_as_busy()
         elif self._session.in_use is None and any(check.needs_context for check in self._plan):
-            self._result.skip_reason = f"{_SKIPPED}: its users cannot be listed"
-            fix = "Repair the monitoring library (NVML or DCMI), or leave out --on-busy skip."
+            self._result.skip_reason = f"{_SKIPPED}: the processes on the device cannot be listed"
+            fix = "Repair the monitoring library (NVML or DCMI), or omit --on-busy skip."
             self._findings[USERS.name] = warned("not-checked", self._result.skip_reason, fix)
 
     def _halt_if_busy(self) -> None:

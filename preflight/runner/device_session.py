@@ -31,7 +31,7 @@ Step = Callable[[Worker], Finding]
 
 def unavailable(why: str) -> Finding:
     """Describe a device that another preflight, or its job, has taken."""
-    fix = "Let it finish, choose another device, or pass --wait 10m."
+    fix = "Wait until that run has finished, choose another device, or pass --wait 10m."
     if why.endswith(OWN_JOB):
         fix = f"Pass the job's {VARIABLE} on to this process. tox and sudo remove it by default."
     return failed("device-occupied", f"the device is {why}", fix, ran=False, halts=True)
@@ -162,13 +162,18 @@ class DeviceSession:
                         overran.append(error.call)
                         continue
                     if self.in_use is False:
-                        summary = f"{again.summary}, twice, in fresh workers on an idle device"
+                        summary = (
+                            f"{again.summary}, twice, in new worker processes on an idle device"
+                        )
                         return replace(again, status="fail", cause="hang", summary=summary)
-                    return unconfirmed("it did so twice, but who else uses the device is unknown")
+                    return unconfirmed(
+                        "this happened twice, but it is unknown whether another process uses the "
+                        "device"
+                    )
             if again.verdict() == "faulty":
                 return replace(again, halts=True)
-            return unconfirmed(f"in a fresh worker: {again.summary}")
-        return unconfirmed("fresh workers timed out too, but in other calls")
+            return unconfirmed(f"in a new worker process: {again.summary}")
+        return unconfirmed("new worker processes also timed out, but in other calls")
 
     def _is_idle(self) -> bool:
         if (seen := self._attached_worker().service.in_use()) is not None:

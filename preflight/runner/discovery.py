@@ -163,7 +163,7 @@ def _started(vendor: Vendor, driver: Driver) -> Finding:
     names = text.listed(vendor.missing_environment)
     summary = f"{driver.summary}, but only after preflight set {names} for itself"
     script = BACKENDS[vendor.backend].setup_script
-    fix = f"Source the toolkit's {script} in the job, which will not find the toolkit otherwise."
+    fix = f"Source the toolkit's {script} in the job. Otherwise, the job will not find the toolkit."
     return warned("library-missing", summary, fix, **fields)
 
 

@@ -17,8 +17,8 @@ _CONTAINED = ("library-missing", "arch-unsupported", "driver-mismatch")
 _LIKE_A_LIMIT = ("internal", "crash", "out-of-memory", "library-missing", "driver-missing")
 _OWN_CODE = "preflight's own code"
 _FIX_MONITORING = (
-    "Install or mount the monitoring library (NVML or DCMI) of the driver's own release, or try "
-    "another driver. Until then, the checks that read it cannot run."
+    "Install or mount the monitoring library (NVML or DCMI) from the same release as the driver, "
+    "or try another driver. Until then, the checks that read it cannot run."
 )
 _NEARLY_FULL = 0.1  # with a smaller share free, the device explains a failed allocation
 
@@ -98,8 +98,8 @@ def _lost_worker(lost: WorkerLost, context: RunContext) -> Finding:
         cause, summary = "interrupted", f"the run was interrupted in {where}"
     elif lost.how == "stopped":
         cause = "timeout"
-        summary = f"--timeout {text.duration(context.timeout or 0)} ran out in {where}"
-        fix = "Give it more time: a cold driver can take a minute to start."
+        summary = f"--timeout {text.duration(context.timeout or 0)} expired in {where}"
+        fix = "Raise --timeout. The first start of a driver can take a minute."
     elif lost.how == "starved":
         cause = "timeout"
         summary = f"the worker was stopped, or got no CPU, for {text.duration(lost.waited)}"

@@ -59,7 +59,7 @@ def _run(
     pool: WorkerPool, check: CheckSpec, targets: list[Target], has_peers: bool, options: Options
 ) -> dict[str, Finding]:
     if len(targets) < 2:
-        alone = skipped("no other healthy device to work with", expected=not has_peers)
+        alone = skipped("there is no other healthy device to test with", expected=not has_peers)
         return {target.id: alone for target in targets}
     run: Callable[[Group, Options], dict[str, Finding]] = checks.load(check.name)
     group = DeviceGroup(pool, targets, options)

@@ -21,7 +21,7 @@ from preflight.runner import failures, plan
 from preflight.runner.discovery import Vendor, without_monitoring
 from preflight.runner.worker_pool import Worker, WorkerPool
 
-_FIX_GROWN = "If it keeps growing, have that hardware and its cables checked."
+_FIX_GROWN = "If the counter keeps growing, check that hardware and its cables."
 
 
 def _timed(pool: WorkerPool, step: Callable[[], Finding]) -> Finding:
@@ -132,7 +132,7 @@ def check_vendors(
         asked = [v for v in vendors if v.backend in check.backends and not v.withheld]
         asked = [vendor for vendor in asked if check.scope == "bus" or not vendor.absent]
         if not asked:
-            return skipped("not for any driver that is in use")
+            return skipped("it does not apply to any driver that is in use")
         found = {v.backend: _timed(pool, partial(run, check.name, v)) for v in asked}
         return replace(most_severe(list(found.values())), applies_to=_applies_to(check, found))
 

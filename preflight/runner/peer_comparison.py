@@ -11,10 +11,12 @@ from preflight.core.metrics import DEVICES, TUNED
 from preflight.runner.device_result import DeviceResult
 
 _FIX = (
-    "Suspect the driver, the libraries or preflight itself before the hardware: try another "
-    "driver or image, and the same one on another host."
+    "A bug in the driver, the libraries or preflight is more likely than a hardware fault. Try "
+    "another driver or image. Also try the same software on another host."
 )
-_FIX_COUNT = "Have its slot, bridges and cables checked, unless it was built with fewer links."
+_FIX_COUNT = (
+    "Check the card's slot, bridges and cables, unless the host was built with fewer links."
+)
 
 
 def _model(result: DeviceResult) -> tuple[str, str]:
@@ -51,7 +53,9 @@ def _blame_if_peer_passes(results: list[DeviceResult]) -> None:
             if not finding.fails_if_peer_passes:
                 continue
             if any(peer.status == "pass" for peer in _peer_findings(result, name, results)):
-                summary = f"{finding.summary}. Another device of its model gets it right"
+                summary = (
+                    f"{finding.summary}. Another device of the same model gives the right result"
+                )
                 result.findings[name] = replace(
                     finding, status="fail", cause="wrong-result", summary=summary, fix=None
                 )
@@ -89,8 +93,10 @@ def _disagreement(finding: Finding, peers: list[Finding]) -> Finding | None:
         votes = Counter(each.digests[what] for each in (finding, *peers) if what in each.digests)
         [(usual, most)], total = votes.most_common(1), sum(votes.values())
         if 2 * most <= total:
-            summary = f"{what} differs among {total} devices of its model, with no majority"
-            fix = "Run it again with more devices of the model, to see which one differs."
+            summary = f"{what} differs among {total} devices of the same model, with no majority"
+            fix = (
+                "Run the check again with more devices of the same model, to see which one differs."
+            )
             undecided = undecided or replace(
                 finding, status="error", summary=summary, cause="wrong-result", fix=fix
             )
@@ -144,7 +150,7 @@ def _flag_shortfalls(results: list[DeviceResult]) -> None:
 
 def _with_shortfalls(finding: Finding, shortfalls: list[comparison.Shortfall]) -> Finding:
     """Turn a pass into a warning. An earlier warning keeps its cause, and gets these words too."""
-    lines = (f"{s.sample}, where its peers have {text.figure(s.usual)}" for s in shortfalls)
+    lines = (f"{s.sample}, while its peers have {text.figure(s.usual)}" for s in shortfalls)
     summary, kinds = "; ".join(lines), {each.sample.metric.kind for each in shortfalls}
     if finding.status == "warn":
         summary = f"{finding.summary}. Also, {summary}"

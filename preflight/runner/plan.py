@@ -144,17 +144,27 @@ def _refuse_conflicts(options: Options) -> None:
     if options.timeout == 0:
         raise values.usage_error("--timeout", given["timeout"], "give a time above zero")
     if "only" in given and not options.only:
-        raise values.usage_error("--only", given["only"], "name a check, or leave it out")
+        raise values.usage_error("--only", given["only"], "name a check, or omit this option")
     if options.framework and options.level == "passive":
-        raise UsageError("--level passive runs nothing on a device; drop one", "--framework")
+        raise UsageError(
+            "--level passive runs nothing on a device; remove one of the two options", "--framework"
+        )
     if options.python and not options.framework:
-        raise UsageError("it is for --framework; name a framework, or leave it out", "--python")
+        raise UsageError(
+            "this option applies only to --framework; name a framework, or omit this option",
+            "--python",
+        )
     if memory and memory.value < (0.001 if memory.is_percent else 1 << 20):
         raise values.usage_error("--memory", given["memory"], "give at least 1MiB")
     if memory and not options.reaches("standard"):
-        raise UsageError("it is for the memory test; pass --level standard too", "--memory")
+        raise UsageError(
+            "this option applies only to the memory test; pass --level standard too", "--memory"
+        )
     if "duration" in given and options.level != "deep":
-        raise UsageError("it is for --level deep; pass that too, or use --timeout", "--duration")
+        raise UsageError(
+            "this option applies only to --level deep; pass --level deep too, or use --timeout",
+            "--duration",
+        )
     if options.level == "deep" and options.duration >= (options.timeout or math.inf):
         raise values.usage_error("--timeout", given["timeout"], "give more than --duration")
 
@@ -162,24 +172,31 @@ def _refuse_conflicts(options: Options) -> None:
 def _refuse_empty_plan(options: Options) -> None:
     for name in sorted(options.only):
         if all(reasons := [why_not(check, options) for check in _meant_by(name, options)]):
-            raise UsageError(f"{name} cannot run ({reasons[0]}); drop one of the two", "--only")
+            raise UsageError(
+                f"{name} cannot run ({reasons[0]}); remove one of the two options", "--only"
+            )
     on_devices = [check for check in planned(options) if not check.on_host]
     backends = set(options.device.backends())
     probes = [c for c in on_devices if c.needs_context and backends.intersection(c.backends)]
     if options.level == "deep" and not any(check.scope == "device" for check in probes):
-        raise UsageError("deep has no probe left to repeat; name one, or use standard", "--level")
+        raise UsageError(
+            "--level deep has no probe left to repeat; name a probe, or use --level standard",
+            "--level",
+        )
     if options.only:
         return
     if not any(backends.intersection(check.backends) for check in on_devices):
-        raise UsageError("no check of these devices is left to run; skip fewer", "--skip")
+        raise UsageError("no check of these devices is left to run; skip fewer checks", "--skip")
     if options.level != "passive" and not probes:
-        raise UsageError("no probe is left to run; skip fewer, or pass --level passive", "--skip")
+        raise UsageError(
+            "no probe is left to run; skip fewer checks, or pass --level passive", "--skip"
+        )
 
 
 def why_not(check: CheckSpec, options: Options, backend: str | None = None) -> str | None:
     """Say why a check is left out of this run, or off this back end. None means that it is in."""
     if _is_in(check, options.skip):
-        return "left out by --skip"
+        return "excluded by --skip"
     if check.name in options.policy.for_other_hosts:
         return "not for this host"
     if check.framework and check.framework not in options.framework:
@@ -189,7 +206,7 @@ def why_not(check: CheckSpec, options: Options, backend: str | None = None) -> s
     if check.needs_context and options.level == "passive":
         return "--level passive runs nothing on a device"
     if not options.reaches(check.level) and (check.needs_context or check.name not in options.only):
-        return f"only from --level {check.level} on"
+        return f"it needs --level {check.level} or higher"
     return None if backend in (None, *check.backends) else f"not for {backend} devices"
 
 

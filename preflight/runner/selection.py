@@ -20,7 +20,7 @@ from preflight.runner.worker_pool import WorkerPool
 
 _MISSING = ("no-device", "driver-missing", "library-missing")
 _ASK_SLURM = (
-    "Ask Slurm for some (--gres=gpu:1), or pass --device auto. If the devices do belong to this "
+    "Ask Slurm for a GPU (--gres=gpu:1), or pass --device auto. If the devices do belong to this "
     f"job, name them in {text.listed(VARIABLES, 'or')}."
 )
 
@@ -49,7 +49,9 @@ def _refuse_ambiguity(want: Want, vendors: list[Vendor], found: list[Target]) ->
         choices = text.listed((f"{backend}:{which}" for backend in present), "or")
         raise UsageError(f"--device: this host has more than one vendor; write {choices}")
     if want.uuid and len(found) > 1:
-        raise UsageError(f"--device: {len(found)} UUIDs start with {want.uuid}; give more of it")
+        raise UsageError(
+            f"--device: {len(found)} UUIDs start with {want.uuid}; give more characters of the UUID"
+        )
 
 
 def _count(
@@ -65,15 +67,21 @@ def _count(
             text.truncated_list(list(map(str, unmet))),
             text.truncated_list([t.id for t in visible]),
         )
-        fix = "Choose among those: indices count from 0 after the visibility variables."
+        fix = (
+            "Choose one of the visible devices, which `preflight list` shows. Indices start at 0, "
+            "and count only the visible devices."
+        )
         summary = f"{wanted} not found; the job sees {seen}"
         return failed("no-device", summary, fix, data=data, applies_to=OTHER_DEVICES)
     if chosen < options.expect:
-        fix = "Check what the job was given, and the kernel log for a device that dropped out."
+        fix = (
+            "Check which devices the job was given. Look for a lost device in the kernel log "
+            "(`sudo dmesg`)."
+        )
         return failed("no-device", f"{selected}; {options.expect} expected", fix, data=data)
     if chosen - extra < options.expect and options.expect > 1:
         fix = "Look for a lost device. To count AMD's GPUs as well, pass --device all,amd."
-        summary = f"{chosen - extra} selected besides AMD's GPUs; {options.expect} expected"
+        summary = f"{chosen - extra} selected, not counting AMD's GPUs; {options.expect} expected"
         return failed("no-device", summary, fix, data=data)
     return passed(selected, **data)
 
@@ -92,7 +100,10 @@ def _warn_about_rank(want: Want, vendors: list[Vendor]) -> Finding | None:
         f"the local rank is {want.ordinal}, but the host has only {vendor.targets[0].id}, and no "
         "visibility variable asks for only one device"
     )
-    fix = "Look for a lost device in the kernel log. If the ranks share one device, name it."
+    fix = (
+        "Look for a lost device in the kernel log (`sudo dmesg`). If the ranks share one device, "
+        "name it in --device."
+    )
     return warned("no-device", summary, fix)
 
 

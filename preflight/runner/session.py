@@ -106,7 +106,7 @@ class Run:
             if result is None:
                 continue
             if target.id not in self._grouped and (has_groups or target.failure):
-                reason = result.halt_reason or "not run, since the job does not get it"
+                reason = result.halt_reason or "not run, since the job does not get this device"
                 result = replace(result, halt_reason=reason)
             devices.append(result.completed(self.options))
         peer_comparison.compare(devices)
@@ -168,8 +168,8 @@ def _report(
     host: dict[str, Finding], devices: list[DeviceResult], options: Options, context: RunContext
 ) -> Report:
     if file := options.policy.unread_file:
-        fix = "Check the mount that holds it, or pass --no-config."
-        host = {**host, CONFIG.name: failed("timeout", f"{file} did not answer", fix)}
+        fix = "Check the file system that holds the file, or pass --no-config."
+        host = {**host, CONFIG.name: failed("timeout", f"{file} did not respond", fix)}
     versions = (pair for finding in host.values() for pair in finding.versions.items())
     report = Report(
         version=__version__,

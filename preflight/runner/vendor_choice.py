@@ -152,7 +152,8 @@ def choose(pool: WorkerPool, options: Options) -> Choice:
     for backend in options.device.likely_backends():
         if not any(want.applies_to(backend) for want in wants):
             reason = (
-                "next to another vendor's devices, this run uses them only if --device names them"
+                "the host also has another vendor's devices, so this run uses these only if "
+                "--device names them"
             )
             findings[DISCOVERY[backend].name] = skipped(reason, expected=True)
     if options.device.auto:

@@ -158,7 +158,7 @@ def test_a_rocblas_without_kernels_for_the_chip_is_not_called(machine):
     env = {"ROCBLAS_TENSILE_LIBPATH": str(machine.cwd)}
     run = machine.amd(no_tensile_files=1).run("--only", "gemm", "--memory", "1M", env=env)
     assert (run.code, run.warnings) == (0, set()), run
-    assert "for lack of a usable rocBLAS" in run.check("gemm", "amd:0")["data"]["library"]
+    assert "because there is no usable rocBLAS" in run.check("gemm", "amd:0")["data"]["library"]
 
 
 @thorough

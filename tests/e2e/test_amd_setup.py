@@ -27,7 +27,7 @@ def on_host(machine, run):
         ({CUDA: "2"}, [2], None),
         ({HIP: "1", CUDA: "2"}, [1], None),
         ({ROCR: "2,3", HIP: "1"}, [3], None),
-        ({ROCR: "2,3", HIP: "2,3"}, [], f"count only the devices that {ROCR}='2,3' leaves"),
+        ({ROCR: "2,3", HIP: "2,3"}, [], f"count only the devices that {ROCR}='2,3' makes visible"),
         ({ROCR: "1,7", HIP: "0"}, [1], "there is no device 7 here"),
         ({HIP: "0, 1"}, [0], "it stops at ' 1'"),
         ({HIP: "1,1,2"}, [1, 2], "it ignores the second 1"),

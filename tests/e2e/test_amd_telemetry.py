@@ -14,7 +14,13 @@ PAGE = "0x00000001 : 0x00001000 : "
 @pytest.mark.parametrize(
     ("file", "content", "check", "status", "words"),
     [
-        ("ras/umc_err_count", "ue: 2\nce: 0\nde: 0", "ecc", "fail", "Reboot, which also clears"),
+        (
+            "ras/umc_err_count",
+            "ue: 2\nce: 0\nde: 0",
+            "ecc",
+            "fail",
+            "Reboot the host, which also clears",
+        ),
         ("ras/aca_gfx", "ue: 1\nce: 0\nde: 0", "ecc", "fail", "1 uncorrectable ECC error"),
         ("ras/umc_err_count", "ue: 0\nce: 3\nde: 1", "ecc", "pass", ""),
         ("ras/umc_err_count", "Query currently inaccessible", "ecc", "skip", ""),
@@ -22,10 +28,10 @@ PAGE = "0x00000001 : 0x00001000 : "
         ("ras/gpu_vram_bad_pages", f"{PAGE}R\n{PAGE}P", "memory-repair", "fail", "1 page retired"),
         ("ras/gpu_vram_bad_pages", f"{PAGE}F", "memory-repair", "fail", "could not be retired"),
         ("ras/xgmi_wafl_err_count", "ue: 1\nce: 0", "links", "warn", "1 link failure"),
-        ("xgmi_num_links", "00 01 01 00 ", "links", "warn", "where its peers have 3"),
+        ("xgmi_num_links", "00 01 01 00 ", "links", "warn", "while its peers have 3"),
         ("hwmon/hwmon3/temp2_input", "101000", "thermal", "warn", "too hot, at 101 C"),
-        ("current_link_width", "4", "pcie", "warn", "where its peers have 16"),
-        ("config", b"\xff" * 64, "health", "fail", "does not answer on the PCI bus"),
+        ("current_link_width", "4", "pcie", "warn", "while its peers have 16"),
+        ("config", b"\xff" * 64, "health", "fail", "does not respond on the PCI bus"),
     ],
 )
 def test_a_reading_concerns_only_its_own_card(machine, file, content, check, status, words):

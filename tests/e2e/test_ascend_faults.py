@@ -98,7 +98,7 @@ def test_a_roce_port_that_is_down_warns_only_beside_one_that_is_up(machine):
     down, only_links = {"health": 1, "alarms": [0x81078603]}, ("--only", "links")
     run = recorded(machine).set("ascend:1", **down).run(*only_links)
     assert run.warnings == {("ascend:1", "links", "degraded")}
-    assert "0 RoCE ports up, where its peers have 1" in run.words
+    assert "0 RoCE ports up, while its peers have 1" in run.words
     run = machine.set("ascend", **down).run(*only_links)
     assert (run.code, run.warnings) == (0, set())
     assert "its RoCE port is down" in run.check("links", "ascend:0")["summary"]

@@ -47,11 +47,11 @@ def test_a_host_is_as_good_as_its_own_report_and_the_level_follows_the_baseline(
         (
             lambda m: m.set("cuda:1", absent=1).remove("/dev/nvidia1"),
             "host",
-            "1 NVIDIA H100 80GB HBM3, where the baseline has 2",
+            "1 NVIDIA H100 80GB HBM3, while the baseline has 2",
         ),
-        (lambda m: m.set("cuda", links=0), "cuda:0", "0 links up, where the baseline has 18"),
-        (lambda m: m.set("cuda", links_up=12), "cuda:0", "12 links up, where the baseline has 18"),
-        (lambda m: m.set("cuda", width=8, most_width=8), "cuda:0", "8 PCIe lanes, where"),
+        (lambda m: m.set("cuda", links=0), "cuda:0", "0 links up, while the baseline has 18"),
+        (lambda m: m.set("cuda", links_up=12), "cuda:0", "12 links up, while the baseline has 18"),
+        (lambda m: m.set("cuda", width=8, most_width=8), "cuda:0", "8 PCIe lanes, while"),
         (
             lambda m: m.set("cuda", generation=4, most_generation=4),
             "cuda:0",
@@ -60,7 +60,7 @@ def test_a_host_is_as_good_as_its_own_report_and_the_level_follows_the_baseline(
         (
             lambda m: m.rdma_card(1, "1: DOWN"),
             "host",
-            "1 active RDMA ports, where the baseline has 2",
+            "1 active RDMA ports, while the baseline has 2",
         ),
         (
             lambda m: m.remove("/sys/class/infiniband/*/ports/1/state"),
@@ -95,7 +95,7 @@ def test_a_run_on_some_devices_or_without_ports_misses_none(machine):
 def test_a_model_that_has_disappeared_is_missed(machine):
     old = save(machine.nvidia(2).set("cuda:1", name="NVIDIA L4"), "old.json", *PASSIVE)
     machine.set("cuda:1", absent=1).remove("/dev/nvidia1")
-    assert "0 NVIDIA L4, where the baseline has 1" in machine.run(*PASSIVE, "--baseline", old).words
+    assert "0 NVIDIA L4, while the baseline has 1" in machine.run(*PASSIVE, "--baseline", old).words
 
 
 def test_a_value_that_warned_in_the_baseline_does_not_lower_the_bar(machine):

@@ -83,7 +83,7 @@ def test_other_bits_only_warn_where_cann_does_not_promise_the_same(machine):
 def test_a_gpu_whose_clock_sinks_under_the_power_cap_warns(machine):
     run = burn_in(machine.nvidia(2, sms=4, mhz=1700).set("cuda:1", mhz=900), 6)
     assert (run.code, run.warnings) == (0, {("cuda:1", "burn-in", "degraded")})
-    assert "burn-in clock: 900 MHz, where its peers have 1700" in run.words
+    assert "burn-in clock: 900 MHz, while its peers have 1700" in run.words
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_terminal_gets_a_bar_with_the_time_that_is_left(machine):
     [
         ({"milliwatts": 665000}, None),
         ({"milliwatts": 280000}, "it drew only 40% of its power limit"),
-        ({"milliwatts": 665000, "cublas": False}, "for lack of a usable cuBLAS"),
+        ({"milliwatts": 665000, "cublas": False}, "because there is no usable cuBLAS"),
     ],
 )
 def test_the_table_says_when_the_load_was_weak(machine, settings, words):

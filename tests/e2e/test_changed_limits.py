@@ -299,7 +299,7 @@ IN_PROCESS = {
     "cluster.clearly_slower_share": (0.95, pair_at(90, "cuda", minimum=99), "slow"),
     "burn-in.max_throttled_share": (0.01, throttled_briefly, "for 5% of the load"),
     "deadline.lock": ("1ms", held_lock, "being checked by another preflight"),
-    "deadline.history": ("1ms", slow_history, "did not answer"),
+    "deadline.history": ("1ms", slow_history, "did not respond"),
 }
 THROUGH_THE_COMMAND = {
     "disk.min_free": ("200GiB", on_host("disk"), "disk-full"),
@@ -320,7 +320,7 @@ THROUGH_THE_COMMAND = {
         command(
             "--only", "memory-sweep", "--memory", "1G", prepare=gpus(sms=8, allocatable=48 * MIB)
         ),
-        "-was wanted",
+        "-was requested",
     ),
     "gemm.min_share_of_highest_clock": (
         0.9,
@@ -370,7 +370,7 @@ THROUGH_THE_COMMAND = {
         "cannot be killed",
     ),
     "deadline.stall": ("1s", stopped_worker, "got no CPU, for 1 s"),
-    "deadline.path": ("1s", dead_path, "did not answer within 1 s"),
+    "deadline.path": ("1s", dead_path, "did not respond within 1 s"),
     "deadline.import": ("1s", slow_import, "torch was not imported after 1 s"),
     "deadline.compile": (
         "77s",

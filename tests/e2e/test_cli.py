@@ -24,7 +24,7 @@ CPU = ("-d", "cpu", "--only", "init")
         (["--min-free", "50"], "50% or 50GiB"),
         (["--wait", "soon"], "1m30s"),
         (["--only", "maloc"], "did you mean malloc?"),
-        (["--report", "json=x", "--report", "junit=./x"], "a file of its own"),
+        (["--report", "json=x", "--report", "junit=./x"], "a separate file"),
         (["fleet", "nagios", "--bogus"], "--bogus"),
         (["--format", "xml"], "table"),
         (["--report", "out.json"], "FORMAT=FILE"),

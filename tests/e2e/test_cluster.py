@@ -42,7 +42,7 @@ def test_with_an_old_torch_every_host_names_the_oldest_that_works(machine, rank)
         ((*ALONE, "--level", "passive"), "use `fleet`"),
         ((*ALONE, "--skip", "all-reduce"), "use `fleet`"),
         ((*ALONE, "--only", "workdir"), "name init too"),
-        (("fleet", "--nodes", "a,b", "--min-bandwidth", "100"), "it is for --all-reduce"),
+        (("fleet", "--nodes", "a,b", "--min-bandwidth", "100"), "applies only to --all-reduce"),
         (("fleet", "--nodes", "a,b", "--all-reduce", "--rendezvous", "a b"), "HOST:PORT"),
     ],
 )

@@ -88,7 +88,13 @@ def test_a_pass_says_how_many_runs_and_what_was_compared(machine):
             "not-deterministic",
             "use_deterministic_algorithms",
         ),
-        (f"{ON_1}; echo loss $?", ("--match", "loss .*"), 2, "inconclusive", "three for a result"),
+        (
+            f"{ON_1}; echo loss $?",
+            ("--match", "loss .*"),
+            2,
+            "inconclusive",
+            "three to locate a different result",
+        ),
         ("false", (), 1, "inconclusive", "too few devices"),
         ("echo other", ("--match", "loss"), 2, "inconclusive", "--match found nothing"),
         ("true", ("--output", "*"), 2, "inconclusive", "--output * found nothing"),
@@ -199,7 +205,7 @@ def test_only_a_pass_of_the_same_command_clears_its_fault(machine):
     broken.unlink()
     gate = machine.run(*history)
     assert gate.failures == {("cuda:1", "history", "job-fails")}
-    assert "let the same command pass under `preflight compare --history`" in gate.words
+    assert "run the same command again with `preflight compare --history`" in gate.words
     assert compare(machine, "true", *history).code == 5
     assert compare(machine, "false", *history).report["changes"] == []
     assert compare(machine, script, *history, "--repeat", "1").code == 5

@@ -147,7 +147,7 @@ def test_a_bad_file_gives_exit_2_unless_it_is_not_read(machine):
     arguments = ("-d", "cpu", "--only", "init")
     run = machine.command(*arguments)
     assert (run.code, run.err.count("\n")) == (2, 1)
-    assert f"{machine.cwd}/pyproject.toml: skip: a checkout is not trusted" in run.err
+    assert f"{machine.cwd}/pyproject.toml: skip: a project's file is not trusted" in run.err
     assert machine.command(*arguments, "--no-project-config").code == 0
     assert machine.command(*arguments, "--no-config", env={"PREFLIGHT_CONFIG": "absent"}).code == 0
 

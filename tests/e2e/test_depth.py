@@ -187,7 +187,7 @@ def test_bandwidth_verifies_its_copies(machine, vendor, way):
 def test_slowness_only_warns(machine):
     run = only(machine.nvidia(sms=4, memory_khz=10**9), "bandwidth", "--memory", "64M")
     assert (run.code, run.warnings) == (0, {("cuda:0", "bandwidth", "degraded")})
-    assert "of its rating" in run.words
+    assert "of its theoretical peak" in run.words
 
 
 def test_a_device_far_behind_its_peers_warns(machine):
@@ -217,7 +217,7 @@ def test_a_path_that_there_was_no_time_for_is_no_pass(machine):
 def test_one_bad_link_names_both_its_ends(machine):
     run = only(machine.nvidia(3, sms=4).set("cuda:2", bad_link=[0]), "peer-copy")
     assert run.verdicts == {"cuda:0": "faulty", "cuda:1": "healthy", "cuda:2": "faulty"}
-    assert "Either end" in run.words
+    assert "Either of the two devices" in run.words
 
 
 def test_a_host_where_every_link_hangs_blames_no_device(machine):

@@ -198,7 +198,7 @@ def test_a_power_cap_on_every_gpu_is_a_note_and_hides_no_slow_gpu(machine):
     machine.nvidia(3, milliwatt_limit=500000, default_milliwatts=700000)
     run = rates(machine, "-v")
     assert (run.code, run.warnings) == (0, set()), run
-    assert "a power cap of 500 W, where the default is 700 W" in run.words
+    assert "a power cap of 500 W, while the default is 700 W" in run.words
     run = rates(machine.set("cuda:1", speed=70))
     assert run.warnings == {("cuda:1", "gemm", "degraded")}
     assert "Likely reason: a power cap of 500 W" in run.words
@@ -209,7 +209,7 @@ def test_a_power_cap_on_one_gpu_warns_but_another_boards_default_does_not(machin
     machine.nvidia(3, sms=4).set("cuda:1", milliwatt_limit=500000, default_milliwatts=700000)
     run = machine.set("cuda:2", milliwatt_limit=450000).run("--only", "gemm", "--memory", "1M")
     assert run.warnings == {("cuda:1", "gemm", "degraded")}
-    assert "power limit: 71%, where its peers have 100" in run.words
+    assert "power limit: 71%, while its peers have 100" in run.words
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_a_power_cap_on_one_gpu_warns_but_another_boards_default_does_not(machin
         ),
         pytest.param(
             {"sm_mhz": 660, "throttle": 0x04},
-            "its power limit holds the clock down",
+            "its power limit reduces the clock",
             marks=thorough,
         ),
         pytest.param(
@@ -242,9 +242,7 @@ def test_a_lone_card_at_a_third_of_its_speed_warns_with_the_reason(machine, sett
     assert (run.code, run.warnings) == (0, {("cuda:0", "gemm", "degraded")})
     assert "fp16 reaches 231.0 TFLOP/s, 22% of its peak" in run.words
     assert f"Likely reason: {words}" in run.words
-    assert ("its clock is 660 MHz, where the highest is 1980" in run.words) == (
-        "sm_mhz" in settings
-    )
+    assert ("its clock is 660 MHz, but the maximum is 1980" in run.words) == ("sm_mhz" in settings)
 
 
 @thorough
@@ -268,9 +266,9 @@ def test_eight_cards_that_are_all_slow_each_warn(machine):
 @pytest.mark.parametrize(
     ("settings", "words", "is_rated"),
     [
-        ({"chip": 110, "name": "NVIDIA Thor"}, "preflight knows none for NVIDIA Thor", False),
-        ({"chip": 75, "name": "NVIDIA GeForce GTX 1660"}, "preflight knows none for", False),
-        ({"max_mhz": "N/A", "sm_mhz": 1980}, "does not report its highest clock", False),
+        ({"chip": 110, "name": "NVIDIA Thor"}, "preflight knows no peak for NVIDIA Thor", False),
+        ({"chip": 75, "name": "NVIDIA GeForce GTX 1660"}, "preflight knows no peak for", False),
+        ({"max_mhz": "N/A", "sm_mhz": 1980}, "does not report the maximum clock", False),
         ({"cublas": False}, "preflight's own kernel should reach is not known", True),
         ({"holders": [1, GIB], "sm_mhz": 660}, "another process may be using the device", True),
     ],
@@ -290,7 +288,7 @@ def test_an_npu_is_rated_only_by_its_clock(machine):
     assert (run.code, list(run.check("gemm", "ascend:0")["ratings"])) == (0, ["mhz"])
     assert "the speed is not judged against a peak" in run.words
     run = machine.set("ascend", mhz=600).run("--only", "gemm", through=clock.full_size())
-    assert "its clock is 600 MHz, where the highest is 1800 MHz" in run.words
+    assert "its clock is 600 MHz, while the maximum is 1800 MHz" in run.words
     assert machine.run("--only", "gemm", "--memory", "1M", "--strict").code == 0  # it may be idle
 
 

@@ -109,7 +109,7 @@ def test_a_summary_may_lie_among_the_reports_but_replaces_none(machine):
         ("--slurm --nodes gpu[1-99999999999]", "the limit is 100,000 hosts"),
         ("a --nodes r[1-1000]n[1-1000]", "the limit is 100,000 hosts"),
         ("a --max-age soon", "--max-age: cannot use"),
-        ("a --level deep", "merged as they are"),
+        ("a --level deep", "stored reports are only merged"),
         ("--nodes a --wait x", "--wait: cannot use"),
     ],
 )
@@ -186,7 +186,7 @@ def test_a_folder_is_read_whole_and_the_rest_is_named(machine):
     run, fleet = merged(machine, ".")
     assert {host["host"] for host in fleet["hosts"]} == {"rack/deep/a.json", "B.JSON", "c.json.gz"}
     assert fleet["left_out"] == ["./.git/", "./e.json.bak", "./pipe.json"]
-    assert "as reports: ./.git/, ./e.json.bak and ./pipe.json" in run.words
+    assert "of reports: ./.git/, ./e.json.bak and ./pipe.json" in run.words
 
 
 def test_a_merge_that_is_killed_leaves_no_green_summary(machine):
@@ -195,7 +195,7 @@ def test_a_merge_that_is_killed_leaves_no_green_summary(machine):
     with machine.start("fleet", "-", "--report", f"json={summary}", stdin=subprocess.PIPE) as run:
         until(lambda: json.loads(summary.read_text())["verdict"] == "error")
         run.kill()
-    assert "still going, or killed" in summary.read_text()
+    assert "still running, or killed" in summary.read_text()
 
 
 def test_reports_may_come_through_a_pipe(machine):

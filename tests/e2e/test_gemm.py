@@ -117,7 +117,7 @@ def test_a_slow_device_is_found_in_a_fleet_of_hosts_with_one_each(machine):
         report = {**gemm(machine.set("cuda", speed=speed)).report, "host": host}
         (machine.cwd / f"{host}.json").write_text(json.dumps(report))
     run = machine.command("fleet", ".")
-    assert "gemm fp32: 37,500 GFLOP/s, where the median of 3" in run.words
+    assert "gemm fp32: 37,500 GFLOP/s, while the median of 3" in run.words
     assert "49,500 GFLOP/s" not in run.words
 
 

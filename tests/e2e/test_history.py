@@ -137,7 +137,7 @@ def test_a_locked_file_does_not_outlast_the_timeout(machine):
     with contextlib.closing(sqlite3.connect(machine.cwd / "h.db", isolation_level=None)) as other:
         other.execute("BEGIN EXCLUSIVE")
         run = machine.run("-d", "cpu", "--only", "init", "--history", "h.db", "--timeout", "1s")
-    assert "did not answer within 2 s" in run.check("history-file")["summary"]
+    assert "did not respond within 2 s" in run.check("history-file")["summary"]
 
 
 @pytest.mark.parametrize("output", ["--report=json=h.db", "--log-file=h.db", "--bundle=h.db"])

@@ -122,7 +122,7 @@ def test_every_dead_mount_is_named_and_the_devices_still_report(machine):
     paths = ("--path", "dead1", "--path", "alive", "--path", "dead2")
     run = machine.run("-d", "cpu", *paths, env={"STANDIN_DEAD_MOUNT": "dead"})
     assert (run.code, run.verdicts) == (4, {"cpu:0": "healthy"})
-    late = "did not answer within 20 s"
+    late = "did not respond within 20 s"
     assert run.check("paths")["summary"] == f"dead1 {late}; dead2 {late}"
 
 

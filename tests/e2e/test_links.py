@@ -32,7 +32,7 @@ def test_a_gpu_with_no_link_up_fails_only_in_a_job_with_several(machine, argumen
         == run.found(status)
         == {("cuda:0", "links", "link-fault")}
     )
-    assert "0 of 18 NVLink links are up, where another device of its model has 18" in run.words
+    assert "0 of 18 NVLink links are up, while a peer has 18" in run.words
     assert "cooling" not in run.words
 
 

@@ -55,7 +55,7 @@ def test_a_damaged_file_and_a_silent_host_are_named(machine, hosts):
         run = machine.command("history", "all", *period)
         assert run.code == 1, run
         assert "all/gpu3.db: file is not a database" in run.words
-        assert "gpu1 host is healthy It has not run since" in run.words
+        assert "gpu1 host is healthy preflight has not run on it since" in run.words
         assert "gpu10 cuda:1 is faulty" in run.words
     assert machine.command("history", "all", "--clear", "cuda:1").code == 2
     assert machine.command("history", machine.folder / "tmp").code == 2

@@ -54,7 +54,7 @@ WARNINGS = {
     "an unknown recovery action": (GB200, {}, {"recovery_action": 9}, "health", "action 9"),
     "degraded fabric bandwidth": (GB200, {}, {"fabric_health": 0xA9}, "fabric", "bandwidth is degraded"),
     "route recovery": (GB200, {}, {"fabric_health": 0xA6}, "fabric", "being recovered"),
-    "one link up": (H100, LINKED, {"links_up": 1}, "links", "1 links up, where its peers have 18"),
+    "one link up": (H100, LINKED, {"links_up": 1}, "links", "1 links up, while its peers have 18"),
     "link 0 not wired": (H100, {**LINKED, "first_link": 2}, {"links_up": 17}, "links", "peers have 16"),
     "Blackwell link recovery failed": (B200, LINKED, {"link_failures": 1}, "links", "1 link failure"),
     "Blackwell link integrity": (B200, LINKED, {"link_integrity": 2}, "links", "2 link failures"),

@@ -74,9 +74,15 @@ def test_it_stops_with_seventy_plus_the_code(machine, settings, arguments, ini, 
 @pytest.mark.parametrize(
     ("message", "breaks", "more", "code", "words"),
     [
-        ("CUDA error: an illegal memory access was encountered", False, (), 1, "only this process"),
+        (
+            "CUDA error: an illegal memory access was encountered",
+            False,
+            (),
+            1,
+            "this process can no longer use it",
+        ),
         ("CUDA error: unspecified launch failure", True, ("-n", "1"), 75, "host is broken"),
-        ("CURAND_STATUS_PREEXISTING_FAILURE", False, (), 1, "only this process"),
+        ("CURAND_STATUS_PREEXISTING_FAILURE", False, (), 1, "this process can no longer use it"),
     ],
 )
 def test_a_recheck_says_what_is_broken_and_stops(machine, message, breaks, more, code, words):

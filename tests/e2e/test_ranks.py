@@ -66,7 +66,7 @@ print(*str(preflight.check(only="free-memory")).split())
 """
     run = machine.nvidia(holders=[2**22 + 1, 70 * GIB]).in_container().python(script)
     assert "BUSY" in run.out
-    assert "may be this job's own" in run.out
+    assert "may belong to this job" in run.out
 
 
 RANK = f"""

@@ -148,7 +148,7 @@ def test_a_preflight_that_lost_the_reservation_variable_says_so(machine, inner):
     words = " ".join((done.out + done.err).split())
     assert "the job that started this preflight" in words
     assert "Fix: Pass the job's PREFLIGHT_RESERVATION" in words
-    assert "Let it finish" not in words
+    assert "Wait until that run has finished" not in words
 
 
 @pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}])
@@ -234,9 +234,10 @@ def test_input_descriptors_arguments_and_the_exit_code_pass_through(machine):
             "--help -- --report=json=x -v\n",
         )
     assert err == (
-        "preflight: the command exited with status 42; cuda:0 passed a new check. That does not "
-        "rule out a fault that only this job shows. `preflight explain` reads its log, and "
-        "`preflight compare -- COMMAND` tells whether the failure follows one device\n"
+        "preflight: the command exited with status 42; cuda:0 passed a new check. A device may "
+        "still have a fault that only this job triggers. `preflight explain LOG` finds the cause "
+        "in the job's log, and `preflight compare -- COMMAND` shows whether the job fails on "
+        "only one device\n"
     )
 
 

@@ -89,7 +89,7 @@ def test_timeout_bounds_the_run_and_blames_nobody(machine):
     calls = [f"cuda:0 {RELEASE['cuda']}", f"cuda:1 {CONTEXT['cuda']}"]
     run = machine.run("-d", "cuda", "--only", "init", "--timeout", "4s", timeout_after=calls)
     assert (run.code, run.verdicts) == (1, {"cuda:0": "healthy", "cuda:1": "error"})
-    assert "--timeout 4 s ran out in cuDevicePrimaryCtxRetain" in run.words
+    assert "--timeout 4 s expired in cuDevicePrimaryCtxRetain" in run.words
 
 
 def test_vendor_chatter_reaches_neither_stream(machine):

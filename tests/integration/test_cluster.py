@@ -36,8 +36,8 @@ def test_healthy_hosts_pass_under_a_real_torchrun(netns):
 @pytest.mark.parametrize(
     ("faults", "code", "named", "words"),
     [
-        ({"h3": "throttle"}, 0, {"h3": "degraded"}, "where other pairs reach"),
-        ({"h1": "lower_mtu"}, 4, {"h1": "network-fault"}, "A wrong MTU does that"),
+        ({"h3": "throttle"}, 0, {"h3": "degraded"}, "while other pairs reach"),
+        ({"h1": "lower_mtu"}, 4, {"h1": "network-fault"}, "A wrong MTU can cause this"),
         ({"h4": "killed"}, 1, {"h4": "unreachable"}, "stopped answering during round 1"),
         ({"h6": "wrong"}, 5, {"h6": "wrong-result"}, "1 of 2097152 sums were wrong"),
         (
@@ -65,7 +65,9 @@ def test_a_host_that_never_starts_is_named_for_srun(netns):
     assert run.fleet["all_reduces"][0]["hosts"] == 5
 
 
-@pytest.mark.parametrize(("fault", "words"), [(None, "did not answer"), ("killed", "has gone")])
+@pytest.mark.parametrize(
+    ("fault", "words"), [(None, "did not answer"), ("killed", "is unreachable")]
+)
 def test_the_others_say_so_when_rank_0_is_missing(netns, fault, words):
     hosts = Hosts(netns, 2)
     hosts.faults["h1"] = fault
@@ -105,7 +107,7 @@ def test_an_absent_host_is_named_though_the_timeout_is_shorter_than_the_join_tim
 
 def test_a_timeout_names_rank_0_if_it_never_answered(netns):
     run = Hosts(netns, 2).run("--timeout", "30s", absent=["h1"])
-    assert "rank 0 (h1) at h1:29600 did not answer before --timeout ran out" in run.err["h2"], run
+    assert "rank 0 (h1) at h1:29600 did not answer before --timeout expired" in run.err["h2"], run
 
 
 def test_a_late_rank_0_excludes_no_host_that_stopped_waiting(netns):

@@ -80,7 +80,7 @@ def _in_child(hiprtc: Library, module: str, target: str, folder: str) -> bytes |
     ending = f"hiprtc {text.describe_exit(code)} while it compiled for {Chip.named(target)}"
     if code != -signal.SIGSEGV:
         return DeviceError(_COMPILE, "crash", ending)
-    summary = f"{ending}, as it does for a chip that it does not know"
+    summary = f"{ending}, which usually means that it does not support the chip"
     return DeviceError(_COMPILE, "arch-unsupported", summary, fix=errors.NEWER_ROCM)
 
 

@@ -43,7 +43,7 @@ _MESSAGES = (
     _Message("in (?:an )?unrecoverable state", "a queue that did not stop", "suspect", "hang"),
     _Message(r"GPU reset begin!\. Source: +5", "a requested reset", "information", "device-lost"),
     _Message("GPU reset begin", "a reset", "suspect", "device-lost"),
-    _Message("page fault", "a job's bad address", "application", "kernel-fault"),
+    _Message("page fault", "an invalid memory access by a job", "application", "kernel-fault"),
 )
 
 
@@ -62,11 +62,11 @@ def logged() -> list[Event]:
     events: list[Event] = []
     for age, line in kernel_log.messages():
         if loaded := _DRIVER_LOADED.search(line):
-            events = _cleared(events, loaded[1], "The driver has been loaded again since")
+            events = _cleared(events, loaded[1], "The driver has been reloaded since then")
         elif not (match := _LINE.match(line)):
             continue
         elif _WAS_RESET.search(match[2]):
-            events = _cleared(events, match[1], "The GPU has been reset since")
+            events = _cleared(events, match[1], "The GPU has been reset since then")
         elif known := next((m for m in _MESSAGES if re.search(m.pattern, match[2])), None):
             events.append(Event(0, known.name, known.kind, known.cause, age, match[1], match[2]))
     return events

@@ -64,7 +64,9 @@ class AmdInstallation(installation.Installation):
         gpus, usable = topology.gpus(), visibility.layers()[0].gpus if compare else []
         models = {gpu.model for gpu in gpus if gpu.slot in status.slots}
         missing = (gpu for gpu in usable if gpu.model in models and gpu.slot not in status.slots)
-        unlisted = [Unlisted("the driver lists it, but HIP does not", gpu.pci) for gpu in missing]
+        unlisted = [
+            Unlisted("the driver lists the GPU, but HIP does not", gpu.pci) for gpu in missing
+        ]
         return Inventory(list(dict.fromkeys(gpu.pci for gpu in gpus)), unlisted)
 
     def logged_losses(self) -> list[Unlisted]:

@@ -104,5 +104,5 @@ class Hip(GpuDriver):
         try:
             return self.load_companion("libhiprtc")
         except libraries.NotLoaded as error:
-            fix = "Install ROCm's whole HIP runtime, which includes hiprtc and comgr."
+            fix = "Install ROCm's complete HIP runtime, which includes hiprtc and comgr."
             raise DeviceError("dlopen", "library-missing", str(error), fix=fix) from None

@@ -35,7 +35,7 @@ class AmdSensors(sensors.Sensors):
     def health(self) -> sensors.Health:
         if self._card.answers_on_bus():
             return sensors.Health("normal")
-        return sensors.Health("absent", ("it does not answer on the PCI bus",))
+        return sensors.Health("absent", ("the GPU does not respond on the PCI bus",))
 
     def _ras_counts(self, links: bool) -> dict[str, dict[str, int]]:
         """Return the uncorrectable (`ue`) and corrected (`ce`) errors of each block of the chip."""

@@ -14,7 +14,7 @@ from preflight.process import watchdog
 
 _STARTING = ("aclInit", "aclrtGetDeviceCount", "aclrtSetDevice")
 _MAX_MESSAGE_LENGTH = 400
-_INSTALL = "Install CANN and source its set_env.sh. With no NPU, pass --device cpu."
+_INSTALL = "Install CANN and source its set_env.sh. If the host has no NPU, pass --device cpu."
 
 
 def _load() -> libraries.Library:

@@ -4,17 +4,17 @@ from preflight.backends.base.codes import VAGUE, Code, table
 
 _SOURCE = "Source CANN's set_env.sh in the job, and check that ASCEND_OPP_PATH is right."
 _VISIBLE = (
-    "Check that the job was given an NPU, and that ASCEND_RT_VISIBLE_DEVICES counts the NPUs "
-    "here from 0, in ascending order. With no NPU, pass --device cpu."
+    "Check that the job was given an NPU, and that ASCEND_RT_VISIBLE_DEVICES counts the NPUs here "
+    "from 0, in ascending order. If the host has no NPU, pass --device cpu."
 )
 _MOUNTS = (
     "In a container, pass /dev/davinci<N>, /dev/davinci_manager, /dev/devmm_svm and "
     "/dev/hisi_hdc, and mount /usr/local/Ascend/driver. Or read the logs in ~/ascend/log."
 )
 _CONFIG = "aclInit could not use its configuration file. Check the path, and the JSON in it."
-_STUCK = "A task did not finish in time. Run again; if it recurs, reset the NPU."
+_STUCK = "A task did not finish in time. Run again. If this happens again, reset the NPU."
 _PERMISSION = "Add this user to the group that owns /dev/davinci* (usually HwHiAiUser)."
-_CONTAINER = "Stop the container that has this NPU, or give the job another."
+_CONTAINER = "Stop the container that has this NPU, or give the job another NPU."
 PARAM_INVALID = 161002
 OPERATORS = (
     "Install CANN's operator package for this chip and release: Ascend-cann-<chip>-ops, "
@@ -51,7 +51,7 @@ _RUNTIME = table(
         107000: ("PARAM_INVALID",),
         107001: ("INVALID_DEVICEID", "no-device", _VISIBLE),
         107002: ("CONTEXT_NULL", VAGUE, "Call aclrtSetDevice on this thread first."),
-        107003: ("STREAM_CONTEXT", VAGUE, "Use a stream in the context that made it."),
+        107003: ("STREAM_CONTEXT", VAGUE, "Use a stream in the context that created it."),
         107019: ("WAIT_TIMEOUT", "timeout", _STUCK),
         107020: ("TASK_TIMEOUT", "timeout", _STUCK),
         207000: ("FEATURE_NOT_SUPPORT", "arch-unsupported", "Upgrade the driver to match CANN."),
@@ -85,7 +85,11 @@ _RUNTIME = table(
         507054: ("HBM_MULTI_BIT_ECC_ERROR", "memory-fault"),
         507055: ("SUSPECT_DEVICE_MEM_ERROR", "memory-fault"),
         507056: ("LINK_ERROR", "link-fault"),
-        507057: ("SUSPECT_REMOTE_ERROR", VAGUE, "Another NPU may be at fault. Check them all."),
+        507057: (
+            "SUSPECT_REMOTE_ERROR",
+            VAGUE,
+            "Another NPU may be faulty. Check all NPUs with `preflight --device ascend`.",
+        ),
         507899: ("DRV_INTERNAL_ERROR", VAGUE, _MOUNTS),
     },
 )
@@ -96,7 +100,7 @@ _ACLNN = table(
         PARAM_INVALID: (
             "PARAM_INVALID",
             VAGUE,
-            "The operator refused a datatype or shape on this chip.",
+            "The operator does not support a datatype or shape on this chip.",
         ),
         361001: ("RUNTIME_ERROR",),
         561000: ("INNER",),
@@ -149,9 +153,9 @@ DCMI = table(
         -8014: ("FILE_OPERATE_FAIL",),
         -8015: ("RESET_FAIL",),
         -8016: ("ABORT_OPERATE",),
-        -8017: ("IS_UPGRADING", "device-occupied", "Let the firmware upgrade finish."),
+        -8017: ("IS_UPGRADING", "device-occupied", "Wait until the firmware upgrade has finished."),
         -8020: ("RESOURCE_OCCUPIED", "device-occupied", _CONTAINER),
-        -8255: ("NOT_SUPPORT", VAGUE, "This chip or driver lacks the query."),
+        -8255: ("NOT_SUPPORT", VAGUE, "This chip or driver does not support the query."),
     },
 )
 

@@ -27,7 +27,10 @@ from preflight.backends.base.units import MATRIX_SHAPE, UnitResults, Units
 from preflight.core.errors import DeviceError, Unavailable
 
 _KEEP_DTYPE, _USE_HF32 = 0, 3  # HF32 is Huawei's counterpart of tf32
-_FIX = "Run --only memory-sweep on all NPUs of the host, to see whether only this one is wrong."
+_FIX = (
+    "Run `preflight --device ascend --only memory-sweep`, to see whether only this NPU gives "
+    "wrong results."
+)
 _INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 
 _TILES = (64, 256)  # a result of 4096 by 4096, which gives every core many blocks
@@ -43,7 +46,7 @@ def matmul(
     except DeviceError as error:
         if error.code != PARAM_INVALID or form == "fp16":
             raise
-        raise Unavailable("this chip's aclnnMatmul refuses the type") from None
+        raise Unavailable("this chip's aclnnMatmul does not support the datatype") from None
 
 
 class AscendGemm(Products):
@@ -167,7 +170,7 @@ class MatrixUnits(Units):
     def multiply(self, form: Format, a: Array, b: Array, repeats: int) -> UnitResults:
         """Multiply once and ignore `repeats`, since an operator cannot compare repeated runs."""
         if form == "int8":
-            raise Unavailable("aclnnMatmul does not take int8")
+            raise Unavailable("aclnnMatmul does not support int8")
         left, right = np.tile(a, (_TILES[0], 1)), np.tile(b.T, (1, _TILES[1]))
         with allocating(self._device) as arena:
             inputs = [arena.from_host(encode(form, matrix)) for matrix in (left, right)]

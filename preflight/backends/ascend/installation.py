@@ -35,7 +35,7 @@ def read_visibility() -> installation.Visibility:
     ids = [int(entry) for entry in read.split(",") if entry]
     if ids != sorted(set(ids)):
         return installation.Visibility(
-            VARIABLE, value, (), "it refuses ids that repeat or do not ascend"
+            VARIABLE, value, (), "it rejects ids that are repeated or are not in ascending order"
         )
     rest = (value or "")[len(read) :]
     flaw = f"it stops at {rest!r}" if rest.strip() and rest != "-1" else None
@@ -65,7 +65,7 @@ class AscendInstallation(installation.Installation):
             if address:
                 answering.append(address)
             if compare and key not in offered:
-                reason = "DCMI lists it, but ACL does not"
+                reason = "DCMI lists the NPU, but ACL does not"
                 unlisted.append(installation.Unlisted(reason, address, dcmi.smi_id(place)))
         # A chip that did not give its address may be one of those that ACL offers.
         offers_fewer = len(status.devices) < len(places)

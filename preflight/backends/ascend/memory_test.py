@@ -61,7 +61,7 @@ def _tile_count(chunks: Sequence[Tensor]) -> int:
 
 
 def _slot_length(counts: int) -> int:
-    """Return the room for a batch's counts, in float32.
+    """Return the space for a batch's counts, in float32.
 
     CANN may use 32 bytes past the end of a buffer's last block of 32. The next buffer must start
     on a multiple of 64 bytes.

@@ -12,7 +12,7 @@ from preflight.backends.base.types import Holder
 from preflight.core.errors import Unavailable
 
 _MIB = 1 << 20
-# Allocate spare room: newer drivers write longer structs and lists, and the calls take no size.
+# Allocate extra space: newer drivers write longer structs and lists, and the calls take no size.
 _STRUCT_ROOM = 8
 _PROCESS_ROOM = 1024
 

@@ -58,7 +58,7 @@ class Copies:
 
     def by_kernel(self, tensor: Tensor, held: Pattern, times: int) -> tuple[float, MemoryErrors]:
         """Time passes of our own kernel, which verify a pattern and write it again."""
-        raise Unavailable("the memory of this kind of device has no rating to compare that with")
+        raise Unavailable("the memory of this kind of device has no known theoretical peak")
 
     def pinned(self, words: int) -> AbstractContextManager[Array]:
         """Allocate pinned host memory, which uploads and downloads can use at full speed."""

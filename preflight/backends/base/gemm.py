@@ -113,7 +113,7 @@ class Products:
 
     def peak(self, form: Format, mhz: float) -> Peak:
         """Return the theoretical rate at this clock. Raises `Unavailable` for an unknown chip."""
-        raise Unavailable("preflight knows none for this kind of device")
+        raise Unavailable("preflight knows no peak for this kind of device")
 
     def result_format(self, form: Format) -> Format:
         return "fp32"

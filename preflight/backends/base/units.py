@@ -72,4 +72,4 @@ class Units:
 
     def multiply(self, form: Format, a: NDArray[Any], b: NDArray[Any], repeats: int) -> UnitResults:
         """Multiply matrices of integers. Each row holds `a @ b.T`, of MATRIX_SHAPE."""
-        raise Unavailable("this kind of device has no matrix units that we can use")
+        raise Unavailable("this kind of device has no matrix units that preflight can use")

@@ -128,7 +128,9 @@ class CudaDevice(GpuDevice):
         now = optional(self.occupancy)
         is_held = now is not None and bool(occupancy.in_use(now))
         if self._in_mode("EXCLUSIVE_PROCESS") and (is_held or now is None):
-            error.text = "the GPU admits one process at a time, and has one"
+            error.text = (
+                "the GPU allows only one process at a time, and another process is using it"
+            )
         elif not is_held and optional(events.reset_is_required):
             error.cause = "device-lost"
             error.text = "the kernel log says that a reset is required (NV_ERR_RESET_REQUIRED)"
@@ -141,7 +143,7 @@ class CudaDevice(GpuDevice):
         except DeviceError as error:
             if error.code in (_DEVICE_UNAVAILABLE, _UNKNOWN) and self._in_mode("PROHIBITED"):
                 error.cause, error.text = "no-permission", "the GPU's compute mode is Prohibited"
-                error.fix = "Have an administrator run: nvidia-smi --compute-mode=DEFAULT"
+                error.fix = "Ask an administrator to run: nvidia-smi --compute-mode=DEFAULT"
             elif error.code == _DEVICE_UNAVAILABLE:
                 self._explain_unavailable(error)
             raise

@@ -5,10 +5,12 @@ from preflight.backends.base.codes import VAGUE, table
 _UPGRADE = "Upgrade the NVIDIA driver, or use libraries built for an older CUDA."
 _MPS = "Start or restart nvidia-cuda-mps-control, or unset CUDA_MPS_PIPE_DIRECTORY."
 _VISIBLE = (
-    "Check that CUDA_VISIBLE_DEVICES names existing GPUs, each once, and that the container or "
-    "scheduler gave the job any. With no GPU, pass --device cpu."
+    "Check that CUDA_VISIBLE_DEVICES names only GPUs that exist, and none twice. Check that the "
+    "container or scheduler gave the job a GPU. If the host has no GPU, pass --device cpu."
 )
-_REBOOT = "The driver was upgraded while loaded: reboot, or reload the nvidia modules."
+_REBOOT = (
+    "The driver was upgraded while it was loaded. Reboot the host, or reload the nvidia modules."
+)
 
 DRIVER = table(
     "CUDA_ERROR_",
@@ -20,7 +22,7 @@ DRIVER = table(
         34: (
             "STUB_LIBRARY",
             "driver-missing",
-            "A toolkit's stub was loaded in place of the driver. Take the `stubs` folder out of "
+            "A toolkit's stub was loaded in place of the driver. Remove the `stubs` folder from "
             "LD_LIBRARY_PATH, and install or mount the driver.",
         ),
         35: ("INSUFFICIENT_DRIVER", "driver-mismatch", _UPGRADE),  # only the runtime gives it
@@ -79,8 +81,8 @@ DRIVER = table(
         803: (
             "SYSTEM_DRIVER_MISMATCH",
             "driver-mismatch",
-            "libcuda and the kernel module differ. Take any `compat` folder out of "
-            "LD_LIBRARY_PATH, or reboot if the driver was upgraded.",
+            "libcuda and the kernel module have different versions. Remove any `compat` folder "
+            "from LD_LIBRARY_PATH, or reboot if the driver was upgraded.",
         ),
         804: (
             "COMPAT_NOT_SUPPORTED_ON_DEVICE",
@@ -94,19 +96,26 @@ DRIVER = table(
         808: ("MPS_MAX_CLIENTS_REACHED", "device-occupied"),
         809: ("MPS_MAX_CONNECTIONS_REACHED", "device-occupied"),
         810: ("MPS_CLIENT_TERMINATED", VAGUE, "The MPS server ended this client. Run again."),
-        911: ("EXTERNAL_DEVICE", VAGUE, "Check the network card or other device that it uses."),
+        911: (
+            "EXTERNAL_DEVICE",
+            VAGUE,
+            "Check the network card or other external device that the GPU uses.",
+        ),
         918: ("GRAPH_RECAPTURE_FAILURE",),
         919: ("FABRIC_NOT_READY", "fabric-not-ready"),
         999: (
             "UNKNOWN",
             VAGUE,
-            "Check that /dev/nvidia-uvm exists; after a suspend, reload nvidia_uvm. "
-            "Otherwise look for an Xid in the kernel log (dmesg).",
+            "Check that /dev/nvidia-uvm exists. After a suspend, reload its module: `sudo rmmod "
+            "nvidia_uvm && sudo modprobe nvidia_uvm`. Otherwise, look for an Xid in the kernel "
+            "log: `sudo dmesg | grep Xid`.",
         ),
     },
 )
 
-_OTHER_CURAND = "Install a cuRAND that suits the driver and the GPU: [cuda12] or [cuda13]."
+_OTHER_CURAND = (
+    "Install a cuRAND that supports the driver and the GPU: preflight's extra [cuda12] or [cuda13]."
+)
 
 CURAND = table(
     "CURAND_STATUS_",
@@ -120,14 +129,21 @@ CURAND = table(
         106: ("DOUBLE_PRECISION_REQUIRED", "arch-unsupported"),
         # The context is healthy here. Otherwise its own error would have been reported instead.
         201: ("LAUNCH_FAILURE", "arch-unsupported", _OTHER_CURAND),
-        202: ("PREEXISTING_FAILURE", VAGUE, "An earlier error caused this. Find that one."),
+        202: (
+            "PREEXISTING_FAILURE",
+            VAGUE,
+            "This is a follow-on error. Find the earlier error that caused it.",
+        ),
         203: ("INITIALIZATION_FAILED", "driver-mismatch", _OTHER_CURAND),
         204: ("ARCH_MISMATCH", "arch-unsupported", _OTHER_CURAND),
         999: ("INTERNAL_ERROR",),
     },
 )
 
-_OTHER_CUBLAS = "Install a cuBLAS that suits the driver and the GPU: [cublas12] or [cublas13]."
+_OTHER_CUBLAS = (
+    "Install a cuBLAS that supports the driver and the GPU: preflight's extra [cublas12] or "
+    "[cublas13]."
+)
 
 CUBLAS = table(
     "CUBLAS_STATUS_",

@@ -17,7 +17,7 @@ _FELL_OFF = re.compile(rf"NVRM: GPU (?:at )?{_ADDRESS}:? (?:GPU )?has fallen off
 # The driver prints these in one message of three lines, when it probes a GPU that is dead.
 _PROBED = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
 _PROBE_FAILED = "NVRM: fallen off the bus"
-_DEAD_AT_PROBE = "it did not answer when the driver was loaded"
+_DEAD_AT_PROBE = "the GPU did not respond when the driver was loaded"
 _INIT_FAILED = re.compile(rf"NVRM: GPU {_ADDRESS}: (RmInitAdapter failed.*)")
 _WRONG_SOFTWARE = re.compile(r"requires use of the NVIDIA open|firmware load for nvidia/.* failed")
 
@@ -48,9 +48,9 @@ def logged() -> list[Event]:
 
     def with_outcome(index: int, event: Event) -> Event:
         if index < reloaded_before:
-            cleared = "The driver has been loaded again since"
+            cleared = "The driver has been reloaded since then"
         elif event.pci and index < cleared_before.get(slot_of(event.pci), 0):
-            cleared = "The driver has since said that no recovery is needed"
+            cleared = "The driver reported later that no recovery is needed"
         else:
             return event
         return event._replace(cleared=cleared, is_reset_logged=True)

@@ -33,7 +33,7 @@ def find_cublas(driver_version: int, chip: int) -> libraries.Library | None:
     for release in _CUBLAS_RELEASES:
         name = f"libcublas.so.{release}"
         if why := toolkit.why_not(release, driver_version, chip):
-            watchdog.trace(f"{name} is not tried, since it {why}")
+            watchdog.trace(f"{name} is not used, since it {why}")
             continue
         for attempt in libraries.attempts(ffi, toolkit.search(name, "cublas", chip)):
             if isinstance(attempt, libraries.NotLoaded):

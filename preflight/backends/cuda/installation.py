@@ -18,7 +18,7 @@ from preflight.core.errors import DeviceError, Unavailable
 from preflight.core.values import address_of, slot_of
 from preflight.host import pci, procfs
 
-_ADD_INSTANCE = "Create one with `nvidia-smi mig -cgi <profile> -C`, or turn MIG off."
+_ADD_INSTANCE = "Create a MIG instance with `nvidia-smi mig -cgi <profile> -C`, or turn MIG off."
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
 _VERSION = re.compile(r"\d{3}\.\d+(?:\.\d+)?")
@@ -45,7 +45,7 @@ def _why_not_offered(board: Any, may_be_omitted: bool) -> Unlisted | None:
             return Unlisted(f"the driver asks for {request}")
     if nvml.is_partitioned(board) and not _has_mig_instance(board):
         return Unlisted("MIG is on, with no instance", cause="no-device", fix=_ADD_INSTANCE)
-    return None if may_be_omitted else Unlisted("NVML lists it, but CUDA does not")
+    return None if may_be_omitted else Unlisted("NVML lists the GPU, but CUDA does not")
 
 
 def _read_inventory(status: DriverStatus, compare: bool) -> Inventory:
@@ -100,7 +100,7 @@ def read_visibility() -> installation.Visibility:
             flaw = flaw or f"it reads {entry!r} as {read}"
         if read in entries:
             return installation.Visibility(
-                VARIABLE, value, (), f"it refuses a list that repeats {read}"
+                VARIABLE, value, (), f"it rejects a list that repeats {read}"
             )
         entries.append(read)
     return installation.Visibility(VARIABLE, value, tuple(entries), flaw)

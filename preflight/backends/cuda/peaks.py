@@ -32,7 +32,7 @@ _CUT_DOWN = re.compile(r"GTX 16|\bMX\d|\bT(\d{3}|[12]\d00)\b|\bCMP\b|\bP10\d-|Gr
 
 def peak(name: str, chip: int, sms: int, form: Format, mhz: float) -> Peak:
     if chip not in _PER_CYCLE or _CUT_DOWN.search(name):
-        raise Unavailable(f"preflight knows none for {name} (compute capability {chip / 10})")
+        raise Unavailable(f"preflight knows no peak for {name} (compute capability {chip / 10})")
     full = _PER_CYCLE[chip][_COLUMNS[form]] * sms * mhz / 1000
     if form == "fp32":
         return Peak(full, full)

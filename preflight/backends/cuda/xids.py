@@ -100,7 +100,7 @@ _MEANINGS: dict[tuple[EventKind, str], dict[int, str]] = {
     ("application", "kernel-fault"): {
         **dict.fromkeys((11, 25, 32), "bad command stream"),
         13: "a kernel raised an exception",
-        31: "a kernel touched an illegal address",
+        31: "a kernel accessed an illegal address",
         **dict.fromkeys((37, 38), "the driver's firmware reported an error"),
         **dict.fromkeys(
             (39, 40, 41, 70, 71, 72, 75, 76, 77, 85, *range(126, 136)), "copy engine exception"

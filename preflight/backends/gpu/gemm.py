@@ -93,7 +93,7 @@ class GpuGemm(KernelGemm):
         if self._blas:
             self.library, self.is_tuned = kind.name, True
             return
-        self.why_untuned = f"for lack of a usable {kind.name} ({remedy})"
+        self.why_untuned = f"because there is no usable {kind.name} ({remedy})"
         if library and error:
             reason = f"{error} in {library.path}"
             self.why_untuned += f": {reason}"

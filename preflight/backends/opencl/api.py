@@ -19,8 +19,8 @@ _STARTING = ("clGetPlatformIDs", "clGetDeviceIDs", "clCreateContext", "clCreateC
 _MAX_TEXT_LENGTH = 1 << 16
 
 NO_DEVICE = (
-    "Give the job its devices (/dev/dri, /dev/kfd, and the group `render`). PoCL also finds none "
-    "when it cannot write its cache: set POCL_CACHE_DIR."
+    "Give the job its devices (/dev/dri, /dev/kfd, and the group `render`). PoCL also finds no "
+    "device if it cannot write its cache. In that case, set POCL_CACHE_DIR."
 )
 
 ERRORS = codes.table(

@@ -48,7 +48,9 @@ class OpenClBackend(Backend):
 
     def _lookup(self, ordinal: int) -> tuple[Any, Any]:
         if ordinal >= len(self._found):
-            raise DeviceError("clGetDeviceIDs", "no-device", "the driver no longer lists it")
+            raise DeviceError(
+                "clGetDeviceIDs", "no-device", "the driver no longer lists this device"
+            )
         return self._found[ordinal]
 
     def identify(self, ordinal: int) -> Identity:

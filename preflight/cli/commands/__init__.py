@@ -7,7 +7,7 @@ import enum
 
 
 class Needs(enum.Flag):
-    """What has to be arranged around a command."""
+    """What a command needs to have set up before it runs."""
 
     NOTHING = 0
     WORKERS = enum.auto()  # the fork server
@@ -19,23 +19,29 @@ class Needs(enum.Flag):
 MAIN = "check"
 COMMANDS = {
     MAIN: (Needs.WORKERS | Needs.REPORT, ""),
-    "list": (Needs.WORKERS, "Show the devices, who holds them, and the checks."),
-    "config": (Needs.NOTHING, "Show the settings and limits in force."),
+    "list": (Needs.WORKERS, "List the devices, their reservations, and the checks."),
+    "config": (Needs.NOTHING, "Show the settings and limits that apply."),
     "run": (
         Needs.WORKERS | Needs.REPORT | Needs.WRAPPER,
-        "Reserve healthy devices, and run a command.",
+        "Reserve healthy devices, and run a command on them.",
     ),
     "pick": (Needs.WORKERS | Needs.REPORT | Needs.EVAL, "Choose N healthy devices for a job."),
     "compare": (
         Needs.WORKERS | Needs.REPORT,
-        "Tell whether a command's failure follows one device.",
+        "Find out whether a command fails on only one device.",
     ),
-    "history": (Needs.NOTHING, "Show what has changed, and which cards fail now and then."),
-    "explain": (Needs.NOTHING, "Say how a job ended, and name the root cause in its log."),
-    "fleet": (Needs.NOTHING, "Check many hosts, and compare them."),
-    "cluster": (Needs.WORKERS, "All-reduce across a job's hosts, and name the bad one."),
+    "history": (Needs.NOTHING, "Show what has changed, and which devices fail intermittently."),
+    "explain": (Needs.NOTHING, "Read a job's log, and show the root cause of its failure."),
+    "fleet": (
+        Needs.NOTHING,
+        "Check many hosts separately, and compare them. You start it once, on one host.",
+    ),
+    "cluster": (
+        Needs.WORKERS,
+        "Test the network between hosts with an all-reduce. You start it on every host.",
+    ),
     "slurm-hook": (Needs.WORKERS, "Check a Slurm node, and drain or resume it."),
-    "selftest": (Needs.WORKERS, "Inject faults, and show that each is caught."),
-    "completion": (Needs.NOTHING, "Print a script that completes commands in a shell."),
+    "selftest": (Needs.WORKERS, "Inject faults, to show that the checks detect them."),
+    "completion": (Needs.NOTHING, "Print a script for tab completion in a shell."),
 }
 SUBCOMMANDS = [name for name in COMMANDS if name != MAIN]

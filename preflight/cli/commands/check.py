@@ -15,8 +15,16 @@ from preflight.core.report import unfinished
 from preflight.process.run_context import RunContext
 from preflight.runner import plan, session
 
-_ONLY_CHANGES = flags.option("only_changes", None, "With --history, print only what is new.")
-BUNDLE = flags.option("bundle", "FILE.zip", "Also write everything that a ticket needs.")
+_ONLY_CHANGES = flags.option(
+    "only_changes",
+    None,
+    "Print only what has changed since the earlier runs. This needs --history.",
+)
+BUNDLE = flags.option(
+    "bundle",
+    "FILE.zip",
+    "Also write a zip file with everything about this run, for a repair ticket or a bug report.",
+)
 
 
 def with_bundle(
@@ -48,12 +56,17 @@ def command(
     quiet: flags.Quiet = False,
     only_changes: Annotated[bool, _ONLY_CHANGES] = False,
     bundle: Annotated[flags.Text, BUNDLE] = None,
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version of preflight.")
+    ] = False,
 ) -> int:
-    """Check that a job can trust its accelerators.
+    """Check that the GPUs and NPUs of this host are healthy, before a job uses them.
 
-    Exit codes: 0 healthy, 1 could not tell, 2 bad usage, 3 busy, 4 fix the image or host,
-    5 faulty device. Each option can also be set as PREFLIGHT_<OPTION>.
+    Exit codes: 0 healthy, 1 error (preflight could not decide), 2 wrong usage, 3 busy,
+    4 environment (fix the driver, the image or the host), 5 faulty device.
+
+    You can also set each option with an environment variable. For example, PREFLIGHT_MIN_FREE
+    sets --min-free.
     """
     if version:
         console.out(f"preflight {__version__}\n")
@@ -64,7 +77,9 @@ def command(
     options = plan.make_options(given)
     outputs = Outputs("report", format, report, verbose, quiet, options.host_name)
     if only_changes and not options.history:
-        raise UsageError("it needs the earlier runs; pass --history FILE too", "--only-changes")
+        raise UsageError(
+            "this option needs the earlier runs; pass --history FILE too", "--only-changes"
+        )
     options = with_bundle(replace(options, only_changes=only_changes), bundle, outputs, cli)
     outputs.protect(options.history, "the history")
     signals.stop_run(context := RunContext(options.timeout))

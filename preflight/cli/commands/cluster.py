@@ -35,10 +35,13 @@ def command(
     verbose: flags.Verbose = False,
     quiet: flags.Quiet = False,
 ) -> int:
-    """Check every host of a job, all-reduce across them, and name the host that fails or is slow.
+    """Test the network between the hosts of a job with an all-reduce.
 
-    Start it once on each host, with srun, torchrun, mpirun or a Kubernetes Indexed Job.
-    It needs PyTorch, here or in the Python that --python names.
+    Each host first checks its own devices. preflight then names any host that fails or is slow.
+
+    Start this command once on every host, with srun, torchrun, mpirun or a Kubernetes Indexed
+    Job. It needs PyTorch, either in this Python or in the one that --python names. To check many
+    hosts separately from one place, use `preflight fleet`.
     """
     options = session.make_options(given)
     names = {"node_name": given.get("node_name") or options.host_name}
@@ -49,7 +52,9 @@ def command(
     outputs.protect(options.history, "the history")
     signals.stop_run(context)
     if place.rank == 0:  # the only one that writes, since the hosts may share a file system
-        unfinished = error_report("cluster", CLUSTER.name, "interrupted", "still going, or killed")
+        unfinished = error_report(
+            "cluster", CLUSTER.name, "interrupted", "still running, or killed"
+        )
         outputs.begin(merge.merge([unfinished]))
 
     lost: list[Report] = []

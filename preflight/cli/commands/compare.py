@@ -26,10 +26,11 @@ def command(
     quiet: flags.Quiet = False,
     bundle: Annotated[flags.Text, BUNDLE] = None,
 ) -> int:
-    """Run a command on each device, and say whether a failure or another result follows one.
+    """Run a command on each device, to see whether only one device fails or gives other results.
 
-    Exit codes: 0 all runs pass and agree, 5 the outcome follows one device, 1 no device can be
-    blamed. If a device does not pass preflight's own checks, the code is that of the gate.
+    Exit codes: 0 all runs pass and agree, 5 the problem occurs on only one device, 1 no device
+    can be blamed. If a device does not pass preflight's own checks, the exit code is the same as
+    that of the plain `preflight` command.
     """
     if not words or words != typer_app.invocation_of(cli).program:
         raise UsageError("put the command after --, as in: preflight compare -- pytest")

@@ -88,9 +88,12 @@ def _fish() -> str:
 
 
 def command(
-    shell: Annotated[str, typer.Argument(metavar="SHELL", help="bash, zsh or fish.")],
+    shell: Annotated[
+        str,
+        typer.Argument(metavar="SHELL", help="Print the script for this shell: bash, zsh or fish."),
+    ],
 ) -> int:
-    """Print a script that completes preflight's commands, options and values in a shell."""
+    """Print a script that gives a shell tab completion for commands, options and values."""
     shell = values.choice("SHELL", shell, _SHELLS)
     if shell == "zsh":
         console.out("autoload -U bashcompinit && bashcompinit\n")

@@ -16,7 +16,10 @@ def command(
     cli: typer.Context,
     format: Annotated[str, flags.format_option("config")] = "toml",
 ) -> int:
-    """Show every setting and limit in force, and where it came from, as a configuration file."""
+    """Show every setting and limit that applies, and where it came from.
+
+    The output is a valid configuration file.
+    """
     origins = {
         name: (flag_of if flags.is_typed(cli, name) else variable_of)(name) for name in given
     }

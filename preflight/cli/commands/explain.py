@@ -13,7 +13,8 @@ from preflight.logs import api, sources
 
 _LOGS = typer.Argument(
     metavar="LOG",
-    help="The logs of one job: files, folders or archives; - or none for stdin.",
+    help="Read the logs of one job from these files, folders or archives. If you give - or no "
+    "name, preflight reads standard input.",
     show_default=False,
 )
 
@@ -30,7 +31,10 @@ def command(
     logs: Annotated[flags.Texts, _LOGS] = None,
     format: Annotated[str, flags.format_option("explain")] = "table",
 ) -> int:
-    """Say how a job ended, and name the root cause. Exits 0 whenever the log could be read."""
+    """Read the log of a job, and show how the job ended and the root cause of its failure.
+
+    The exit code is 0 whenever the log could be read, even if the job failed.
+    """
     outputs = Outputs("explain", format)
     if not logs and sys.stdin is not None and sys.stdin.isatty():
         raise UsageError("name a log, or pipe one in: preflight explain job.log")

@@ -20,24 +20,33 @@ from preflight.core.report import Report, error_report
 from preflight.process.run_context import RunContext
 from preflight.runner import plan
 
-_REPORTS = typer.Argument(metavar="REPORT", help="JSON reports or folders of them, to merge.")
+_REPORTS = typer.Argument(
+    metavar="REPORT",
+    help="Merge these JSON reports, or the reports in these folders, instead of checking hosts.",
+)
 
 
 def _unfinished() -> Fleet:
-    return merge.merge([error_report("fleet", FLEET.name, "interrupted", "still going, or killed")])
+    return merge.merge(
+        [error_report("fleet", FLEET.name, "interrupted", "still running, or killed")]
+    )
 
 
 def _validate(options: FleetOptions, typed: list[str], has_paths: bool) -> None:
     """Refuse flags that would have no effect. A variable may be meant for another command."""
     for name in typed:
         if name in ALL_REDUCE_ROWS and not options.all_reduce:
-            raise UsageError("it is for --all-reduce; pass that too", flag_of(name))
+            raise UsageError(
+                "this option applies only to --all-reduce; pass --all-reduce too", flag_of(name)
+            )
     if "host_name" in typed:
         raise UsageError("every host would get this name; set it on each host", "--host-name")
     if has_paths:
         for_a_run = {*ROWS, "all_reduce"} - {"strict", "baseline", *CONFIG_ROWS}
         if options.slurm or for_a_run.intersection(typed):
-            raise UsageError("reports are merged as they are; name none to run the check")
+            raise UsageError(
+                "stored reports are only merged; to check hosts, do not name any report"
+            )
     elif not (options.nodes or options.slurm):
         raise UsageError("name reports to merge, or pass --nodes 'gpu[01-64]' or --slurm")
 
@@ -52,7 +61,7 @@ def _read(paths: list[str], nodes: str, outputs: Outputs) -> tuple[list[Report],
     reports = files.read()
     reports += merge.missing(reports, expected)
     if not reports:
-        raise UsageError("no report is left to merge; name some")
+        raise UsageError("no report is left to merge; name at least one")
     return reports, files.left_out
 
 
@@ -84,7 +93,12 @@ def command(
     verbose: flags.Verbose = False,
     quiet: flags.Quiet = False,
 ) -> int:
-    """Check many hosts through ssh or srun, or merge their reports, and compare them."""
+    """Check many hosts separately, and compare them with each other.
+
+    Start this command once, on one host. It reaches the hosts through ssh or srun, or it merges
+    reports that they have already written. To test the network between the hosts, add
+    --all-reduce, or use `preflight cluster`.
+    """
     configuration = Configuration(given)
     with plan.naming_files(configuration.given, configuration.policy):
         options = fleet_options.parse(configuration.given)

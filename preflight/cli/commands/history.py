@@ -15,14 +15,32 @@ from preflight.core.errors import UsageError
 from preflight.core.report import path_for_host
 
 _FILE = typer.Argument(
-    metavar="FILE...", help="Files that --history has written, or folders of them."
+    metavar="FILE...",
+    help="Read these history files, or the history files in these folders. `preflight --history "
+    "FILE` writes such a file.",
 )
-_SINCE = flags.option("since", "TIME", "Only the runs of this last period, as in 7d.")
+_SINCE = flags.option(
+    "since",
+    "TIME",
+    "Show only the runs of this recent period. For example, 7d means the last 7 days.",
+)
+_VERBOSE = flags.option(
+    "verbose",
+    None,
+    "Show the last 50 changes, not only the latest one. With several files, show 10.",
+    "--verbose",
+    "-v",
+)
 _CLEAR = typer.Option(
-    "--clear", metavar="DEVICE", help="Forget the problems of a device, or of `host`."
+    "--clear",
+    metavar="DEVICE",
+    help="Clear the problems that the history remembers for this device, for example after a "
+    "repair. Give `host` to clear those of the host.",
 )
 _HOST_NAME = typer.Option(
-    "--host-name", metavar="NAME", help="The host for --clear, and for {host}."
+    "--host-name",
+    metavar="NAME",
+    help="Use this host name for --clear, and in place of {host} in file names.",
 )
 
 
@@ -33,11 +51,11 @@ def command(
     host_name: Annotated[flags.Text, _HOST_NAME] = None,
     format: Annotated[str, flags.format_option("history")] = "table",
     report: flags.Report = None,
-    verbose: flags.Verbose = False,
+    verbose: Annotated[bool, _VERBOSE] = False,
 ) -> int:
-    """Show what has changed on a host, and which devices fail now and then.
+    """Show what has changed on a host, and which devices fail intermittently.
 
-    With several files or a folder, list the devices and hosts that need attention.
+    If you give several files or a folder, list the devices and hosts that need attention.
     """
     paths = [path_for_host(file, host_name) for file in files]
     outputs = Outputs("history", format, report, verbose, host_name=host_name)
@@ -45,7 +63,9 @@ def command(
     is_many = len(paths) > 1 or os.path.isdir(paths[0])
     outputs.protect(paths[0], "the history")  # which protects every other database too
     if clear and is_many:
-        raise UsageError("it needs one file; the list names the file of each device", "--clear")
+        raise UsageError(
+            "this option needs exactly one file; the list names the file of each device", "--clear"
+        )
     if clear:
         console.complain(f"cleared {text.listed(clearing.clear(paths[0], clear, host_name))}")
     history = many.summarise(paths, period) if is_many else summary.summarise(paths[0], period)

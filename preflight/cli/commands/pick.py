@@ -36,13 +36,19 @@ def show_pick(picked: Pick, outputs: Outputs, verb: str, quiet: bool, with_table
 def command(
     given: dict[str, object],
     cli: typer.Context,
-    count: Annotated[str, typer.Argument(metavar="N", help="How many devices the job needs.")],
+    count: Annotated[
+        str, typer.Argument(metavar="N", help="Choose this number of healthy devices.")
+    ],
     format: flags.JobFormat = "table",
     report: flags.Report = None,
     verbose: flags.Verbose = False,
     quiet: flags.Quiet = False,
 ) -> int:
-    """Check, then print the visibility variable for N healthy devices, for `eval`."""
+    """Check the devices, and choose N healthy ones for a job.
+
+    The output is a shell command that sets the visibility variable, such as
+    CUDA_VISIBLE_DEVICES. Pass it to `eval`.
+    """
     needed, options = values.parse_int("N", count, 1, 4096), plan.make_options(given)
     outputs = for_job(format, report, verbose, quiet, options.host_name)
     validate_options(options)

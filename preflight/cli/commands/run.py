@@ -24,14 +24,18 @@ from preflight.process import foreground
 from preflight.process.run_context import RunContext
 from preflight.runner import plan, session
 
-_COUNT = flags.option("count", "N", "How many devices the command needs; all selected by default.")
+_COUNT = flags.option(
+    "count", "N", "Reserve N devices for the command. By default, it gets all selected devices."
+)
 
 
 def _refuse_bad_command(words: list[str], after_separator: list[str]) -> None:
     if not words or words != after_separator:
         raise UsageError("put the command after --, as in: preflight run --count 2 -- pytest")
     if shutil.which(words[0]) is None:
-        raise values.usage_error("COMMAND", words[0], "there is no such program, or it may not run")
+        raise values.usage_error(
+            "COMMAND", words[0], "there is no such program, or it is not executable"
+        )
 
 
 def on_wait(quiet: bool) -> OnWait:
@@ -45,7 +49,7 @@ def _record_job(report: Report, words: list[str], code: int, options: Options) -
         with limits.in_force(options.policy.limits):
             Recorder(options, RunContext()).record_job(report, words, has_failed=code != 0)
     except HistoryError as error:
-        console.complain(f"{error}; the command's outcome is not in it")
+        console.complain(f"{error}; the command's outcome was not recorded")
 
 
 def _explain_failure(
@@ -78,8 +82,8 @@ def command(
 ) -> int:
     """Reserve healthy devices, and run a command on them.
 
-    The exit code is the command's own. If the command cannot be started, it is 70 plus
-    preflight's code: 71 could not tell, 72 bad usage, 73 busy, 74 environment, 75 faulty.
+    If the command starts, the exit code is the command's own. Otherwise it is one of these:
+    71 error (preflight could not decide), 72 wrong usage, 73 busy, 74 environment, 75 faulty.
     """
     needed = None if count is None else values.parse_int("--count", count, 1, MAX_DEVICES)
     options = plan.make_options(given)

@@ -21,7 +21,7 @@ def command(
     format: Annotated[str, flags.format_option("selftest")] = "table",
     verbose: flags.Verbose = False,
 ) -> int:
-    """Inject faults into preflight's own work on the devices, and show that each is caught."""
+    """Inject faults into preflight's own work on the devices, to show that checks detect them."""
     given, policy = config.load({**given, **selftest.FIXED_OPTIONS}, (*_OPTIONS, "host_name"))
     options = plan.options_of(given, policy._replace(scripts={}))
     outputs = Outputs("selftest", format, verbose=verbose)

@@ -9,9 +9,18 @@ from preflight.commands.cluster.evidence import Evidence, Trial
 from preflight.core import text
 from preflight.core.finding import Finding, failed, passed, warned
 
-_FIX_WRONG = "Take the host out of service, and have its devices and network cards tested."
-_FIX_SLOW = "Check the rate and the error counters of its ports, and its cables and switch ports."
-_FIX_PATH = "Check the switches between these hosts. If they are fine, one host fails now and then."
+_FIX_WRONG = (
+    "Take the host out of service, and test its network cards. Test its devices with `preflight "
+    "--level standard`."
+)
+_FIX_SLOW = (
+    "Check the rate and the error counters of the host's ports (`ibstat` shows the rate). Also "
+    "check its cables and switch ports."
+)
+_FIX_PATH = (
+    "Check the switches between these hosts. If they are fine, one of the hosts fails "
+    "intermittently."
+)
 _FIX_SCALE = (
     "Check the switches that join the racks. Very many hosts may need a longer --round-timeout."
 )
@@ -53,7 +62,7 @@ class _Judge:
         if (best.gb_per_s or 0) < evidence.min_bandwidth <= evidence.usual(best):
             needed = f"; {_rate(evidence.min_bandwidth)} is needed, and other pairs reach that"
             return failed("network-fault", summary + needed, _FIX_SLOW)
-        summary += f", where other pairs reach {_rate(evidence.usual(best))}"
+        summary += f", while other pairs reach {_rate(evidence.usual(best))}"
         return warned("degraded", summary, _FIX_SLOW)
 
     def _none_work(self) -> Finding:
@@ -63,9 +72,13 @@ class _Judge:
             return failed("inconclusive", f"{summary}: {pairs[0].summary}")
         fix = (
             f"Set {self._variable} to an interface on which the hosts reach each other. Check that "
-            "no firewall closes ports between them, and that their MTU is that of the switches."
+            "no firewall closes ports between them, and that the hosts and the switches use the "
+            "same MTU."
         )
-        summary = f"every pair of hosts failed, so the set-up is at fault: {pairs[0].summary}"
+        summary = (
+            "every pair of hosts failed, so the network configuration is the likely cause: "
+            f"{pairs[0].summary}"
+        )
         return failed("network-setup", summary, fix)
 
     def _unexplained(self, host: int) -> Finding | None:
@@ -74,7 +87,7 @@ class _Judge:
         pairs = [pair for pair in evidence.pairs_of[host] if pair.problem]
         if pairs and host not in evidence.working:
             summary = f"its all-reduce failed with {self._partners(host, pairs)}"
-            few = "but too few hosts work to tell whose fault that is"
+            few = "but too few hosts work to identify the faulty host"
             return failed("inconclusive", f"{summary}, {few}: {pairs[-1].summary}")
         if pairs := [pair for pair in pairs if pair.partner_of(host) in evidence.working]:
             summary = f"its all-reduce failed with {self._partners(host, pairs)}"
@@ -108,7 +121,9 @@ class _Judge:
         if is_explained:
             return passed(f"{what} did not pass, because of another host")
         if together.problem:
-            summary = f"{what} failed, though no pair shows why: {together.summary}"
+            summary = (
+                f"{what} failed, but the tests of pairs did not find the cause: {together.summary}"
+            )
             return failed("inconclusive", summary, _FIX_SCALE)
         needed = _rate(evidence.min_bandwidth)
         summary = f"{what} reaches {_rate(together.gb_per_s)}, and {needed} is needed"
@@ -132,7 +147,7 @@ def judge(
 ) -> dict[int, Finding]:
     """Return a finding for each host that took part, and was not lost."""
     if not evidence.trials:
-        summary = "no other host was left to all-reduce with"
+        summary = "no other host was left for an all-reduce"
         alone = warned("inconclusive", summary, ran=False)
         if evidence.min_bandwidth:
             alone = failed("inconclusive", f"{summary}, so the bandwidth was not measured")

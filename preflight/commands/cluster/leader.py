@@ -32,7 +32,7 @@ _ANSWER_GRACE = LEAVE_SECONDS + _GRACE
 _RANKS_PER_SECOND = 20  # NCCL has taken minutes to start on thousands of GPUs
 _GOODBYE_SECONDS = 5.0
 _FILES_OF_THE_STORE = 64  # in addition to one for each connection
-_FIX_SKIPPED = "Run again when the devices are free, or leave out --min-bandwidth."
+_FIX_SKIPPED = "Run again when the devices are free, or omit --min-bandwidth."
 _log = logging.getLogger(__name__)
 
 
@@ -108,7 +108,9 @@ class Leader:
     ) -> None:
         for host in self._roster.wait(hosts, is_done, seconds, may_go_on or self._may_go_on):
             summary = f"it hung during {self._roster.stage}, for over {text.duration(seconds)}"
-            host.lost = failed("unreachable", summary, "Read that host's kernel log.")
+            host.lost = failed(
+                "unreachable", summary, "Read that host's kernel log (`sudo dmesg`)."
+            )
 
     def _admit(self) -> None:
         """Wait for every host's own checks, and choose the hosts that can work together."""
@@ -124,7 +126,7 @@ class Leader:
                 self._ranks[rank] = checked.ranks
                 self._kinds[rank] = f"{checked.ranks} {checked.model}"
             else:
-                summary = f"it has {checked.backend:.40} devices, where most hosts have {usual}"
+                summary = f"it has {checked.backend:.40} devices, while most hosts have {usual}"
                 fix = "Give every host the same --device."
                 self._hosts[rank].lost = failed("no-device", summary, fix)
 
@@ -193,7 +195,9 @@ class Leader:
         if not 0 <= (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[1]) < needed:
             return None
         summary = f"rank 0 needs {needed} open files for this many ranks, and its limit is {limit}"
-        return failed("network-setup", summary, "Raise the hard limit there (ulimit -Hn).")
+        return failed(
+            "network-setup", summary, "Raise the hard limit on the host of rank 0 (ulimit -Hn)."
+        )
 
     def _rank_0_isolated(self) -> Finding | None:
         """If no host reaches rank 0, the network of rank 0 may be at fault."""
@@ -211,9 +215,9 @@ class Leader:
 
     def _interruption(self) -> Finding:
         if failure := self._mailbox.relay.failure:
-            why = f"its store failed: {failure.one_line}"
+            why = f"its rendezvous store failed: {failure.one_line}"
         elif self._context.stop_cause() == "timeout":
-            why = "--timeout ran out"
+            why = "--timeout expired"
         else:
             why = "it was stopped"
         summary = f"rank 0 ended the run during {self._roster.stage}, since {why}"

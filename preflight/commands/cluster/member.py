@@ -66,7 +66,7 @@ def _answer(order: Order, outcome: Outcome, is_cancelled: bool) -> Answer:
         return Answer(order.round, tuple(outcome.seconds))
     step = outcome.failure.step if outcome.failure else outcome.step
     if step == "summing" and (problem == "unfinished" or "timed out" in summary):
-        summary += ", though small messages got through. A wrong MTU does that"
+        summary += ", although small messages arrived. A wrong MTU can cause this"
     return Answer(order.round, (), problem, summary)
 
 
@@ -89,7 +89,7 @@ class Member:
         group = DeviceGroup(self._pool, targets, self._options)
         reason = collectives.why_not(group.backend, group.identities, self._settings.hosts > 1)
         if len({target.backend for target in targets}) > 1:
-            reason = "an all-reduce takes one kind of device"
+            reason = "an all-reduce needs devices of only one kind"
         if reason:
             return failed("check-unavailable", reason, "Choose other devices with --device.")
         if refusal := group.session.lock():
@@ -138,7 +138,7 @@ class Member:
             mailbox.heard.clear()
             self._last_heard = self._watch.counted
         if mailbox.relay.failure:
-            return "has gone: the connection to it was lost"
+            return "is unreachable: the connection to it was lost"
         if self._last_heard is not None:
             silence = self._watch.counted - self._last_heard
             is_silent = silence > mail.max_silence(settings)
@@ -185,5 +185,5 @@ class Member:
                 time.sleep(mail.POLL)
         has_no_answer = self._settings.rank > 0 and self._last_heard is None
         if has_no_answer and self._mailbox.waiting and self._context.stop_cause() == "timeout":
-            raise LeaderLost(f"did not answer before --timeout ran out: {self._mailbox.waiting}")
+            raise LeaderLost(f"did not answer before --timeout expired: {self._mailbox.waiting}")
         return None

@@ -70,14 +70,19 @@ class AllReduceOptions:
     """The options that `cluster` and `fleet --all-reduce` share."""
 
     rendezvous: Address | None = Row(
-        Kind(_address, "HOST:PORT"), None, "Where the hosts reach rank 0."
+        Kind(_address, "HOST:PORT"),
+        None,
+        "The hosts connect to rank 0 at this address. By default, it comes from the launcher or "
+        "from --nodes.",
     ).as_field()
     min_bandwidth: float | None = Row(
-        Kind(values.gb_per_s, "GB/S"), None, "Fail with a lower bus bandwidth."
+        Kind(values.gb_per_s, "GB/S"),
+        None,
+        "Fail if the bus bandwidth of the all-reduce is below this rate.",
     ).as_field()
-    join_timeout: float = Row(_TIME, "5m", "How long hosts have to join.").as_field()
+    join_timeout: float = Row(_TIME, "5m", "Wait this long for all hosts to join.").as_field()
     round_timeout: float | None = Row(
-        _TIME, None, "How long an all-reduce may take. Default: 2m, or 160s with HCCL."
+        _TIME, None, "Allow this much time for each all-reduce. Default: 2m, or 160s with HCCL."
     ).as_field()
 
 
@@ -85,16 +90,24 @@ class AllReduceOptions:
 class ClusterOptions(AllReduceOptions):
     """The parsed options of `cluster`."""
 
-    nnodes: int | None = Row(_COUNT, None, "The number of hosts.").as_field()
-    node_rank: int | None = Row(_RANK, None, "This host's rank, from 0.").as_field()
+    nnodes: int | None = Row(
+        _COUNT,
+        None,
+        "Expect this number of hosts. By default, it comes from the launcher or from --nodes.",
+    ).as_field()
+    node_rank: int | None = Row(
+        _RANK, None, "Give this host this rank. Ranks start at 0."
+    ).as_field()
     nodes: list[str] = Row(
-        Kind(_hosts, "HOSTS"), "", "All hosts, by rank: 'gpu[01-64]'."
+        Kind(_hosts, "HOSTS"), "", "Name all hosts in the order of their ranks, as in 'gpu[01-64]'."
     ).as_field()
     node_name: str | None = Row(
-        Kind(_host_name, "NAME"), None, "This host's name in reports."
+        Kind(_host_name, "NAME"), None, "Use this name for this host in reports."
     ).as_field()
     own_report: bool = Row(
-        SWITCH, False, "Each host prints its own JSON report, for `fleet`."
+        SWITCH,
+        False,
+        "Make each host print its own JSON report. `fleet --all-reduce` uses this option.",
     ).as_field()
 
 

@@ -26,7 +26,7 @@ from preflight.process.stopwatch import Stopwatch
 
 _FIX_ABSENT = "Check that the host is up, that `cluster` started there, and that it can reach {}."
 _FIX_LATE = "Start `cluster` on all hosts at the same time, or raise --join-timeout."
-_FIX_LOST = "Check that the host is up and can be reached, and read its kernel log."
+_FIX_LOST = "Check that the host is up and can be reached, and read its kernel log (`sudo dmesg`)."
 _FIX_MISMATCH = "Start the same release of preflight on every host, with the same options."
 
 
@@ -96,7 +96,7 @@ class Roster:
         """Return the finding for a host that has not joined in time."""
         summary = f"it did not join within {text.duration(self._join_seconds)}"
         if self._join_seconds < self._settings.options.join_timeout:
-            summary += ", which is half of the time that --timeout left"
+            summary += ", which is half of the time that remained of --timeout"
         if self._longest_wait > self._join_seconds / 2:
             late = f"rank 0 started {text.duration(self._longest_wait)} after another host"
             summary += f", but {late}, so this one may have stopped waiting"

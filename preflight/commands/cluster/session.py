@@ -47,9 +47,11 @@ class Ending(NamedTuple):
 def validate(options: Options) -> None:
     """Refuse the options of a run with which no all-reduce is possible."""
     if options.level == "passive":
-        raise UsageError("passive runs nothing on a device, so use `fleet` for it", "--level")
+        raise UsageError(
+            "the level passive runs nothing on a device, so use `fleet` instead", "--level"
+        )
     if ALL_REDUCE.name in options.skip:
-        raise UsageError("without all-reduce, use `fleet`", "--skip")
+        raise UsageError("to check hosts without an all-reduce, use `fleet`", "--skip")
     if not any(check.scope in ("device", "framework") for check in plan.planned(options)):
         raise UsageError("a host has to check its devices first; name init too", "--only")
 
@@ -85,7 +87,7 @@ def _why_not_started(
         return failed("network-setup", summary, "Choose another port with --rendezvous.")
     if failure.step == "version":
         summary = f"cluster needs PyTorch 2.3 or newer: {failure.one_line.partition(': ')[2]}"
-        fix = "Upgrade it, or use the Python of another environment for this check."
+        fix = "Upgrade PyTorch, or use the Python of another environment for this check."
         return failed("framework-failed", summary, fix)
     backend = options.device.backends()[0]
     fix = install.for_missing_module("torch", backend, None, options.python, failure.message)
@@ -125,7 +127,7 @@ def _follow(member: Member, options: Options, settings: Settings, context: RunCo
             report, failed("inconclusive", f"{who} at {settings.address} {lost}", fix)
         )
     if end is None:
-        why = "--timeout ran out" if context.stop_cause() == "timeout" else "it was stopped"
+        why = "--timeout expired" if context.stop_cause() == "timeout" else "it was stopped"
         return _without_verdict(report, failed("interrupted", f"this host left early, since {why}"))
     return Ending(end.code, with_check(report, end.check, end.all_reduces))
 

@@ -25,7 +25,10 @@ from preflight.runner.discovery import Target
 from preflight.runner.session import Run
 
 _WITNESSES = 3  # a result is blamed with this many devices, so a pass with as many disproves that
-_FIX_IN_USE = "Run it again when no other process uses that device, and NVML or DCMI can tell."
+_FIX_IN_USE = (
+    "Run the comparison again when no other process uses that device. NVML or DCMI must be able "
+    "to list the device's processes."
+)
 
 
 class Comparison:
@@ -132,10 +135,10 @@ class Comparison:
             )
         has_results = self._own.match or self._own.output or self._own.torch
         if has_results and self._own.repeat == 1 and any(len(model) == 1 for model in models):
-            summary = (
-                "a device has no peer and ran only once, so its result has nothing to agree with"
+            summary = "a device has no peer and ran only once, so its result cannot be compared"
+            return failed(
+                "inconclusive", summary, "Raise --repeat, or add devices of the same model."
             )
-            return failed("inconclusive", summary, "Raise --repeat, or add devices of its model.")
         return None
 
     def _compare(self) -> None:
@@ -164,7 +167,8 @@ class Comparison:
             summary += f" ({self._runner.operators_in_a_run():,} in a run)"
         if lone := [name for names in models.values() if len(names) == 1 for name in names]:
             summary += (
-                f". With no peer of its model, and compared only with itself: {', '.join(lone)}"
+                ". These devices have no peer, so each was compared only with itself: "
+                f"{', '.join(lone)}"
             )
         return passed(summary)
 
@@ -188,8 +192,11 @@ class Comparison:
             fix = "Raise --timeout." if cause == "timeout" else None
             self.of_host.append(failed(cause, f"it was stopped after starting {runs}", fix))
         except OSError as error:
-            summary = f"a run could not be made: {error.strerror}"
-            fix = "Check that the command can be run, and that the folder of the runs has room."
+            summary = f"a run could not be started: {error.strerror}"
+            fix = (
+                "Check that the command can be run, and that the folder for the runs has free "
+                "space."
+            )
             self.of_host.append(failed("command-failed", summary, fix))
 
         def merged(findings: list[Finding]) -> Finding:

@@ -41,19 +41,34 @@ _SWITCH = Kind(values.parse_bool, None)
 class CompareOptions:
     """The parsed options of `compare`."""
 
-    repeat: int = Row(_COUNT, 3, "Run at least N times on each device.").as_field()
-    command_timeout: float = Row(Kind(_timeout, "TIME"), "1h", "Kill a longer run.").as_field()
+    repeat: int = Row(_COUNT, 3, "Run the command at least N times on each device.").as_field()
+    command_timeout: float = Row(
+        Kind(_timeout, "TIME"), "1h", "Kill a run of the command that takes longer than this."
+    ).as_field()
     match: Any = Row(
-        Kind(_pattern, "REGEX"), None, "Also compare the parts of the output that match."
+        Kind(_pattern, "REGEX"),
+        None,
+        "Also compare the parts of the command's output that match this regular expression.",
     ).as_field()
     output: tuple[str, ...] = Row(
-        PATHS._replace(metavar="GLOB"), (), f"Also compare these files in ${FOLDER_VARIABLE}."
+        PATHS._replace(metavar="GLOB"),
+        (),
+        "Also compare the files that match this pattern. The command must write them into "
+        f"${FOLDER_VARIABLE}.",
     ).as_field()
-    torch: bool = Row(_SWITCH, False, "Also compare each torch operator's output.").as_field()
+    torch: bool = Row(
+        _SWITCH, False, "Also compare the output of each PyTorch operator."
+    ).as_field()
     keep: str | None = Row(
-        PATH._replace(metavar="DIR"), None, "Keep every run's output in this new folder."
+        PATH._replace(metavar="DIR"),
+        None,
+        "Keep the output of every run in this folder, which must be new or empty.",
     ).as_field()
-    serial: bool = Row(_SWITCH, False, "Run on one device at a time.").as_field()
+    serial: bool = Row(
+        _SWITCH,
+        False,
+        "Run the command on one device at a time, instead of on all devices at once.",
+    ).as_field()
 
 
 ROWS = rows_of(CompareOptions)
@@ -64,6 +79,6 @@ def parse(given: Mapping[str, object]) -> CompareOptions:
     options = CompareOptions(**parse_rows(ROWS, given))
     for pattern in options.output:
         if os.path.isabs(pattern) or ".." in pattern.split("/"):
-            fix = f"let the command write into ${FOLDER_VARIABLE}, and give a name in that folder"
+            fix = f"make the command write into ${FOLDER_VARIABLE}, and give a name in that folder"
             raise values.usage_error("--output", pattern, fix)
     return options

@@ -98,7 +98,7 @@ def difference(odd: Result, usual: Result) -> str:
     if ours and theirs:
         notes.append(operator_hashes.first_difference(ours[0], theirs[0]))
     elif len(odd.operators) != len(usual.operators):
-        notes.append("another number of processes used torch")
+        notes.append("a different number of processes used torch")
     if odd.of_matches != usual.of_matches:
         pairs = enumerate(itertools.zip_longest(odd.matches, usual.matches), 1)
         differing = (

@@ -29,7 +29,9 @@ from preflight.runner.discovery import Target
 from preflight.runner.session import Run
 from preflight.runner.worker_pool import WorkerPool
 
-_FIX_NOT_READY = "Correct what the other findings say, or choose other devices with --device."
+_FIX_NOT_READY = (
+    "Fix the problems that the other findings describe, or choose other devices with --device."
+)
 
 
 class Request:
@@ -41,7 +43,7 @@ class Request:
         pick.validate_options(options, also=("cpu",))
         self.command, self.own = list(command), compare_options.parse(own)
         if shutil.which(command[0]) is None:
-            fix = "there is no such program, or it may not run"
+            fix = "there is no such program, or it is not executable"
             raise values.usage_error("COMMAND", command[0], fix)
         keep = self.own.keep
         if keep and os.path.lexists(keep) and (not os.path.isdir(keep) or os.listdir(keep)):
@@ -67,7 +69,7 @@ class Request:
             else:
                 path = tempfile.mkdtemp(prefix="preflight-")
         except OSError as error:
-            raise UsageError(f"cannot make a folder for the runs: {error}") from None
+            raise UsageError(f"cannot create a folder for the runs: {error}") from None
         try:
             yield os.path.abspath(path)
         finally:

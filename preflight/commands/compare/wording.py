@@ -13,16 +13,18 @@ from preflight.core import text
 from preflight.core.finding import Finding, failed
 
 _CAUSES = {"passed": "wrong-result", "failed": "job-fails", "overran": "hang"}
-_VERBS = {"passed": "gave another result", "failed": "failed", "overran": "did not end"}
+_VERBS = {"passed": "gave a different result", "failed": "failed", "overran": "did not end"}
 _FIX_DETERMINISM = (
-    "Seed every random generator, and compare no time or path. In torch, call torch.manual_seed "
-    "and torch.use_deterministic_algorithms(True), set torch.backends.cudnn.benchmark = False, "
-    "and on NVIDIA set CUBLAS_WORKSPACE_CONFIG=:4096:8."
+    "Seed every random generator, and do not compare times or paths. In torch, call "
+    "torch.manual_seed and torch.use_deterministic_algorithms(True), set "
+    "torch.backends.cudnn.benchmark = False, and on NVIDIA set CUBLAS_WORKSPACE_CONFIG=:4096:8."
 )
 _FIXES = {
     "fails-on-several": "Find out what those devices share, such as a NUMA node or a PCIe switch.",
-    "no-majority": "Compare nothing that names the device, or add more devices of this model.",
-    "too-few-devices": "Use more devices of one model: two for a failure, three for a result.",
+    "no-majority": "Do not compare output that contains the device's name or index, or add more "
+    "devices of this model.",
+    "too-few-devices": "Use more devices of one model: at least two to locate a failure, and at "
+    "least three to locate a different result.",
     "too-slow": "Raise --command-timeout to over three times the length of a normal run.",
     "not-repeated": (
         "If the runs share a port or a file, pass --serial, or let each use its own "
@@ -34,16 +36,19 @@ _REASONS = {
     "fails-on-several": "it fails on half of the devices or more, but passes on the others",
     "fails-everywhere": "no single device is to blame",
     "not-deterministic": "the job is not deterministic, since its result varies on several devices",
-    "no-majority": "the devices differ from each other, and no single one stands out",
+    "no-majority": "the devices differ from each other, and no single device is the exception",
     "too-few-devices": "there are too few devices of this model to tell",
-    "too-slow": "a run was killed, but the others came too near the limit to call that a hang",
-    "not-repeated": "the problem did not recur when the runs were made one at a time",
-    "unproven": f"{MAX_ROUNDS} more rounds did not show whether the problem follows one device",
+    "too-slow": "a run was killed, but the other runs were also close to the time limit, so it "
+    "may not be a hang",
+    "not-repeated": "the problem did not happen again when the command ran on one device at a time",
+    "unproven": f"{MAX_ROUNDS} more rounds did not show whether the problem occurs on only one "
+    "device",
 }
 NOTHING_FOUND = {
     "--match": "Correct the expression. It is matched against each line of stdout and stderr.",
-    "--output": f"Let the command write these files into ${FOLDER_VARIABLE}.",
-    "--torch": "The job has to use torch in a Python that reads PYTHONPATH, so without -I or -E.",
+    "--output": f"Make the command write these files into ${FOLDER_VARIABLE}.",
+    "--torch": "The job has to use torch in a Python that reads PYTHONPATH. Do not start Python "
+    "with -I or -E.",
 }
 
 
@@ -110,7 +115,7 @@ class Wording:
         )
         [(ending, _)] = Counter(each.ending for each in conclusion.odd(own)).most_common(1)
         summary = self._sentences(
-            f"the outcome follows {name}: {self.counts(own)}",
+            f"the problem is specific to {name}: {self.counts(own)}",
             f"On {text.pluralize(len(peers), 'peer')}, {self.counts(theirs)}",
             "These runs were made one at a time, in random order",
             self._difference([name]),

@@ -22,7 +22,9 @@ class Configuration:
     def __init__(self, typed: Mapping[str, object]) -> None:
         sources = config.read({**typed, "no_project_config": True})
         if sources.unread_file:
-            raise UsageError(f"{sources.unread_file}: it did not answer; pass --no-config")
+            raise UsageError(
+                f"{sources.unread_file}: its file system did not respond; pass --no-config"
+            )
         self._local = config.combine(sources.of_kinds("site", "user"))
         self._named = config.combine(sources.of_kinds("named", "inline"))
         # The hosts' options are validated with this, before any host starts.

@@ -11,7 +11,7 @@ from preflight.core.finding import VARYING_RESULT, Finding
 from preflight.core.report import CheckResult, Report
 
 _FIX_UNCLEAR = (
-    "Suspect a difference in the software or the settings first. Then check more hosts of this "
+    "First look for a difference in the software or the settings. Then check more hosts of this "
     "model, to see which result is the usual one."
 )
 _Devices = list[tuple[int, str]]  # a host's index, and a device's id

@@ -42,7 +42,8 @@ def missing(reports: Sequence[Report], expected: Sequence[str]) -> list[Report]:
     heard = {name for report in reports for name in (report.host, report.host.partition(".")[0])}
     silent = (name for name in expected if name not in heard)
     return [
-        error_report(name, FLEET.name, "unreachable", "no file has its report") for name in silent
+        error_report(name, FLEET.name, "unreachable", "no file contains a report of this host")
+        for name in silent
     ]
 
 

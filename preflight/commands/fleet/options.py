@@ -40,21 +40,44 @@ _FANOUT = Kind(partial(values.parse_int, lowest=1, highest=4096), "N")
 class FleetOptions(AllReduceOptions):
     """The parsed options of `fleet`."""
 
-    nodes: str = Row(Kind(_pattern, "HOSTS"), "", "Hosts, as in 'gpu[01-64]'.").as_field()
-    slurm: bool = Row(SWITCH, False, "Use srun; on every node by default.").as_field()
-    fanout: int = Row(_FANOUT, 64, "How many hosts to check at once.").as_field()
-    command: str = Row(Kind(_unchanged, "LINE"), "", "How a host starts preflight.").as_field()
-    launch_options: list[str] = Row(Kind(_words, "OPTIONS"), "", "For ssh or srun.").as_field()
-    max_age: float | None = Row(
-        Kind(values.duration, "TIME"), None, "Warn of an older report. Default: 7d."
+    nodes: str = Row(
+        Kind(_pattern, "HOSTS"),
+        "",
+        "Check these hosts, as in 'gpu[01-64]'. preflight reaches them over ssh, unless you pass "
+        "--slurm.",
     ).as_field()
-    all_reduce: bool = Row(SWITCH, False, "Run `cluster` on the hosts.").as_field()
+    slurm: bool = Row(
+        SWITCH,
+        False,
+        "Reach the hosts with srun instead of ssh. Without --nodes, check every node of the "
+        "current job, or of the cluster if there is no job.",
+    ).as_field()
+    fanout: int = Row(_FANOUT, 64, "Check at most N hosts at the same time.").as_field()
+    command: str = Row(
+        Kind(_unchanged, "LINE"), "", "Start preflight on each host with this command."
+    ).as_field()
+    launch_options: list[str] = Row(
+        Kind(_words, "OPTIONS"), "", "Pass these extra options to ssh or srun."
+    ).as_field()
+    max_age: float | None = Row(
+        Kind(values.duration, "TIME"), None, "Warn if a report is older than this. Default: 7d."
+    ).as_field()
+    all_reduce: bool = Row(
+        SWITCH,
+        False,
+        "Also test the network between the hosts, by running `preflight cluster` on them.",
+    ).as_field()
     # These two replace the rows of a run. They are paths on the other hosts, which validate them.
     python: str = Row(
-        Kind(_unchanged, "PATH"), "", "The job's Python on each host, with its framework."
+        Kind(_unchanged, "PATH"),
+        "",
+        "Use this Python on each host for the framework checks. It should be the job's own Python.",
     ).as_field()
     lock_dir: str = Row(
-        Kind(_unchanged, "DIR"), "", "Where each host shares locks with its other containers."
+        Kind(_unchanged, "DIR"),
+        "",
+        "Keep the lock files in this folder on each host. Use a folder that the host's "
+        "containers share.",
     ).as_field()
     # The hosts do not need this file, since their reports are compared with it here.
     baseline: Baseline | None = RUN_ROWS["baseline"].as_field()

@@ -16,8 +16,12 @@ from preflight.core.metrics import ACTIVE_PORTS
 from preflight.core.report import HOST, CheckResult, DeviceReport, Report, seconds_of
 from preflight.core.severity import is_problem
 
-_FIX_SLOW = "Check its cooling, power and links, and that nothing else was running on it."
-_FIX_LINKS = "Have its bridges, cables and switches checked, unless it was built with fewer links."
+_FIX_SLOW = (
+    "Check the device's cooling, power and links. Also check that no other process was using it."
+)
+_FIX_LINKS = (
+    "Check the device's bridges, cables and switches, unless the host was built with fewer links."
+)
 
 Outlier = tuple[int, str, CheckResult]  # the host's index, a device's id or HOST, and a warning
 
@@ -40,7 +44,7 @@ def _minorities(
         for index in group:
             if (own := trait(hosts[index])) != usual:
                 others = f"{counts[usual]} of the {len(group)} hosts with {model} have {usual}"
-                yield index, HOST, _warning(check, f"{own}, where {others}", fix)
+                yield index, HOST, _warning(check, f"{own}, while {others}", fix)
 
 
 def _shortfalls(hosts: Sequence[Report]) -> Iterator[Outlier]:
@@ -62,12 +66,12 @@ def _shortfalls(hosts: Sequence[Report]) -> Iterator[Outlier]:
     for (index, position), (sample, usual, size) in comparison.shortfalls(members, "fleet"):
         device, figure = hosts[index].devices[position], text.figure(usual)
         if sample.metric.kind == "rate":
-            summary = f"{sample}, where the median of {size} {device.name} is {figure}"
+            summary = f"{sample}, while the median of {size} {device.name} is {figure}"
             reason = next(c.slowed_by for c in device.checks if c.name == sample.check)
             summary = comparison.with_reason(summary, reason)
             yield index, device.id, _warning(SLOW, summary, _FIX_SLOW)
         elif not any(c.name == sample.check and is_problem(c) for c in device.checks):
-            summary = f"{sample}, where another {device.name} has {figure}"
+            summary = f"{sample}, while another {device.name} has {figure}"
             yield index, device.id, _warning(ODD_LINKS, summary, _FIX_LINKS)
 
 
@@ -113,17 +117,26 @@ def _stale(hosts: Sequence[Report], max_age: float | None) -> Iterator[Outlier]:
             summary = f"is {text.duration(newest - at)} older than the newest"
         else:
             continue
-        yield index, HOST, _warning(STALE, f"its report {summary}", "Check it again.")
+        yield (
+            index,
+            HOST,
+            _warning(STALE, f"its report {summary}", "Run preflight on that host again."),
+        )
 
 
 def find(hosts: Sequence[Report], max_age: float | None) -> Iterator[Outlier]:
-    fix = "Give it the driver that the others have."
+    fix = "Install the driver version that the other hosts have."
     yield from _minorities(hosts, ODD_DRIVER, versions_of, fix)
-    fix = "Look for a card that dropped out. Such hosts fail if --expect is the usual number."
+    fix = (
+        "Look for a missing card with `lspci` and `sudo dmesg`. To make such hosts fail, pass the "
+        "usual number in --expect."
+    )
     yield from _minorities(
         hosts, ODD_COUNT, lambda h: text.pluralize(len(h.devices), "device"), fix
     )
-    yield from _minorities(hosts, ODD_FIRMWARE, _firmware, "Update it to match the others.")
+    yield from _minorities(
+        hosts, ODD_FIRMWARE, _firmware, "Update the firmware to match the other hosts."
+    )
     fix = "Look for a lost network card. To make such hosts fail, pass --min-ports."
     yield from _minorities(hosts, ODD_PORTS, _ports, fix)
     yield from _shortfalls(hosts)

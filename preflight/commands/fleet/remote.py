@@ -40,7 +40,11 @@ class Launch(NamedTuple):
 
     def no_answer(self, name: str) -> Report:
         """Make the report of a host that had not answered when we stopped waiting."""
-        why = "rank 0 has ended" if self.has_enough() else f"{text.duration(self.seconds)} ran out"
+        why = (
+            "rank 0 has ended"
+            if self.has_enough()
+            else f"the time limit of {text.duration(self.seconds)} expired"
+        )
         return report_of(
             name, b"", b"", "the run was interrupted" if self.context.interrupted else why
         )
@@ -82,6 +86,6 @@ def report_of(name: str, out: bytes, err: bytes, ending: str) -> Report:
     lines = [line for line in err.decode(errors="replace").splitlines() if line.strip()]
     # The last line that is neither a progress line nor srun's own exit message.
     words = [line for line in lines if not _ROUTINE.search(line)][-1:]
-    what = "its report was cut short" if start else "no report"
+    what = "its report was truncated" if start else "no report"
     summary = ": ".join([f"{what}, and {ending}", *(text.clip(line, 200) for line in words)])
     return error_report(name, FLEET.name, "unreachable", summary)

@@ -48,7 +48,7 @@ def _documents(stream: TextIO) -> Iterator[object]:
                 held, end = held[end:] + more, 0
                 continue
             if start < len(held):
-                raise ValueError("it is cut short or damaged") from None
+                raise ValueError("it is truncated or damaged") from None
             if is_empty:
                 raise ValueError("it is empty") from None
             return

@@ -1,1 +1,1 @@
-"""`preflight history`: sums up one history file or many, or clears a device in one."""
+"""`preflight history`: summarises one history file or many, or clears a device in one."""

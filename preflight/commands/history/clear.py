@@ -1,4 +1,4 @@
-"""`--clear`: a person's decision that a device, or the host, is in order."""
+"""`--clear`: records a user's decision that a device, or the host, is repaired."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sums up one history file."""
+"""Summarises one history file."""
 
 from __future__ import annotations
 
@@ -175,7 +175,9 @@ def _summary(database: sqlite3.Connection, start: float) -> History:
 
 def refuse_absent(path: str) -> None:
     if not os.path.exists(path):
-        raise values.usage_error("FILE", path, "there is no such file; --history FILE makes one")
+        raise values.usage_error(
+            "FILE", path, "there is no such file; `preflight --history FILE` creates one"
+        )
 
 
 def start_of(since: float | None) -> float:

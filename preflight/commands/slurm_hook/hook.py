@@ -115,7 +115,7 @@ class Hook:
     def _drain(self, nodes: dict[str, Node], reason: str, memory: SlurmState) -> bool:
         """Return whether the node is drained now.
 
-        Slurm starts the health check on all nodes at once, so each may see room under the limit.
+        Slurm starts the health check on all nodes at once, so each may count too few drains.
         Therefore a node counts again after its drain, and takes it back if there are too many.
         """
         most = self._policy.max_drains

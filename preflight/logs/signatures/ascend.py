@@ -75,9 +75,9 @@ SIGNATURES = (
     fault(
         "library-missing",
         "not in libopapi.so, or libopapi.so not found",
-        headline="An operator is in no library that the job loaded.",
-        fix=f"{extractors.FIX_CUSTOM} For one of CANN's own, install the CANN release and operator "
-        "package that this torch_npu needs.",
+        headline="None of the job's libraries contains a required operator.",
+        fix=f"{extractors.FIX_CUSTOM} For an operator of CANN itself, install the CANN release "
+        "and operator package that this torch_npu needs.",
         command="",
     ),
     fault(

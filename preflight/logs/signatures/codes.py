@@ -142,8 +142,9 @@ _IN_A_LOG: dict[str, dict[str, Any]] = {
     # cuda.h gives two common causes: a bad access to a peer over NVLink, and hardware errors.
     "CUDA_ERROR_CONTAINED": {
         "headline": "An access to another GPU over NVLink failed, or the hardware had an error.",
-        "fix": "Look for a rank that died just before, since its memory went with it. If none "
-        "did, read the Xid in the kernel log (dmesg), and have the NVLinks checked.",
+        "fix": "Look for a rank that died just before this error, since the other ranks then "
+        "lose access to its memory. If no rank died, read the Xid in the kernel log (`sudo "
+        "dmesg`), and check the NVLinks (`nvidia-smi nvlink -s`).",
         "owner": "hardware",
         "command": "preflight --device cuda --level standard",
     },

@@ -57,8 +57,8 @@ SIGNATURES = (
         "No available memory for the cache blocks",
         "larger than the {available KV cache memory|maximum number of tokens that can be stored}",
         "Not enough memory. Please try to increase --mem-fraction-static",
-        fix="The model leaves no room for its cache. Shorten its maximum length, give it a larger "
-        "share of the device, or use more devices.",
+        fix="The model leaves too little memory for its KV cache. Reduce its maximum context "
+        "length, give it a larger share of the device, or use more devices.",
     ),
     _any.sign(
         Role.HARMLESS,
@@ -149,7 +149,8 @@ SIGNATURES = (
         "Compile with USE_CUDA=1 to enable GPU usage",
         "Distributed package doesn't have {NCCL|HCCL} built in",
         "a CUDA-enabled jaxlib is not installed",
-        fix="This build of the framework has no support for the device. Install one that has.",
+        fix="This build of the framework has no support for the device. Install a build that "
+        "supports it.",
     ),
     _any.fault(
         "library-missing",

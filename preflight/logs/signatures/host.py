@@ -10,7 +10,7 @@ _any, _host = Maker(None), Maker(HOST)
 
 _NO_ROOM = "{No space left on device|Errno 28}"
 _HOST_MEMORY: dict[str, Any] = {
-    "summary": "It is the host's memory that ran out, not a device's.",
+    "summary": "The host ran out of memory. This is not about device memory.",
     "fix": "Give the job more host memory, or use fewer workers or a smaller batch.",
 }
 
@@ -60,7 +60,7 @@ SIGNATURES = (
         "no-permission",
         "CapEff: 0000000000000000 ^ crw-rw---- # * /dev/{davinci|nvidia|kfd}",
         headline="The process has no capabilities, and the device nodes belong to another user.",
-        fix="Run it as the owner of the device nodes, or add it to their group.",
+        fix="Run the job as the owner of the device nodes, or add its user to their group.",
         is_hint=True,
     ),
     _any.symptom("disk-full", "PytorchStreamWriter failed writing file"),
@@ -117,7 +117,7 @@ SIGNATURES = (
     _host.symptom(
         "out-of-memory",
         "what(): std::bad_alloc",
-        summary="It is the host's memory that ran out, not a device's.",
+        summary="The host ran out of memory. This is not about device memory.",
         fix="Give the job more host memory, and check the size that it asked for.",
     ),
     _host.symptom(
@@ -156,15 +156,15 @@ SIGNATURES = (
         "{free(): invalid pointer|double free or corruption|malloc(): corrupted}",
         "{corrupted size vs. prev_size|corrupted double-linked list|munmap_chunk(): invalid}",
         "{Segfault encountered|Caught signal 11 (Segmentation fault}",
-        fix="Run it with `python -X faulthandler` or gdb to see which native library it was in, "
-        "and check that it was built for this framework and driver.",
+        fix="Run the job with `python -X faulthandler` or gdb, to see which native library "
+        "crashed. Check that this library was built for this framework and driver.",
         owner="job",
         ending="signal",
     ),
     _host.symptom(
         "library-missing",
         "{ImportError|OSError|symbol lookup error}: * undefined symbol",
-        fix="A library was built against another version of one that it loads. Install versions "
-        "that go together, or build it again.",
+        fix="A library was built against a different version of one of its dependencies. Install "
+        "compatible versions, or rebuild the library.",
     ),
 )

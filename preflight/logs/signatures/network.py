@@ -14,8 +14,8 @@ _NO_WAY = (
     "|Software caused connection abort}"
 )
 FIX_REACH = (
-    "Check that every rank started and still ran, that no firewall is between the hosts, and that "
-    "{} names an interface on which they reach each other."
+    "Check that every rank started and was still running, and that no firewall blocks the hosts. "
+    "Also check that {} names an interface on which they reach each other."
 )
 
 SIGNATURES = (
@@ -26,7 +26,7 @@ SIGNATURES = (
         "NET/Socket : {no interface found|No usable listening interface}",
         "no device found {matching|after excluding} ~ verify NCCL_OOB_NET_IFNAME",
         "Invalid NCCL_COMM_ID",
-        headline="The network interface that the job was told to use is not there.",
+        headline="The network interface that the job was configured to use does not exist.",
         fix="Set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to an interface that every host has.",
     ),
     _any.fault(
@@ -35,7 +35,7 @@ SIGNATURES = (
         "Failed to initialize any NET plugin",
         "NET/IB : Attempted to {connect|merge} incompatible devices",
         "NET/IB : Remote ~ device is incompatible with the local",
-        headline="NCCL cannot use the network that it was told to use.",
+        headline="NCCL cannot use the network that it was configured to use.",
         fix="Check NCCL_NET and its plug-in. In NCCL_IB_HCA, choose ports of one kind.",
     ),
     _any.symptom(
@@ -47,15 +47,16 @@ SIGNATURES = (
         "NCCL WARN NET/OFI {Couldn't|Could not|Unable to} {insert|create|get|find}",
         "UCX ERROR no active messages transport",
         headline="The RDMA network could not be set up.",
-        fix="Check NCCL_IB_HCA and NCCL_IB_GID_INDEX, the network plug-in, and that nvidia-peermem "
-        "or DMA-BUF works. NCCL_NET_GDR_LEVEL=LOC does without the last two.",
+        fix="Check NCCL_IB_HCA and NCCL_IB_GID_INDEX, the network plug-in, and that "
+        "nvidia-peermem or DMA-BUF works. NCCL_NET_GDR_LEVEL=LOC removes the need for "
+        "nvidia-peermem and DMA-BUF.",
     ),
     _host.fault(
         "out-of-memory",
         f"{_VERBS} * Cannot allocate memory",
         "NET/OFI * Cannot allocate memory",
         "Please set max locked memory (ulimit -l",
-        headline="The RDMA card was refused locked memory. It is not a device's memory.",
+        headline="The job could not lock host memory for RDMA. This is not about device memory.",
         fix="Run `ulimit -l unlimited` before the job. In Docker, use --ulimit memlock=-1.",
         owner="environment",
         command=RDMA,
@@ -76,7 +77,7 @@ SIGNATURES = (
         "{DistStoreError|RuntimeError}: {Socket Timeout|wait timeout after}",
         "Rendezvous{Connection|Timeout}Error",
         "ORTE {was unable to reliably start|does not know how to route|has lost communication}",
-        headline="A rank could not connect to another.",
+        headline="A rank could not connect to another rank.",
         fix=FIX_REACH.format("NCCL_SOCKET_IFNAME"),
     ),
     _any.symptom(
@@ -105,7 +106,8 @@ SIGNATURES = (
         "Transport retry count exceeded",
         "ibv_modify_qp failed with ~ {Connection timed out|Network is unreachable}",
         headline="A transfer over the RDMA network failed.",
-        fix="Check that the peer was still running, then the ports, cables and switches to it.",
+        fix="Check that the process at the other end was still running. Then check the ports, "
+        "cables and switches between the hosts.",
         command=CLUSTER,
     ),
     _cuda.symptom(
@@ -113,13 +115,14 @@ SIGNATURES = (
         "nvls.cc:# NCCL WARN Cuda failure",
         headline="NCCL could not set up NVLink SHARP (NVLS) on the NVSwitch fabric.",
         fix="If nvidia-fabricmanager was restarted, reset the GPUs or reboot the host. "
-        "NCCL_NVLS_ENABLE=0 does without the feature.",
+        "NCCL_NVLS_ENABLE=0 turns the feature off.",
         command=ALL_REDUCE,
     ),
     _cuda.symptom(
         "link-fault",
         "P2P is disabled between NVLINK connected GPUs",
-        fix="Check the links with `nvidia-smi nvlink -s`, and that nvidia-fabricmanager runs.",
+        fix="Check the links with `nvidia-smi nvlink -s`, and that nvidia-fabricmanager is "
+        "running.",
     ),
     _any.sign(Role.HARMLESS, "failed to shutdown the rendezvous * RendezvousConnectionError"),
     _any.sign(

@@ -48,16 +48,17 @@ SIGNATURES = (
         "probe with driver nvidia failed",
         "PCI I/O region assigned to your NVIDIA device is invalid",
         "None of the NVIDIA {devices|graphics adapters} were initialized",
-        headline="The kernel's driver could not take over a GPU.",
-        fix="Read the NVRM lines before it. Unload nouveau or vfio if one holds the GPU, enable "
-        "large PCI regions (Above 4G Decoding) in the firmware, or reseat the card.",
+        headline="The NVIDIA kernel module could not bind to a GPU.",
+        fix="Read the NVRM lines before this message. Unload nouveau or vfio if one holds the "
+        "GPU, enable large PCI regions (Above 4G Decoding) in the firmware, or reseat the card.",
     ),
     fault(
         "driver-mismatch",
         "installed in this system is not supported by {the|open}",
         "requires use of the NVIDIA open kernel modules",
         "installed in this system is NVRM: {not supported by the|supported through the NVIDIA}",
-        headline="This release or kind of the kernel's driver does not support the GPU.",
+        headline="This version or type (open or proprietary) of the kernel module does not "
+        "support the GPU.",
         fix="Install the driver that the NVRM lines name.",
     ),
     fault("driver-mismatch", "NVRM: API mismatch", "kernel version # does not match DSO version"),
@@ -95,8 +96,8 @@ SIGNATURES = (
     fault(
         "no-permission",
         "Failed to initialize NVML: Unknown Error",
-        fix="A running container loses its GPUs when the host reloads systemd. Restart it, and "
-        "give it the /dev/nvidia* nodes with --device or CDI.",
+        fix="A running container loses its GPUs when the host reloads systemd. Restart the "
+        "container, and give it the device nodes /dev/nvidia* with --device or CDI.",
     ),
     fault(
         "fabric-not-ready",
@@ -110,7 +111,7 @@ SIGNATURES = (
         "Failed to bind NVLink SHARP (NVLS) Multicast memory",
         "MNNVL ~ is available but not {working|supported} on this system",
         fix="Check nvidia-fabricmanager, and nvidia-imex across hosts. NCCL_NVLS_ENABLE=0 or "
-        "NCCL_MNNVL_ENABLE=0 does without the feature.",
+        "NCCL_MNNVL_ENABLE=0 turns the feature off.",
         command=ALL_REDUCE,
     ),
     # The container toolkit
@@ -187,8 +188,8 @@ SIGNATURES = (
         "cudaError{InvalidConfiguration|LaunchOutOfResources}",
         "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
         "out of resource: shared memory, Required",
-        fix="The launch asks for more than this GPU allows. Check for an empty or huge input, and "
-        "use a smaller block.",
+        fix="The kernel launch asks for more resources than this GPU has. Check for an empty or "
+        "huge input, and use a smaller block.",
     ),
     # cuBLAS, cuDNN and similar libraries
     fault(
@@ -207,8 +208,9 @@ SIGNATURES = (
         "Failed to get convolution algorithm",
         "Unable to find a valid cuDNN algorithm",
         "Blas {GEMM|SGEMM|xGEMM} launch failed",
-        fix="The library could not set itself up, most often for lack of device memory. Leave "
-        "some free; if there is plenty, match the library to the framework's CUDA version.",
+        fix="The library could not initialise, usually because too little device memory was "
+        "free. Leave some memory free. If enough is free, match the library to the framework's "
+        "CUDA version.",
     ),
     symptom("kernel-fault", f"{_LIBRARY}_{{EXECUTION_FAILED|MAPPING_ERROR}}", "CUFFT_EXEC_FAILED"),
     fault(
@@ -245,9 +247,10 @@ SIGNATURES = (
     fault(
         "wrong-result",
         "Out of bounds values: # FAILED",
-        headline="nccl-tests got wrong sums. That program is known to be right.",
-        fix="Run it on fewer hosts and GPUs, to find the GPU or the link. On a host with PCIe "
-        "switches, also check that ACS and the IOMMU allow copies between GPUs.",
+        headline="nccl-tests got wrong sums. That program is known to be correct, so this is not "
+        "a bug in the job.",
+        fix="Run nccl-tests on fewer hosts and GPUs, to find the faulty GPU or the link. On a "
+        "host with PCIe switches, also check that ACS and the IOMMU allow copies between GPUs.",
         owner="hardware",
         command=ALL_REDUCE,
     ),

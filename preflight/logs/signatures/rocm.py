@@ -26,7 +26,8 @@ SIGNATURES = (
         "Cannot read * TensileLibrary",
         "Unable to find code object for all current devices",
         "amdgpu is not supported",
-        fix="Install a build for this gfx target, or name a close one in HSA_OVERRIDE_GFX_VERSION.",
+        fix="Install a build for this gfx target, or name a similar target in "
+        "HSA_OVERRIDE_GFX_VERSION.",
     ),
     fault(
         "no-device",

@@ -50,7 +50,7 @@ def test_it_does_not_wait_for_a_lock_that_it_does_not_need():
 def test_every_format_agrees_with_its_exit_code():
     good = FakePool({(0, "ecc"): BAD}, cuda=2).pick(1).report
     assert "HEALTHY: 1 of 2 devices passed, picked cuda:1 (exit 0" in str(good)
-    assert "The job gets only cuda:1, so a failure elsewhere does not count." in str(good)
+    assert "The job gets only cuda:1, so a failure of another device does not count." in str(good)
     assert "does not count" in formats.load("markdown").render(good)
     assert "FAULTY" in str(good).splitlines()[1]
     assert "<failure" not in formats.load("junit").render(good)

@@ -94,7 +94,10 @@ def test_a_device_that_fails_with_the_others_is_replaced():
 def test_a_device_that_the_job_does_not_get_is_not_blamed_for_the_missing_group_checks():
     pool = FakePool({(0, "free-memory"): SHARED}, cuda=2)
     [passed_over, _] = pool.reserve(1, level="standard").report.devices
-    assert checks_of(passed_over)["peer-copy"].summary == "not run, since the job does not get it"
+    assert (
+        checks_of(passed_over)["peer-copy"].summary
+        == "not run, since the job does not get this device"
+    )
     pool.reservation.close()
 
 

@@ -92,7 +92,7 @@ def test_a_files_option_gives_way_to_the_run_that_was_asked_for(
 )
 def test_a_checkout_may_set_only_what_its_job_needs(write, content):
     path = write("project", content)
-    with pytest.raises(UsageError, match=f"^{path}: {content.split()[0]}: a checkout is not"):
+    with pytest.raises(UsageError, match=f"^{path}: {content.split()[0]}: a project's file is not"):
         make_options({})
 
 
@@ -212,7 +212,10 @@ def test_a_file_that_does_not_answer_is_no_pass(write, monkeypatch):
         (WAIVER + 'host = "a"', "did you mean hosts?"),
         (WAIVER + 'until = "soon"', "override 1: until:"),
         (WAIVER + 'device = "cuda:0"', "an index can change"),
-        (WAIVER.replace("ecc", "lost-devices") + 'device = "GPU-1"', "is about the host"),
+        (
+            WAIVER.replace("ecc", "lost-devices") + 'device = "GPU-1"',
+            "checks the host, not a device",
+        ),
         (WAIVER + "device = []", "device: cannot use"),
         (WAIVER + 'hosts = ""', "hosts: cannot use"),
         (WAIVER + 'cause = "wrong-result"', "wrong data cannot be waived"),

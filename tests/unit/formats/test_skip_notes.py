@@ -17,7 +17,7 @@ def notes(report):
 @pytest.mark.parametrize(
     ("script", "options", "name", "reason"),
     [
-        ({}, {"skip": "malloc"}, "malloc", "left out by --skip"),
+        ({}, {"skip": "malloc"}, "malloc", "excluded by --skip"),
         ({}, {"only": "init"}, "xid", "not named in --only"),
         ({}, {"level": "passive"}, "init", "--level passive runs nothing"),
         (NO_UNITS, {"level": "standard"}, "compute-units", "has no such units"),
@@ -41,4 +41,4 @@ def test_a_reading_that_cannot_be_made_is_still_shown(name):
 def test_links_that_were_not_tried_because_a_peer_is_busy_are_shown():
     pool = FakePool({(1, "free-memory"): failed("device-occupied", "it is full")}, cuda=2)
     shown = notes(pool.run(level="standard"))
-    assert "Skipped on cuda:0: peer-copy; no other healthy device to work with." in shown
+    assert "Skipped on cuda:0: peer-copy; there is no other healthy device to test with." in shown

@@ -114,10 +114,10 @@ def test_a_worse_outage_of_ports_is_never_a_recovery(run, path):
     assert [each.changes for each in reports] == [
         (),
         ("host: healthy -> healthy (network-port)",),
-        ("host: 2 active RDMA ports, where it used to have 4",),
+        ("host: 2 active RDMA ports, but it used to have 4",),
         (),
         (),
-        ("host: 0 active RDMA ports, where it used to have 4",),
+        ("host: 0 active RDMA ports, but it used to have 4",),
         ("host: healthy (network-port) -> healthy",),
     ]
     assert not run(ports(2), strict=True).ok

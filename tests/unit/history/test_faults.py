@@ -173,7 +173,10 @@ def test_the_fix_names_a_level_at_which_the_check_runs(run):
     run(level="passive", cuda=1)
     run({"identify": DeviceError("identify", "device-lost")}, level="passive", cuda=1)
     [device] = run(level="passive", cuda=1).devices
-    assert "let init pass with --history, at --level quick" in checks_of(device)["history"].fix
+    assert (
+        "run the check init again with --history, at --level quick"
+        in checks_of(device)["history"].fix
+    )
 
 
 def test_a_run_that_began_before_the_fault_does_not_clear_it(run, monkeypatch):

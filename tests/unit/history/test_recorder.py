@@ -265,7 +265,7 @@ def test_a_file_that_does_not_answer_cannot_block_the_run(run, path, monkeypatch
     monkeypatch.setattr(recorder, "GRACE", 0)
     monkeypatch.setattr(store, "load", blocked)
     report = run(setting=f"limits.deadline.history = {0.001 if ending == 'the deadline' else 3600}")
-    assert "did not answer" in checks_of(report)["history-file"].summary
+    assert "did not respond" in checks_of(report)["history-file"].summary
     answers.set()
     join_the_threads()
     assert summarise(str(path), None).runs == 1  # as the report has said

@@ -39,7 +39,7 @@ STEPS = "step 1 loss: 2.3\nstep 2 loss: 2.1\n"
         (f'File "vllm/worker.py", line 9\n{OOM}', "context", "batch"),
         ("RuntimeError: No CUDA GPUs are available", "scheduler", "--device cpu"),
         ("XlaRuntimeError: DNN library initialization failed.", "cuDNN", "reload the driver"),
-        ("srun: error: Node failure on gpu045", "without that host", "has preflight"),
+        ("srun: error: Node failure on gpu045", "without that host", "preflight is installed"),
         ("Watchdog caught collective operation timeout", "preflight cluster", "--level"),
     ],
 )

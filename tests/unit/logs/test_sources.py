@@ -87,7 +87,7 @@ def test_a_tar_that_is_cut_short_gives_what_is_there(tmp_path):
 
 
 def test_a_zip_that_is_cut_short_is_called_so():
-    with pytest.raises(UsageError, match="a zip that is cut short"):
+    with pytest.raises(UsageError, match="a zip that is truncated"):
         preflight.explain(zipped({"job.log": OOM})[:-30])
 
 

@@ -122,7 +122,9 @@ def test_the_rank_that_all_others_wait_for_is_named(count, label):
     log = "".join(f"{label.format(n)} {WAITED}\n" for n in range(count) if n != 41)
     explanation = preflight.explain(log)
     assert explanation.to_dict()["findings"][0]["ranks"]["silent"] == [41]
-    assert "rank 41 printed no error, so look there first" in " ".join(str(explanation).split())
+    assert "rank 41 printed no error, so start the search there" in " ".join(
+        str(explanation).split()
+    )
 
 
 def test_ranks_that_wait_for_one_with_a_bug_are_no_fault():

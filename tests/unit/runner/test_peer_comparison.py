@@ -92,5 +92,5 @@ def test_the_ports_of_a_device_in_use_are_still_compared():
     script = {(i, "links"): passed("").with_metrics(roce_ports_up=int(i > 0)) for i in range(3)}
     script["free-memory"] = Finding("pass", "", in_use=True)
     [down, *others] = FakePool(script, ascend=3).run(level="passive").devices
-    assert checks_of(down)["links"].summary == "0 RoCE ports up, where its peers have 1"
+    assert checks_of(down)["links"].summary == "0 RoCE ports up, while its peers have 1"
     assert list(map(problems, others)) == [{}, {}]

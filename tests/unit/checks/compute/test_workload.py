@@ -52,7 +52,7 @@ def test_a_difference_blames_a_device_only_if_its_peers_agree(report, devices, s
     [
         ("", "float32", REFUSED, "skip", "cannot be made deterministic"),
         ("", "float32", "NotImplementedError: aten::gather", "warn", "aten::gather"),
-        ("aaa", "bfloat16", "RuntimeError: no BFloat16", "pass", "bfloat16 was left out"),
+        ("aaa", "bfloat16", "RuntimeError: no BFloat16", "pass", "bfloat16 was skipped"),
     ],
 )
 def test_a_torch_that_cannot_run_it_blames_no_device(report, hashes, step, message, status, words):

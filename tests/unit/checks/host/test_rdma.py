@@ -61,13 +61,13 @@ def test_what_is_normal_is_no_finding(run, name):
 @pytest.mark.parametrize(
     ("ports", "hca", "words"),
     [
-        ([UP, UP, DOWN], "", "mlx5_2:1 is DOWN (Polling), where 2 of the same kind are active"),
+        ([UP, UP, DOWN], "", "mlx5_2:1 is DOWN (Polling), while 2 of the same kind are active"),
         ([UP, WAITING, UP], "mlx5", "mlx5_1:1 is INIT (LinkUp), and waits for the subnet manager"),
         ([WAITING] * 2, "", "mlx5_0:1 is INIT (LinkUp), and waits"),
         (
             [UP, UP, UP._replace(gbit_per_s=200)],
             "",
-            "mlx5_2:1 runs at 200 Gb/s, where 2 of the same kind",
+            "mlx5_2:1 runs at 200 Gb/s, while 2 of the same kind",
         ),
         ([UP, OFF], "mlx5_0,mlx5_1", "mlx5_1:1 is DOWN (Disabled), though NCCL_IB_HCA names it"),
         ([UP], "mlx5_0,mlx5_7:1", "NCCL_IB_HCA has mlx5_7:1, but no port"),

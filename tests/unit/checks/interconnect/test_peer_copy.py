@@ -58,8 +58,8 @@ def test_a_single_bad_link_is_not_pinned_on_one_end():
             "peer-copy"
         ].summary
 
-    assert "Either end" in summary(paths(BAD, (0, 2)))
-    assert "Either end" not in summary(paths(BAD, *around(2)))
+    assert "Either of the two devices" in summary(paths(BAD, (0, 2)))
+    assert "Either of the two devices" not in summary(paths(BAD, *around(2)))
 
 
 def test_a_device_that_has_failed_takes_no_part():

@@ -73,4 +73,4 @@ def test_the_window_and_the_ignore_list(found, options, status):
 def test_the_fix_says_what_ends_the_finding_and_hides_no_later_one(found, number):
     fix = found(line(number), xid_window="30m").fix
     assert "until the host reboots, or until it is 30 min old" in fix
-    assert "--" not in fix
+    assert "--" not in fix.replace("nvidia-smi --gpu-reset", "")

@@ -78,14 +78,14 @@ def test_a_report_is_old_by_the_clock_or_beside_the_others(days, max_age, stale)
 
 def test_a_fix_does_not_ask_for_an_option_that_the_hosts_may_have_had():
     [odd] = merge([node("a", [1, 1]), node("b", [1]), node("c", [1, 1])]).diagnoses
-    assert odd.first.fix.endswith("Such hosts fail if --expect is the usual number.")
+    assert odd.first.fix.endswith("To make such hosts fail, pass the usual number in --expect.")
 
 
 def test_a_slow_device_is_named_with_the_usual_rate():
     hosts = [node("a", [2900, 2300]), node("b", [2900, 2900])]
     [(owner, check)] = problems_of(merge(hosts).hosts[0])
     assert (owner, check.name) == ("cuda:1", "slow")
-    assert check.summary == "memory-sweep: 2300 GB/s, where the median of 4 H100 is 2900"
+    assert check.summary == "memory-sweep: 2300 GB/s, while the median of 4 H100 is 2900"
 
 
 @pytest.mark.parametrize(
