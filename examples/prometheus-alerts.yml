@@ -16,6 +16,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has lost a device, or has a problem with its driver or set-up"
+      # An intermittent fault can pass the next check, even before Prometheus has seen the failure.
+      - alert: PreflightUnrepairedDevice
+        expr: max_over_time(preflight_device_unrepaired[5m])
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }} on {{ $labels.instance }} had the fault {{ $labels.cause }}, and is in service with no repair"
       - alert: PreflightHistoryUnusable
         expr: max_over_time(preflight_problem{cause="bad-history"}[5m])
         for: 20m

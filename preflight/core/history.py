@@ -48,6 +48,7 @@ class Record:
     job_note: str | None = None  # one command fails far more often on it than on its peers
     unrepaired: list[str] = field(default_factory=list)  # faults that have ended with no repair
     file: str | None = None  # with several files, the one that has this record
+    moved_to: str | None = None  # with several files, the host that now has this replaced card
     silent_since: str | None = None  # with several files, the last run of a host that has stopped
 
     @property

@@ -106,6 +106,8 @@ class DeviceReport:
     last_probed: Optional[str] = None  # with a history, when a probe last ran on it
     # Its verdict if it has no failure, when the options kept it from being checked.
     skipped_as: Optional[Verdict] = None
+    # With a history: the causes of faults that a later pass has cleared, with no sign of a repair.
+    unrepaired: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,8 @@ class Report(HasVerdict):
         document.update(all_reduces=[{**a, "pair": [*a["pair"]]} for a in document["all_reduces"]])
         for owner in (document, *document["devices"]):
             owner["checks"] = list(owner["checks"])
+        for device in document["devices"]:
+            device["unrepaired"] = list(device["unrepaired"])
         return document
 
     @classmethod

@@ -52,6 +52,8 @@ def notes(record: Record) -> list[str]:
     """Say what is still open, even though the last run may have passed."""
     lines = [] if record.state == "replaced" else record.unrepaired
     lines = [f"No repair was seen: {line}." for line in lines]
+    if record.moved_to:
+        lines.append(f"This card is now in {record.moved_to}, whose history lacks these failures.")
     return (
         [*lines, f"preflight has not run on it since {record.silent_since}."]
         if record.silent_since

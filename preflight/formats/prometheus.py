@@ -130,6 +130,12 @@ def render(report: Report, style: Style = PLAIN) -> str:
         ),
         "problem": ("A check that warned, failed or could not tell.", problems),
     }
+    unrepaired: list[Sample] = [
+        ({**card, "cause": cause}, 1) for card, device in cards for cause in device.unrepaired
+    ]
+    if unrepaired:
+        about = "A fault that a later pass has cleared, with no sign of a repair."
+        gauges["device_unrepaired"] = (about, unrepaired)
     if overridden:
         gauges["overridden"] = ("A finding that an override changed, as it was before.", overridden)
     return "".join(_family(name, *each) for name, each in {**gauges, **_measured(report)}.items())

@@ -181,7 +181,15 @@ class Comparison:
             *self._results(found, [overrides.card_of(device)]),
         ]
         results, added = [*device.checks, *own], filter(_is_shown, own)
-        compared = replace(device, checks=(*device.checks, *added), last_probed=past.last_probed)
+        unrepaired = {
+            f.cause for f in past.unrepaired if self._decision(f, device).status == "fail"
+        }
+        compared = replace(
+            device,
+            checks=(*device.checks, *added),
+            last_probed=past.last_probed,
+            unrepaired=tuple(sorted(unrepaired)),
+        )
         judged, changes = verdict.judge_device(compared, options.strict), []
         if judged.checked:
             changes += outcomes.update(

@@ -54,3 +54,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: full, cause: bad-history}
             exp_annotations: {summary: preflight cannot remember faults on full}
+  - interval: 1m
+    input_series:
+      - series: 'preflight_device_unrepaired{instance="n1", device="cuda:1", cause="wrong-result"}'
+        values: 1x3 stale
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: PreflightUnrepairedDevice
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, device: "cuda:1", cause: wrong-result}
+            exp_annotations: {summary: "cuda:1 on n1 had the fault wrong-result, and is in service with no repair"}
+      - {eval_time: 15m, alertname: PreflightUnrepairedDevice, exp_alerts: []}

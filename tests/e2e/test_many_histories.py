@@ -45,6 +45,14 @@ def test_a_folder_lists_only_what_needs_attention(machine, hosts):
     assert "gpu10 cuda:1" in (machine.cwd / "out.html").read_text()
 
 
+def test_a_faulty_card_that_was_moved_to_another_host_is_named(machine, hosts):
+    faulty = machine.get("cuda:1", "uuid")
+    record(machine.set("cuda:1", wrong="", uuid=uuid.uuid4()), "gpu10")
+    assert "is now in" not in machine.command("history", hosts).words
+    record(machine.set("cuda:1", uuid=faulty), "gpu1")
+    assert "This card is now in gpu1," in machine.command("history", hosts).words
+
+
 @pytest.mark.thorough
 def test_a_damaged_file_and_a_silent_host_are_named(machine, hosts):
     (hosts / "gpu3.db").write_text("damaged" * 100)

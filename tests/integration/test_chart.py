@@ -142,6 +142,22 @@ def test_a_new_pod_that_cannot_run_does_not_clear_a_fault(machine, netns):
     assert (pod.condition()[0], faulty_devices(pod.metrics())) == (PROBLEM, ["cuda:0"])
 
 
+def test_a_fault_that_the_retry_of_a_job_has_cleared_stays_in_the_metrics(machine, netns):
+    pod = Pod(machine.nvidia(2), netns)
+    pod.serve_metrics()
+    pod.check()
+    for kernel, code in (("pf_add", 5), ("", 0)):
+        machine.set("cuda:1", wrong=kernel)
+        assert pod.start_job("1").returncode == code
+    pod.check()
+    assert re.findall(r'unrepaired\{cause="wrong-result",device="(.+?)"', pod.metrics()) == [
+        "cuda:1"
+    ]
+    machine.command("history", pod.root / "history/history.db", "--clear", "cuda:1")
+    pod.check()
+    assert "unrepaired" not in pod.metrics()
+
+
 def test_a_run_without_its_history_does_not_clear_a_fault(machine, netns):
     pod = Pod(machine.nvidia(wrong="pf_add"), netns)
     assert pod.start_job("0").returncode == 5

@@ -69,11 +69,12 @@ def _needs_attention(record: Record) -> bool:
 def _urgency(record: Record) -> tuple[object, ...]:
     now = record.state.partition(" ")[0]
     rank = _URGENT.index(now) if now in _URGENT else len(_URGENT)
-    is_gone = record.state == REPLACED
+    is_gone = record.state == REPLACED and not record.moved_to
     return is_gone, rank, not record.flapping, not record.unrepaired, name_order(record.host or "")
 
 
-def _add(history: History, path: str, start: float, period: Period, runs: _Runs) -> None:
+def _add(history: History, path: str, start: float, period: Period, runs: _Runs) -> list[Record]:
+    """Add what needs attention in one file. Return the devices that are in its host now."""
     with store.opened(path) as database, store.as_damage():
         records = Records(database, start)
         host = records.hosts[-1]
@@ -92,9 +93,11 @@ def _add(history: History, path: str, start: float, period: Period, runs: _Runs)
     history.hosts += hosts
     history.runs += runs.total
     history.files += 1
-    history.all_devices += sum(record.state != REPLACED for record in records.devices)
+    present = [record for record in records.devices if record.state != REPLACED]
+    history.all_devices += len(present)
     if runs.latest == period.last:
         history.host = host
+    return present
 
 
 def summarise(paths: Sequence[str], since: float | None) -> History:
@@ -108,11 +111,17 @@ def summarise(paths: Sequence[str], since: float | None) -> History:
             unread[path] = str(error)
     period = Period.of([end for runs in runs_of.values() if runs.total for end in runs.period])
     history = History(0, *period.stamps(), Record(HOST, "", HEALTHY), [], [], 0, 0, is_many=True)
+    host_of_card: dict[str | None, str | None] = {}
     for path, runs in runs_of.items():
         try:
-            _add(history, path, start, period, runs)
+            present = _add(history, path, start, period, runs)
         except HistoryError as error:
             unread[path] = str(error)
+        else:
+            host_of_card.update({each.uuid: each.host for each in present if each.uuid})
+    for record in history.devices:
+        if record.state == REPLACED:
+            record.moved_to = host_of_card.get(record.uuid)
     history.devices.sort(key=_urgency)
     history.hosts.sort(key=_urgency)
     history.unread = list(unread.values())

@@ -160,7 +160,7 @@ SUMMARY = re.compile(rb"wandb: [^\r\n]*")  # it repeats the last values after th
 # A log that ends with such a line was cut off. A bar at 100% and the last of N steps are not such.
 UNFINISHED = re.compile(
     rb"(?i)(?!.*(?:100%%|\b(\d+) ?/ *\1\b)).*(?:%s)|.*(?:\b(?:down)?load(?:ing|ed)\b|healthy: )"
-    % _STEP
+    rb"|.*\binit(?:iali[sz]ation)? (?:complete|done|finished)" % _STEP
 )
 # Text with these is still part of a failure's report, however long it is.
 FRAME = re.compile(rb'File "|frame #|#\d+ +0x|\[0x[\da-f]+\]|[Ff]atal|[Ee]rror[:,] |wandb: ')

@@ -37,6 +37,7 @@ def rows(path):
 CASES = {
     "an ordinary exception": (raised("KeyError: 'x'"), "exception", "KeyError", None),
     "an unknown exception": (raised("app.errors.BadShard: 7"), "exception", "BadShard: 7", None),
+    "a log that stops after its start-up": (steps(3) + "n1:50:50 [0] NCCL INFO comm 0x55 rank 0 nranks 8 - Init COMPLETE\n", "unknown", "", None),
     "a NaN": (steps(3) + raised("RuntimeError: loss is nan"), "exception", "is nan", None),
     "a C++ exception": ("  what():  bad plan\nAborted (core dumped)", "exception", "bad plan", None),
     "a printed error": (f"run.sh: line 4: trian: command not found\n{EXITED}", "exception", "trian", None),
