@@ -233,7 +233,10 @@ def why_excused(report: Report, problem: Problem) -> str | None:
     """Say why a failure does not change the verdict. This happens only in a job's report."""
     if not report.ok or problem.check.status in ("warn", "skip"):
         return None
-    return f"The job gets only {fold_ids(report.picked)}, so a failure of another device does not count."
+    return (
+        f"The job gets only {fold_ids(report.picked)}, so a failure of another device does not "
+        "count."
+    )
 
 
 def describe(problem: Problem) -> str:

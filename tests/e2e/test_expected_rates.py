@@ -288,7 +288,7 @@ def test_an_npu_is_rated_only_by_its_clock(machine):
     assert (run.code, list(run.check("gemm", "ascend:0")["ratings"])) == (0, ["mhz"])
     assert "the speed is not judged against a peak" in run.words
     run = machine.set("ascend", mhz=600).run("--only", "gemm", through=clock.full_size())
-    assert "its clock is 600 MHz, while the maximum is 1800 MHz" in run.words
+    assert "its clock is 600 MHz, but the maximum is 1800 MHz" in run.words
     assert machine.run("--only", "gemm", "--memory", "1M", "--strict").code == 0  # it may be idle
 
 
