@@ -81,4 +81,6 @@ def preflight_devices(pytestconfig: pytest.Config) -> Devices:
     if gate is None or gate.devices is None:
         fix = "turn the plug-in on, and give this test the marker in preflight_marker if one is set"
         pytest.fail(f"preflight has checked no device; {fix}", pytrace=False)
+    if not gate.devices:
+        pytest.fail("preflight has checked no device, since all of them are busy", pytrace=False)
     return gate.devices

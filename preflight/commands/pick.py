@@ -40,7 +40,9 @@ class Pick(NamedTuple):
 def validate_options(options: Options, chooses: bool = True, also: tuple[str, ...] = ()) -> None:
     """Refuse options under which no device could be given to a job. `also` are more back ends."""
     if chooses and not set(options.device.backends()) <= {*ACCELERATORS, *also}:
-        raise UsageError(f"it can choose only among {text.listed(ACCELERATORS)}", "--device")
+        raise UsageError(
+            f"only {text.listed(ACCELERATORS)} devices can be chosen for a job", "--device"
+        )
     planned = (c for backend in options.device.backends() for c in plan.planned(options, backend))
     if all(check.on_host for check in planned):
         raise UsageError("at least one check of the devices is needed; name one", "--only")
@@ -89,7 +91,9 @@ def conclude(run: Run, report: Report, found: int, count: int) -> Pick:
     if report.picked:  # in the job's own order, since some drivers accept only ascending ids
         picked = [target for target in run.targets if target.id in report.picked]
         return Pick(report, job_variables(picked, run.options), targets=picked)
-    summary = f"{text.pluralize(found, 'healthy accelerator')} of one vendor; {count} needed"
+    summary = f"{text.pluralize(found, 'healthy accelerator')}; {count} needed"
+    if len({target.backend for target in run.targets}) > 1:
+        summary += ", all from one vendor"
     if not report.ok:
         return Pick(report, reason=summary if found < count else "the host did not pass")
     shortage = failed("no-device", summary, "Ask for fewer devices, or give the job more.")

@@ -194,7 +194,7 @@ class Search:
         else:
             cpu = [target for target in run.targets if target.backend == "cpu"]  # one device
             targets = pick.of_one_vendor(run.targets) or cpu
-            suspected = run.where_jobs_fail()
+            suspected = run.suspects()
             targets.sort(key=lambda target: target.identity.key in suspected)
         self._candidates = {_key(target): target for target in targets}
         chosen = self._wait_for_devices()

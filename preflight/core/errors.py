@@ -32,6 +32,10 @@ class DeviceError(Exception):
         head = f"{self.call} returned {self.code}" + (f" ({self.name})" if self.name else "")
         return f"{head}: {self.text}" if self.text else head
 
+    def name_library(self, path: str) -> None:
+        """Add the library's path, since a host can have several copies of it."""
+        self.text = f"{self.text}; " * bool(self.text) + f"the library is {path}"
+
 
 class Unavailable(Exception):
     """Something that a healthy machine may lack. If it has a cause, it gives a warning."""

@@ -127,14 +127,14 @@ class Changes:
         self._is_job = options.is_for_job or options.device.has_local
         self.lines: list[str] = []
 
-    def add_earlier(self, unreported: list[UnreportedChange]) -> None:
+    def add_earlier(self, unreported: list[UnreportedChange], prefix: str = "") -> None:
         if self._only_changes:
-            self.lines += [change.text for change in unreported]
+            self.lines += [prefix + change.text for change in unreported]
             unreported.clear()
         elif not self._is_job:
             for change in unreported:
                 if change.only_a_job_saw_it:
-                    self.lines.append(change.text)
+                    self.lines.append(prefix + change.text)
                     change.only_a_job_saw_it = False
 
     def add(

@@ -109,10 +109,14 @@ class Recorder:
 
         self._in_time(write)
 
-    def where_jobs_fail(self) -> set[str]:
+    def suspects(self) -> set[str]:
         with contextlib.suppress(HistoryError):  # recording the run reports that
             state = self.read(store.load)
-            return {key for name in jobs.suspects(state) if (key := state.devices[name].key)}
+            names = set(jobs.suspects(state))
+            for name, device in state.devices.items():
+                if any(problem.cause == "degraded" for problem in device.problems.values()):
+                    names.add(name)
+            return {key for name in names if (key := state.devices[name].key)}
         return set()
 
     def record_job(self, report: Report, command: Sequence[str], has_failed: bool) -> None:

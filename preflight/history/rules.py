@@ -92,10 +92,13 @@ class Comparison:
         self._by_record: dict[str, DeviceReport] = {}
         self.entries: list[Entry] = []
 
+    def _command(self, *arguments: str) -> str:
+        return shlex.join(["preflight", "history", str(self._options.history), *arguments])
+
     def _clear_command(self, record: str) -> str:
         known = self._state.devices[record]
         name = known.uuid if known.uuid and record == known.key else record
-        return shlex.join(["preflight", "history", str(self._options.history), "--clear", name])
+        return self._command("--clear", name)
 
     def _faults_of_card(self, record: str) -> tuple[str, list[Fault]]:
         """Return the faults that count for a device, and the record that holds the last of them.
@@ -171,11 +174,14 @@ class Comparison:
             self._take_faults_of_partitions(past)
         faults.update(self._state, record, self._by_record, self._report, options)
         samples, now = comparison.samples(device.checks), seconds_of(self._report.started)
+        show, clear = self._command(), self._clear_command(record)
         found = {
-            checks.GROWN_COUNTERS.name: trends.counters(samples, past.counters, now),
-            checks.LOWER_RATES.name: trends.rates(samples, past.rates, options),
+            checks.GROWN_COUNTERS.name: trends.counters(samples, past.counters, now, show),
+            checks.LOWER_RATES.name: trends.rates(samples, past.rates, options, clear),
         }
-        found[checks.FEWER_LINKS.name], is_worse = trends.counts(samples, past.counts, "link-fault")
+        found[checks.FEWER_LINKS.name], is_worse = trends.counts(
+            samples, past.counts, "link-fault", clear
+        )
         own = [
             self._remembered_fault(record, device),
             *self._results(found, [overrides.card_of(device)]),
@@ -275,10 +281,12 @@ class Comparison:
         found = {
             checks.FEWER_DEVICES.name: self._missing_devices(devices, records),
             checks.CHANGED_DRIVER.name: self._changed_driver(),
-            checks.GROWN_COUNTERS.name: trends.counters(samples, host.counters, now),
+            checks.GROWN_COUNTERS.name: trends.counters(
+                samples, host.counters, now, self._command()
+            ),
         }
         found[checks.FEWER_LINKS.name], is_worse = trends.counts(
-            samples, view.counts, "network-port"
+            samples, view.counts, "network-port", self._command("--clear", HOST)
         )
         own = self._results(found, overrides.cards_of_host(devices))
         # What `compare` could not blame on a device is about its command, and not about the host.
@@ -294,6 +302,17 @@ class Comparison:
         self.entries.append(Entry(key, code, _own_failure(results), changes=changes))
         return list(filter(_is_shown, own))
 
+    def _add_earlier_changes(self) -> None:
+        """Leave out a device that only other views have, so that their runs still report it."""
+        elsewhere = {record for view in self._host.views.values() for record in view.devices}
+        elsewhere -= set(self._view.devices)
+        for record, past in self._state.devices.items():
+            seen = self._by_record.get(record)
+            if seen or (past.host == self._host_name and record not in elsewhere):
+                has_other_id = _may_be_renumbered() and not (seen and seen.id == past.id)
+                self._changes.add_earlier(past.unreported, "the host's " if has_other_id else "")
+        self._changes.add_earlier(self._host.unreported)
+
     def _forget_oldest(self) -> None:
         """Keep the state small where each container has a new name. A fault is never forgotten."""
         state = self._state
@@ -308,10 +327,7 @@ class Comparison:
         report, state = self._report, self._state
         matches = identity.match(report.devices, self._identities, state, self._host, self._view)
         self._by_record = dict(zip(matches.records, report.devices))
-        for record, device in state.devices.items():
-            if record in matches.records or device.host == self._host_name:
-                self._changes.add_earlier(device.unreported)
-        self._changes.add_earlier(self._host.unreported)
+        self._add_earlier_changes()
         for record in matches.replaced:
             self._note_absence(record, REPLACED)
         devices = list(map(self._device, report.devices, matches.records))

@@ -1,6 +1,7 @@
 """Compares metrics with their earlier values. Each rule also brings those values up to date.
 
 A rule returns a pass if it had something to compare and found nothing, and otherwise a skip.
+Its `command` is the `preflight history` command that the fix suggests.
 """
 
 from __future__ import annotations
@@ -14,17 +15,9 @@ from preflight.core.finding import Finding, passed, skipped, warned
 from preflight.core.options import Options
 
 _KEPT_RATES = 20
-_FIX_COUNTER = (
-    "Monitor the counter with `preflight history FILE`. If it keeps growing, check the hardware."
-)
-_FIX_RATE = (
-    "Check the device's cooling, power and links. To accept this rate as normal, run `preflight "
-    "history FILE --clear DEVICE`."
-)
-_FIX_COUNT = (
-    "Check the cables and the switch ports. To accept this number as normal, run `preflight "
-    "history FILE --clear DEVICE`, or `--clear host` for the host's ports."
-)
+_FIX_COUNTER = "If the counter keeps growing, check the hardware. To see its changes, run: {}"
+_FIX_RATE = "Check the device's cooling, power and links. To accept this rate as normal, run: {}"
+_FIX_COUNT = "Check the cables and the switch ports. To accept this number as normal, run: {}"
 
 
 def _compared(samples: Sequence[Sample], kind: str) -> list[Sample]:
@@ -37,7 +30,9 @@ def _finding(compared: Sequence[Sample], notes: list[str], cause: str, fix: str)
     return passed("") if compared else skipped("")
 
 
-def counters(samples: Sequence[Sample], past: dict[str, tuple[float, int]], now: int) -> Finding:
+def counters(
+    samples: Sequence[Sample], past: dict[str, tuple[float, int]], now: int, command: str
+) -> Finding:
     """Compare counters with their last values, which `past` holds together with their times."""
     found, notes = [sample for sample in samples if sample.metric.kind == "counter"], []
     for sample in found:
@@ -46,10 +41,12 @@ def counters(samples: Sequence[Sample], past: dict[str, tuple[float, int]], now:
         past[label] = (sample.value, now)
         if note := comparison.growth(sample, before, now - then):
             notes.append(note)
-    return _finding(found, notes, "degraded", _FIX_COUNTER)
+    return _finding(found, notes, "degraded", _FIX_COUNTER.format(command))
 
 
-def rates(samples: Sequence[Sample], past: dict[str, list[float]], options: Options) -> Finding:
+def rates(
+    samples: Sequence[Sample], past: dict[str, list[float]], options: Options, command: str
+) -> Finding:
     found, notes = _compared(samples, "rate"), []
     for sample in found:
         earlier = past.setdefault(f"{sample.label}, {options.memory}, {sample.setting}", [])
@@ -59,11 +56,11 @@ def rates(samples: Sequence[Sample], past: dict[str, list[float]], options: Opti
             notes.append(f"{sample}, but it used to reach {text.figure(usual)}")
         else:
             earlier[:] = values[-_KEPT_RATES:]
-    return _finding(found, notes, "degraded", _FIX_RATE)
+    return _finding(found, notes, "degraded", _FIX_RATE.format(command))
 
 
 def counts(
-    samples: Sequence[Sample], past: dict[str, tuple[float, float]], cause: str
+    samples: Sequence[Sample], past: dict[str, tuple[float, float]], cause: str, command: str
 ) -> tuple[Finding, bool]:
     """Compare counts with their highest values. Also tell whether one has fallen once more."""
     found, notes, has_fallen_again = _compared(samples, "count"), [], False
@@ -75,7 +72,7 @@ def counts(
         if sample.value < minimum:
             notes.append(f"{sample}, but it used to have {text.figure(usual)}")
             has_fallen_again |= sample.value < last < highest
-    finding = _finding(found, notes, cause, _FIX_COUNT)
+    finding = _finding(found, notes, cause, _FIX_COUNT.format(command))
     # A count that this run could not read may still be too low.
     labels = {sample.label for sample in found}
     is_unknown = any(last < highest for name, (highest, last) in past.items() if name not in labels)

@@ -14,6 +14,7 @@ _FIX = (
     "A bug in the driver, the libraries or preflight is more likely than a hardware fault. Try "
     "another driver or image. Also try the same software on another host."
 )
+_FIX_SCRIPT = "A bug in the script is more likely than a hardware fault. Run the script by hand."
 _FIX_COUNT = (
     "Check the card's slot, bridges and cables, unless the host was built with fewer links."
 )
@@ -83,7 +84,8 @@ def _downgrade_common_failures(results: list[DeviceResult]) -> None:
         for result in failing:
             finding = result.findings[name]
             summary = f"{finding.summary}. All {len(failing)} devices failed in the same way"
-            result.findings[name] = replace(finding, status="error", summary=summary, fix=_FIX)
+            fix = _FIX_SCRIPT if finding.cause == "script-found-fault" else _FIX
+            result.findings[name] = replace(finding, status="error", summary=summary, fix=fix)
 
 
 def _disagreement(finding: Finding, peers: list[Finding]) -> Finding | None:

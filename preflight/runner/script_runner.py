@@ -21,6 +21,7 @@ _KEPT_BYTES = 4096  # of each stream, as in Nagios
 _MAX_SUMMARY = 300
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _OK, _WARNING, _CRITICAL = range(3)
+_TRACEBACK = b"Traceback (most recent call last):"
 
 
 class _Head(bytearray):
@@ -47,14 +48,34 @@ def _environment(target: Target | None) -> dict[str, str]:
     return environment
 
 
-def _judge(script: Script, ending: contained.Ending, line: str, context: RunContext) -> Finding:
-    program = script.command[0]
+def _own_error(script: Script, code: int | None, out: _Head, err: _Head) -> str:
+    """Return the message if the script itself has failed, with a code that looks like a result.
+
+    Python exits with 1 after an exception. Python and shells exit with 2 if they cannot run a file.
+    """
+    if code == _WARNING and _TRACEBACK in bytes(err):
+        return _Head(err.splitlines()[-1]).first_line() or _TRACEBACK.decode()
+    if code == _CRITICAL and script.failure == "faulty" and not out.first_line():
+        return err.first_line()
+    return ""
+
+
+def _judge(
+    script: Script, ending: contained.Ending, out: _Head, err: _Head, context: RunContext
+) -> Finding:
+    program, line = script.command[0], out.first_line() or err.first_line()
     if ending.how == "stopped":
         return failed(context.stop_cause() or "timeout", f"the run ended before {program} did")
     words = f"{program} {text.describe_exit(ending.code)}"
     if ending.code == _OK:
         return passed(line or words)
     fix = script.fix or f"See the script {script.name} in {script.file}."
+    if error := _own_error(script, ending.code, out, err):
+        fix = (
+            f"Correct the script {script.name} in {script.file}. A script must print its result "
+            "on standard output."
+        )
+        return failed("script-error", f"{words}: {error}", fix)
     if ending.code == _WARNING:
         return warned("script-failed", line or words, fix)
     if ending.code == _CRITICAL:
@@ -77,7 +98,7 @@ def _run(script: Script, environment: Mapping[str, str], context: RunContext) ->
         summary = f"{script.command[0]} cannot be started: {error.strerror}"
         fix = f"Correct the command of {script.name} in {script.file}, or install that program."
         return failed("script-error", summary, fix, ran=False)
-    finding = _judge(script, ending, out.first_line() or err.first_line(), context)
+    finding = _judge(script, ending, out, err, context)
     return replace(finding, seconds=time.monotonic() - started, data={"exit_code": ending.code})
 
 

@@ -61,7 +61,12 @@ def _count(
     data = {"selected": chosen, "expected": options.expect}
     selected = f"{text.pluralize(chosen, 'device')} selected"
     if not visible:
-        return failed("no-device", "no accelerator was found", data=data)
+        fix = (
+            "Give the job its devices (container flags, scheduler request, visibility variables). "
+            "For another kind of GPU, such as Intel's, pass --device opencl. To check the CPU, "
+            "pass --device cpu."
+        )
+        return failed("no-device", "no accelerator was found", fix, data=data)
     if unmet:
         wanted, seen = (
             text.truncated_list(list(map(str, unmet))),

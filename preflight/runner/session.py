@@ -73,9 +73,9 @@ class Run:
 
         return Recorder(self.options, self.context)
 
-    def where_jobs_fail(self) -> set[str]:
-        """Return the keys of the devices on which a command has failed unusually often."""
-        return self._history.where_jobs_fail() if self.options.history else set()
+    def suspects(self) -> set[str]:
+        """Return the keys of the devices that were degraded, or on which a command often failed."""
+        return self._history.suspects() if self.options.history else set()
 
     def host_findings(self) -> dict[str, Finding]:
         """Return the findings about the host. The first thread that asks runs the checks."""

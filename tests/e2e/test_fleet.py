@@ -109,7 +109,8 @@ def test_a_summary_may_lie_among_the_reports_but_replaces_none(machine):
         ("--slurm --nodes gpu[1-99999999999]", "the limit is 100,000 hosts"),
         ("a --nodes r[1-1000]n[1-1000]", "the limit is 100,000 hosts"),
         ("a --max-age soon", "--max-age: cannot use"),
-        ("a --level deep", "stored reports are only merged"),
+        ("a --level deep", "--level: stored reports are only merged"),
+        ("a --setting expect=4", "--setting expect: stored reports are only merged"),
         ("--nodes a --wait x", "--wait: cannot use"),
     ],
 )

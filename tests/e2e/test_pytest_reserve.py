@@ -221,6 +221,13 @@ def test_the_fixture_without_a_reservation(machine, workers):
     assert "preflight has checked no device" in out
 
 
+def test_the_fixture_fails_if_every_device_was_skipped(machine, holder):
+    machine.nvidia(holders=[holder, 1 << 30])
+    code, out = end(start(machine, "--preflight", ini="preflight_options = on_busy = skip\n"))
+    assert code == 1
+    assert "all of them are busy" in out
+
+
 def test_the_fixture_counts_like_the_marker(machine):
     code, out = end(start(machine.nvidia(), "-m", "not gpu", ini="preflight_marker = gpu\n"))
     assert code == 0, out

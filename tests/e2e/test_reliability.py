@@ -17,7 +17,7 @@ from benchmarks.reliability.vendor_faults import vendor_faults
     ("trial", "size"),
     [
         (false_alarms, 50),
-        (under_load, 4),
+        (under_load, 5),
         (vendor_faults, 40),
         (signals, 5),
         (stops, 4),

@@ -1,6 +1,7 @@
 """A site's own scripts, as real programs."""
 
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,12 @@ def only(machine, *entries, **more):
         ("kill -SEGV $$", 1, "error", "sh was killed by SIGSEGV"),
         (["/absent"], 1, "error", "/absent cannot be started: No such file or directory"),
         (["echo", "$HOME; `id`"], 0, "pass", "$HOME; `id`"),
+        (
+            [sys.executable, "-c", "raise KeyError('port')"],
+            1,
+            "error",
+            f"{sys.executable} exited with status 1: KeyError: 'port'",
+        ),
         ("pwd; cat", 0, "pass", "/"),
     ],
 )
@@ -95,6 +102,13 @@ def test_a_devices_script_sees_only_that_device(machine, failure, verdict):
     assert seen in (["2", "0"], [run.device(device)["uuid"] for device in run.verdicts])
     assert "Fix: Call Rack 7." in run.words
     assert "site" in run.words.partition("verdict")[0]
+
+
+def test_a_script_whose_file_is_missing_blames_no_device(machine):
+    script = entry([sys.executable, "/absent.py"], scope="device", failure="faulty")
+    run = machine.nvidia().run("--only", "init,site-a", *script)
+    assert (run.code, run.verdicts) == (1, {"cuda:0": "error"})
+    assert "/absent.py" in run.check("site-a", "cuda:0")["summary"]
 
 
 @thorough

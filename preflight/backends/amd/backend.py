@@ -97,7 +97,8 @@ class AmdBackend(Backend):
             hip.call("hipInit", 0)
             count, version = hip.get("hipGetDeviceCount"), hip.get("hipRuntimeGetVersion")
         except DeviceError as error:
-            error.text = f"{_why_no_nodes() or ''} (in {hip.library.path})".lstrip()
+            error.text = _why_no_nodes() or ""
+            error.name_library(hip.library.path)
             error.data.update(hip.library.data())
             if error.cause == "no-device" and self._should_have_started():
                 error.cause, error.fix = "init-failed", None

@@ -33,7 +33,7 @@ class CudaBackend(Backend):
             count = cuda.get("cuDeviceGetCount")
             version = cuda.get("cuDriverGetVersion")
         except DeviceError as error:
-            error.text = f"{error.text} (in {cuda.library.path})".lstrip()
+            error.name_library(cuda.library.path)
             error.data.update(cuda.library.data())
             raise
         release = f"{version // 1000}.{version % 1000 // 10}"

@@ -32,7 +32,7 @@ def _unfinished() -> Fleet:
     )
 
 
-def _validate(options: FleetOptions, typed: list[str], has_paths: bool) -> None:
+def _validate(options: FleetOptions, typed: list[str], inline: list[str], has_paths: bool) -> None:
     """Refuse flags that would have no effect. A variable may be meant for another command."""
     for name in typed:
         if name in ALL_REDUCE_ROWS and not options.all_reduce:
@@ -43,9 +43,12 @@ def _validate(options: FleetOptions, typed: list[str], has_paths: bool) -> None:
         raise UsageError("every host would get this name; set it on each host", "--host-name")
     if has_paths:
         for_a_run = {*ROWS, "all_reduce"} - {"strict", "baseline", *CONFIG_ROWS}
-        if options.slurm or for_a_run.intersection(typed):
+        refused = [flag_of(name) for name in typed if name in for_a_run]
+        refused += [f"--setting {name}" for name in inline if name in for_a_run]
+        if options.slurm or refused:
             raise UsageError(
-                "stored reports are only merged; to check hosts, do not name any report"
+                "stored reports are only merged; to check hosts, do not name any report",
+                refused[0] if refused else "--slurm",
             )
     elif not (options.nodes or options.slurm):
         raise UsageError("name reports to merge, or pass --nodes 'gpu[01-64]' or --slurm")
@@ -103,7 +106,8 @@ def command(
     with plan.naming_files(configuration.given, configuration.policy):
         options = fleet_options.parse(configuration.given)
     outputs = Outputs("fleet", format, report, verbose, quiet)
-    _validate(options, [name for name in given if flags.is_typed(cli, name)], bool(paths))
+    typed = [name for name in given if flags.is_typed(cli, name)]
+    _validate(options, typed, configuration.inline, bool(paths))
     if paths:
         reports, left_out = _read(paths, options.nodes, outputs)
     else:

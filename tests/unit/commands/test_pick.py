@@ -56,7 +56,7 @@ def test_every_format_agrees_with_its_exit_code():
     assert "<failure" not in formats.load("junit").render(good)
     too_few = FakePool().pick(2).report
     assert "(exit 4" in str(too_few)
-    assert "1 healthy accelerator of one vendor; 2 needed" in formats.load("junit").render(too_few)
+    assert "1 healthy accelerator; 2 needed" in formats.load("junit").render(too_few)
 
 
 def test_fleet_still_sees_the_card_that_was_passed_over():

@@ -59,10 +59,10 @@ def test_it_gets_healthy_devices_and_holds_only_those(script, count, picked):
 @pytest.mark.parametrize(
     ("script", "count", "verdict", "reason"),
     [
-        ({}, 3, "environment", "2 healthy accelerators of one vendor; 3 needed"),
-        ({(0, "ecc"): BAD}, 2, "faulty", "1 healthy accelerator of one vendor; 2 needed"),
-        ({(0, "ecc"): BAD}, None, "faulty", "1 healthy accelerator of one vendor; 2 needed"),
-        ({(0, "free-memory"): BUSY}, 2, "busy", "1 healthy accelerator of one vendor; 2 needed"),
+        ({}, 3, "environment", "2 healthy accelerators; 3 needed"),
+        ({(0, "ecc"): BAD}, 2, "faulty", "1 healthy accelerator; 2 needed"),
+        ({(0, "ecc"): BAD}, None, "faulty", "1 healthy accelerator; 2 needed"),
+        ({(0, "free-memory"): BUSY}, 2, "busy", "1 healthy accelerator; 2 needed"),
         ({"disk": failed("disk-full", "")}, 1, "environment", "the host did not pass"),
         ({"lost-devices": failed("device-lost", "")}, None, "faulty", "the host did not pass"),
     ],

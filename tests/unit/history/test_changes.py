@@ -236,3 +236,25 @@ def test_a_low_rate_is_not_ended_by_a_run_that_measured_only_other_rates(run):
     assert [bool(changes(rate)) for rate in (9, 9, 9, 1)] == [False, False, False, True]
     assert changes(9, only="bandwidth") == ()
     assert changes(9) == ("cuda:0: healthy (degraded) -> healthy",)
+
+
+def test_a_run_on_other_devices_does_not_use_up_a_change(run):
+    run(only_changes=True)
+    run(WRONG, device="cuda:local")
+    assert run(only_changes=True, device="cuda:1").changes == ()
+    assert untimed(run(WRONG, only_changes=True)) == ["cuda:0: healthy -> faulty (wrong-result)"]
+
+
+def test_an_earlier_change_says_when_its_index_is_not_that_of_the_job(run, monkeypatch):
+    run({(1, "init"): failed("wrong-result", "")})
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    script = {**WRONG, "identify": Identity("H100", key=f"{run.name}/1")}
+    changes = untimed(run(script, cuda=1, only_changes=True))
+    assert changes == ["the host's cuda:1: healthy -> faulty (wrong-result)"]
+
+
+def test_a_job_gets_a_degraded_device_last(run, path):
+    run({(0, "malloc"): warned("degraded", "")})
+    run.pool.script.clear()
+    assert run.pool.reserve(1, history=path).report.picked == ("cuda:1",)
+    run.pool.reservation.close()
