@@ -14,6 +14,8 @@ VAGUE = {"cu": 999, "nv": 999, "ac": 507899, "dc": -8005, "hi": 999, "ro": 6}
 # Readings that a healthy device may refuse. The run goes on without them.
 OPTIONAL = ("nvml", "dcmi", "cuDeviceGetPCIBusId", "aclrtGetSocName", "aclrtGetLogicDevId")
 OPTIONAL += ("aclrtCtxSetSysParamOpt",)
+# The third call of these only asks which peers a GPU can reach, which is an optional reading.
+PEER_QUERIES = [(call, "error 999 after 2") for call in ("cuDeviceGet", "cuDeviceGetCount")]
 DEADLINE = 60  # a timeout of ours would show as `--timeout` in the report
 
 
@@ -33,9 +35,11 @@ def complaint(run, machine, options, call, fault):
     # A job can do without NVML and DCMI, so a crash in them only has to warn.
     may_warn = fault.startswith("hang") or call.startswith(("nvml", "dcmi"))
     is_reported = fault.startswith("error") or (may_warn and run.warnings)
-    # If rocBLAS cannot start, `gemm` warns and uses our own kernels.
-    is_replaced = call.startswith("rocblas") and fault.startswith("error") and run.warnings
-    if run.code == 0 and not (is_replaced or (is_reported and call.startswith(OPTIONAL))):
+    # If cuBLAS or rocBLAS cannot start, `gemm` warns and uses our own kernels.
+    is_replaced = "blas" in call and fault.startswith("error") and run.warnings
+    is_unrated = "theoretical rate could not be read" in run.words and run.warnings
+    is_optional = call.startswith(OPTIONAL) or (call, fault) in PEER_QUERIES
+    if run.code == 0 and not (is_replaced or is_unrated or (is_reported and is_optional)):
         return "falsely green"
     probes = [name for name in CORE if name not in options]
     if run.code == 0 and any(

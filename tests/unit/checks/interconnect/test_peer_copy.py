@@ -95,3 +95,9 @@ def test_wrong_data_is_kept_if_another_path_of_its_round_then_hangs():
     report = FakePool(script, cuda=4).run(only="peer-copy")
     assert "bad words" in checks_of(report.devices[0])["peer-copy"].summary
     assert checks_of(report.devices[1])["peer-copy"].cause == "hang"
+
+
+def test_a_hang_while_the_ratings_are_read_is_a_warning():
+    report = FakePool({"rating": HUNG}, cuda=2).run(only="peer-copy")
+    assert [checks_of(device)["peer-copy"].status for device in report.devices] == ["warn"] * 2
+    assert report.ok
