@@ -1,5 +1,6 @@
 """The quick level: start-up, parallelism, memory, and how soon a hang is reported."""
 
+import json
 import statistics
 import subprocess
 import sys
@@ -66,10 +67,12 @@ def memory():
 
 
 def hang():
+    """The first wait hangs. On an NPU it loads an operator, so it has the longer deadline."""
     for vendor in VENDORS:
         with timing.pretend_machine() as machine:
             machine.add(vendor, 8).set(f"{vendor}:3", on={SYNC[vendor]: "hang"})
-            run = machine.run("-d", vendor)
+            run = machine.execute(COMMAND, "-d", vendor, "--format", "json", seconds=300)
+            run.report = json.loads(run.out)
             assert run.failures == {(f"{vendor}:3", "init", "hang")}, run
             timing.show(
                 f"a hang on 1 of 8 {vendor} devices is reported in",

@@ -85,9 +85,9 @@ def is_noticed(copy, tests):
     command += ["--tb=no", "--ignore=tests/unit/runner/test_verdict_rule.py"]  # it is too slow
     try:
         files = [f"tests/unit/{name}" for name in tests]
-        done = subprocess.run([*command, *files], cwd=copy, capture_output=True, timeout=60)
+        done = subprocess.run([*command, *files], cwd=copy, capture_output=True, timeout=120)
     except subprocess.TimeoutExpired:
-        print("a mutant was stopped after 60 s", flush=True)
+        print("a mutant was stopped after 120 s", flush=True)
         return True
     return done.returncode != 0
 
