@@ -20,6 +20,8 @@ from preflight.process import watchdog
 QUICK, STANDARD = "quick", "standard"  # the modules, each with a source file of that name
 _COMPILE = "hiprtcCompileProgram"
 _UNKNOWN_TARGET = ("invalid target ID", "unsupported HIP gpu architecture")  # clang's words
+# On a chip that it does not know, the real hiprtc has ended with both SIGSEGV and SIGABRT.
+_CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT)
 
 
 def _options(target: str) -> list[str]:
@@ -78,7 +80,7 @@ def _in_child(hiprtc: Library, module: str, target: str, folder: str) -> bytes |
         found: bytes | DeviceError = pickle.loads(answer.read_bytes())
         return found
     ending = f"hiprtc {text.describe_exit(code)} while it compiled for {Chip.named(target)}"
-    if code != -signal.SIGSEGV:
+    if -code not in _CRASH_SIGNALS:
         return DeviceError(_COMPILE, "crash", ending)
     summary = f"{ending}, which usually means that it does not support the chip"
     return DeviceError(_COMPILE, "arch-unsupported", summary, fix=errors.NEWER_ROCM)
