@@ -168,7 +168,8 @@ def run(group: Group, options: Options) -> dict[str, Finding]:
     trial = _Trial(group)
     trial.run()
     tried, findings = trial.tried, {}
-    culprits, (rates, unrated) = _culprits(tried), _rates(group, tried)
+    culprits = _culprits(tried)
+    rates, unrated = _rates(group, tried)
     any_copy_works = any(finding.status == "pass" for finding in tried.values())
     for device in group.ids:
         finding = _judge(device, tried, culprits, rates)

@@ -34,7 +34,8 @@ class DeviceError(Exception):
 
     def name_library(self, path: str) -> None:
         """Add the library's path, since a host can have several copies of it."""
-        self.text = f"{self.text}; " * bool(self.text) + f"the library is {path}"
+        library = f"the library is {path}"
+        self.text = f"{self.text}; {library}" if self.text else library
 
 
 class Unavailable(Exception):

@@ -92,13 +92,13 @@ class Comparison:
         self._by_record: dict[str, DeviceReport] = {}
         self.entries: list[Entry] = []
 
-    def _command(self, *arguments: str) -> str:
+    def _history_command(self, *arguments: str) -> str:
         return shlex.join(["preflight", "history", str(self._options.history), *arguments])
 
     def _clear_command(self, record: str) -> str:
         known = self._state.devices[record]
         name = known.uuid if known.uuid and record == known.key else record
-        return self._command("--clear", name)
+        return self._history_command("--clear", name)
 
     def _faults_of_card(self, record: str) -> tuple[str, list[Fault]]:
         """Return the faults that count for a device, and the record that holds the last of them.
@@ -174,7 +174,7 @@ class Comparison:
             self._take_faults_of_partitions(past)
         faults.update(self._state, record, self._by_record, self._report, options)
         samples, now = comparison.samples(device.checks), seconds_of(self._report.started)
-        show, clear = self._command(), self._clear_command(record)
+        show, clear = self._history_command(), self._clear_command(record)
         found = {
             checks.GROWN_COUNTERS.name: trends.counters(samples, past.counters, now, show),
             checks.LOWER_RATES.name: trends.rates(samples, past.rates, options, clear),
@@ -282,11 +282,11 @@ class Comparison:
             checks.FEWER_DEVICES.name: self._missing_devices(devices, records),
             checks.CHANGED_DRIVER.name: self._changed_driver(),
             checks.GROWN_COUNTERS.name: trends.counters(
-                samples, host.counters, now, self._command()
+                samples, host.counters, now, self._history_command()
             ),
         }
         found[checks.FEWER_LINKS.name], is_worse = trends.counts(
-            samples, view.counts, "network-port", self._command("--clear", HOST)
+            samples, view.counts, "network-port", self._history_command("--clear", HOST)
         )
         own = self._results(found, overrides.cards_of_host(devices))
         # What `compare` could not blame on a device is about its command, and not about the host.

@@ -32,7 +32,9 @@ def _unfinished() -> Fleet:
     )
 
 
-def _validate(options: FleetOptions, typed: list[str], inline: list[str], has_paths: bool) -> None:
+def _validate(
+    options: FleetOptions, typed: list[str], in_settings: list[str], has_paths: bool
+) -> None:
     """Refuse flags that would have no effect. A variable may be meant for another command."""
     for name in typed:
         if name in ALL_REDUCE_ROWS and not options.all_reduce:
@@ -44,7 +46,7 @@ def _validate(options: FleetOptions, typed: list[str], inline: list[str], has_pa
     if has_paths:
         for_a_run = {*ROWS, "all_reduce"} - {"strict", "baseline", *CONFIG_ROWS}
         refused = [flag_of(name) for name in typed if name in for_a_run]
-        refused += [f"--setting {name}" for name in inline if name in for_a_run]
+        refused += [f"--setting {name}" for name in in_settings if name in for_a_run]
         if options.slurm or refused:
             raise UsageError(
                 "stored reports are only merged; to check hosts, do not name any report",
@@ -107,7 +109,7 @@ def command(
         options = fleet_options.parse(configuration.given)
     outputs = Outputs("fleet", format, report, verbose, quiet)
     typed = [name for name in given if flags.is_typed(cli, name)]
-    _validate(options, typed, configuration.inline, bool(paths))
+    _validate(options, typed, configuration.names_in_settings, bool(paths))
     if paths:
         reports, left_out = _read(paths, options.nodes, outputs)
     else:

@@ -27,7 +27,7 @@ class Configuration:
             )
         self._local = config.combine(sources.of_kinds("site", "user"))
         self._named = config.combine(sources.of_kinds("named", "inline"))
-        self.inline = list(config.combine(sources.of_kinds("inline")).options)  # only the names
+        self.names_in_settings = list(config.combine(sources.of_kinds("inline")).options)
         # The hosts' options are validated with this, before any host starts.
         self.policy = self._named._replace(scripts={**self._local.scripts, **self._named.scripts})
         config.refuse_unknown_checks(sources, self.policy.scripts)
