@@ -249,6 +249,9 @@ def test_a_job_on_a_mixed_host_gets_the_other_vendors_devices(machine):
     machine.nvidia(1).amd(3)
     assert machine.command("pick", 1, *INIT).out == f"export {CUDA}=0\n"
     assert machine.command("pick", 2, *INIT).code == 4
+    refused = machine.command("pick", 4, "-d", "cuda,amd", *INIT)
+    assert refused.code == 4
+    assert "3 healthy accelerators; 4 needed, all from one vendor" in refused.err
     assert machine.command("pick", 2, "-d", "amd", *INIT).out == f"export {HIP}=0,1\n"
 
 

@@ -135,6 +135,8 @@ def test_the_history_warns_while_ports_stay_down_even_if_all_are(machine):
     up, down = "4: ACTIVE", "1: DOWN"
     assert run(up, up).code == 0
     assert "mlx5_1:1 link_downed grew from 0 to 1" in run(up, down).words
-    assert run(up, down).warnings == {("host", "history-links", "network-port")}
+    still_down = run(up, down)
+    assert still_down.warnings == {("host", "history-links", "network-port")}
+    assert still_down.check("history-links")["fix"].endswith("preflight history h.db --clear host")
     assert run(down, down).code == 4
     assert run(up, up).code == 0

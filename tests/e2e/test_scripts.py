@@ -153,7 +153,9 @@ def test_a_scripts_fault_is_remembered_until_that_script_passes(machine):
 @thorough
 def test_a_script_that_says_the_same_of_every_device_blames_none(machine):
     broken = entry("echo no such file; exit 2", scope="device", failure="faulty")
-    assert set(machine.nvidia(2).run("--only", "site", *broken).verdicts.values()) == {"error"}
+    run = machine.nvidia(2).run("--only", "site", *broken)
+    assert set(run.verdicts.values()) == {"error"}
+    assert "Run the script by hand." in run.words
 
 
 @thorough
