@@ -74,7 +74,7 @@ SCENARIOS = {
     "NPU manager closed": ("ascend", failing("aclInit", 507008, closed("davinci_manager")), "", "device-nodes", "no-permission", 4, "davinci_manager"),
     "no UVM node": ("cuda", failing("cuInit", 999, lambda m: m.remove("/dev/nvidia-uvm")), "", "device-nodes", "driver-missing", 4, "nvidia-uvm"),
     "no SVM node": ("ascend", failing("aclInit", 507899, lambda m: m.remove("/dev/devmm_svm")), "", "device-nodes", "driver-missing", 4, "devmm_svm"),
-    "module not loaded": ("cuda", failing("cuInit", 100, lambda m: m.remove("/sys/module/nvidia/version")), "", "driver-version", "driver-missing", 4, "DKMS"),
+    "module not loaded": ("cuda", failing("cuInit", 100, lambda m: m.remove("/sys/module/nvidia/version")), "", "driver-version", "driver-missing", 4, "dkms autoinstall"),
     "library older than module": ("cuda", failing("cuInit", 803, OLD_LIBRARY), "", "driver-version", "driver-mismatch", 4, "570.86.15, but the library is 535.104.05"),
     "NVML of another release": ("cuda", failing("nvmlInitWithFlags", 18), "--level quick", "driver-version", "driver-mismatch", 0, "no readings"),
     "nouveau": ("cuda", failing("cuInit", 100, lambda m: m.pci_function("0000:01:00.0", driver="nouveau")), "", "pci-driver", "driver-missing", 4, "bound to the driver nouveau"),
