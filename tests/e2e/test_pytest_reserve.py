@@ -223,7 +223,7 @@ def test_the_fixture_without_a_reservation(machine, workers):
 
 def test_the_fixture_fails_if_every_device_was_skipped(machine, holder):
     machine.nvidia(holders=[holder, 1 << 30])
-    code, out = end(start(machine, "--preflight", ini="preflight_options = on_busy = skip\n"))
+    code, out = end(start(machine, "--preflight", ini="    on_busy = skip\n"))
     assert code == 1
     assert "all of them are busy" in out
 
