@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from preflight.checks.support.group import UNFINISHED, Group
 from preflight.checks.support.peer_rates import Path, Rates
 from preflight.core import text
-from preflight.core.finding import Finding, failed, passed, skipped, warned
+from preflight.core.finding import Finding, failed, passed, skipped
 from preflight.core.options import Options
 from preflight.core.severity import severity
 from preflight.core.vendors import BACKENDS
@@ -153,14 +153,13 @@ def _judge(device: str, tried: dict[Path, Finding], culprits: set[str], rates: R
     return rates.added_to(passed(summary, peers=peers).with_metrics(direct=direct), device)
 
 
-def _rates(group: Group, tried: dict[Path, Finding]) -> tuple[Rates, Finding | None]:
-    """The check can do without the ratings. If reading them fails, also return a warning."""
+def _rates(group: Group, tried: dict[Path, Finding]) -> tuple[Rates, str | None]:
+    """The check can do without the ratings. If reading them fails, also return the reason."""
     good = {path: finding for path, finding in tried.items() if finding.status == "pass"}
     ids = [name for name in group.ids if any(name in path for path in good)]
     found = group.run_many(_ratings, *ids) if ids and group.context.remaining() else []
     if isinstance(found, Finding):
-        summary = f"the links' theoretical rate could not be read: {found.summary}"
-        return Rates(good, {}), warned("driver-error", summary)
+        return Rates(good, {}), f"the links' theoretical rate could not be read: {found.summary}"
     return Rates(good, dict(zip(ids, found))), None
 
 
@@ -169,14 +168,14 @@ def run(group: Group, options: Options) -> dict[str, Finding]:
     trial.run()
     tried, findings = trial.tried, {}
     culprits = _culprits(tried)
-    rates, unrated = _rates(group, tried)
+    rates, why_unrated = _rates(group, tried)
     any_copy_works = any(finding.status == "pass" for finding in tried.values())
     for device in group.ids:
         finding = _judge(device, tried, culprits, rates)
         if finding.verdict() == "faulty" and not any_copy_works:
             finding = replace(finding, status="error", fix=_host_fix(group.backend))
-        if unrated and finding.status == "pass":
-            summary = f"{finding.summary}. But {unrated.summary}"
-            finding = replace(finding, status="warn", cause=unrated.cause, summary=summary)
+        if why_unrated and finding.status == "pass":
+            summary = f"{finding.summary}. But {why_unrated}"
+            finding = replace(finding, status="warn", cause="driver-error", summary=summary)
         findings[device] = max(finding, trial.unclear.get(device, finding), key=severity)
     return findings
