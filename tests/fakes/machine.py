@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.fakes import amdgpu, preloaded
-from tests.support import assert_declared
+from tests.fakes.finished_run import Run
 
 GIB = 1 << 30
 MIB = 1 << 20
@@ -53,51 +53,6 @@ class Call(NamedTuple):
     pid: int
     card: str
     name: str
-
-
-class Run:
-    """What a finished command left."""
-
-    def __init__(self, done, report):
-        self.code = done.returncode
-        self.out = done.stdout
-        self.err = done.stderr
-        self.report = report
-        if report and "devices" in report:
-            assert_declared(report)
-        self.words = " ".join(self.out.split())  # the table, without its line breaks
-
-    def device(self, name):
-        return next(device for device in self.report["devices"] if device["id"] == name)
-
-    def check(self, name, device=None):
-        owner = self.device(device) if device else self.report
-        return next(check for check in owner["checks"] if check["name"] == name)
-
-    @property
-    def verdicts(self):
-        return {device["id"]: device["verdict"] for device in self.report["devices"]}
-
-    def found(self, *statuses):
-        """As {(device or "host", check, cause)}."""
-        owners = [("host", self.report), *((d["id"], d) for d in self.report["devices"])]
-        return {
-            (owner, check["name"], check["cause"])
-            for owner, holder in owners
-            for check in holder["checks"]
-            if check["status"] in statuses
-        }
-
-    @property
-    def failures(self):
-        return self.found("fail", "error")
-
-    @property
-    def warnings(self):
-        return self.found("warn")
-
-    def __repr__(self):
-        return f"exit {self.code}\n{self.out}{self.err}"
 
 
 class Machine:
