@@ -1,18 +1,14 @@
 """The exit code, output and report of a command that ran on a simulated machine."""
 
-from tests.support import assert_declared
-
 
 class Run:
     """What a finished command left."""
 
-    def __init__(self, done, report):
+    def __init__(self, done):
         self.code = done.returncode
         self.out = done.stdout
         self.err = done.stderr
-        self.report = report
-        if report and "devices" in report:
-            assert_declared(report)
+        self.report = None  # `Machine.run` sets it
         self.words = " ".join(self.out.split())  # the table, without its line breaks
 
     def device(self, name):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from tests.fakes import amdgpu, preloaded
 from tests.fakes.finished_run import Run
+from tests.support import assert_declared
 
 GIB = 1 << 30
 MIB = 1 << 20
@@ -314,7 +315,7 @@ class Machine:
         """Run any subcommand."""
         done = self._run_preloaded(*arguments, **more) or self._run_installed(*arguments, **more)
         assert "Traceback" not in done.stderr, done.stderr
-        return Run(done, None)
+        return Run(done)
 
     def run(self, *arguments, **more):
         """Run the main job, keeping both its table and its JSON."""
@@ -323,6 +324,8 @@ class Machine:
         run = self.command(*arguments[:end], "--report", f"json={stored}", *arguments[end:], **more)
         if stored.exists():
             run.report = json.loads(stored.read_text(), parse_constant=_refuse)
+            if "devices" in run.report:
+                assert_declared(run.report)
         return run
 
     def python(self, script, **more):
@@ -331,7 +334,7 @@ class Machine:
     def execute(self, *line, seconds=_MAX_SECONDS, **env):
         """Run any other program."""
         options = {"cwd": self.cwd, "capture_output": True, "text": True, "timeout": seconds}
-        return Run(subprocess.run(line, env=self.environment(**env), **options), None)
+        return Run(subprocess.run(line, env=self.environment(**env), **options))
 
     def calls(self, card=None):
         log = self.folder / "calls"
